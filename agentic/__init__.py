@@ -1,0 +1,1 @@
+"""Task plans that are observable, durable and steerable by people."""

@@ -1,0 +1,94 @@
+"""Every error that the library raises on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agentic.journal.result import RunResult
+
+_PROBLEMS_SHOWN = 50
+
+
+class AgenticError(Exception):
+    """The base of all our errors."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses take other arguments than their message, which breaks the default.
+        return type(self).__new__, (type(self), *self.args), self.__dict__
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing that is wrong, and where: `items[2].sku`, or "" for the whole value."""
+
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+class _ProblemsError(AgenticError, ValueError):
+    def __init__(self, summary: str, problems: Iterable[Problem] = ()) -> None:
+        self.summary = summary
+        self.problems = list(problems)
+        lines = [f"  - {problem}" for problem in self.problems[:_PROBLEMS_SHOWN]]
+        if len(self.problems) > _PROBLEMS_SHOWN:
+            lines.append(f"  ... and {len(self.problems) - _PROBLEMS_SHOWN} more")
+        super().__init__("\n".join([f"{summary}:", *lines]) if lines else summary)
+        self.problems = self.problems or [Problem("", summary)]
+
+
+class InputError(_ProblemsError):
+    """A value does not meet its schema. `problems` lists everything that is wrong."""
+
+
+class OutputError(_ProblemsError):
+    """A task returned something that breaks its schema or cannot be stored."""
+
+
+class PlanError(_ProblemsError):
+    """A plan, task or schema is defined wrongly. `problems` lists everything that is wrong."""
+
+
+class PlanChanged(_ProblemsError):
+    """The code no longer fits a stored run. Each problem's `path` is a task id."""
+
+
+class VerificationError(AgenticError):
+    """A check refused a task's output."""
+
+
+class LimitError(AgenticError, ValueError):
+    """Something is past a stated limit."""
+
+
+class RunFailed(AgenticError):
+    """A run ended as failed. `result` has its tasks; `__cause__` is the task's exception."""
+
+    def __init__(self, message: str, result: RunResult) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class RunBusy(AgenticError):
+    """Another driver holds the run."""
+
+
+class ClaimLost(RunBusy):
+    """This driver no longer holds the run, so it may not write."""
+
+
+class RequestClosed(AgenticError):
+    """The request was already decided, replaced or cancelled, or it expired."""
+
+
+class NotFound(AgenticError, LookupError):
+    """The store holds no run, task, request or record with that id."""
+
+
+class StoreError(AgenticError):
+    """The store cannot be opened, read or written."""

@@ -1,0 +1,115 @@
+"""What every store provides. A store keeps facts; the policy lives above it."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, runtime_checkable
+
+from agentic.clock import Clock
+from agentic.stores.record import Record, RequestRow, RunRow, Scope, Slot, WriteMode
+
+
+class Claim(Protocol):
+    """The sole right to drive one run. It ends with `release`, or with its process."""
+
+    def release(self) -> None: ...
+
+
+@runtime_checkable
+class StoreProtocol(Protocol):
+    """Thread-safe. Values are copied in and out, and every read applies TTLs."""
+
+    clock: Clock
+
+    def transaction(
+        self, trace_id: str, claim: Claim | None = None
+    ) -> AbstractContextManager[None]:
+        """Make this thread's calls one atomic, durable change, with no other writer on the trace.
+
+        Reads inside it see its writes, and a nested transaction joins it. A write made outside
+        one is its own. Raises `ClaimLost` if `claim` no longer holds.
+        """
+
+    def close(self) -> None: ...
+
+    # Records
+
+    def append(
+        self,
+        trace_id: str,
+        slot: Slot,
+        mode: WriteMode,
+        kind: str,
+        payload: dict[str, Any],
+        writer_id: str,
+        *,
+        input_refs: Sequence[str] = (),
+        evidence_refs: Sequence[str] = (),
+        confidence: float | None = None,
+        ttl_ms: int | None = None,
+        scope: Scope = "episode",
+        ts_ms: int | None = None,
+    ) -> str:
+        """Add a record to the trace's chain and give its id. `ts_ms` defaults to now."""
+
+    def get(self, record_id: str) -> Record | None: ...
+
+    def read(self, trace_id: str, after: int = 0, limit: int | None = None) -> list[Record]:
+        """The trace's records whose `seq` is above `after`, oldest first, in any status."""
+
+    def last_seq(self, trace_id: str) -> int:
+        """The last place taken in the trace's chain; 0 if it is empty."""
+
+    def latest(self, trace_id: str, kind: str, slot: Slot | None = None) -> Record | None:
+        """The newest COMMIT of that kind, in any status."""
+
+    def list_slot(self, slot: Slot) -> list[Record]: ...
+
+    def feed(self, cursor: str | None, limit: int) -> list[tuple[str, Record]]:
+        """Records of all traces past the cursor, each with the cursor that follows it.
+
+        A reader that goes on from the last cursor misses none, and sees each trace in order.
+        """
+
+    def delete_trace(self, trace_id: str) -> None:
+        """Remove the trace's records, and its run and request rows."""
+
+    # Runs
+
+    def claim(self, run_id: str) -> Claim | None:
+        """Take the run, which need not exist yet, without waiting. None if someone holds it."""
+
+    def get_run(self, run_id: str) -> RunRow | None: ...
+
+    def put_run(self, row: RunRow) -> None: ...
+
+    def list_runs(
+        self,
+        status: str | None = None,
+        plan: str | None = None,
+        limit: int | None = None,
+        before: RunRow | None = None,
+    ) -> list[RunRow]:
+        """Newest first. `before` is the last row of the previous page."""
+
+    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+        """Runs of these plans whose `wake_ms` has come, or held under anything but `holds`.
+
+        Longest due first. The cost does not grow with the runs that are not due.
+        """
+
+    # Requests
+
+    def get_request(self, request_id: str) -> RequestRow | None: ...
+
+    def put_request(self, row: RequestRow) -> None: ...
+
+    def open_requests(
+        self, run_id: str | None = None, limit: int | None = None
+    ) -> list[RequestRow]:
+        """In the order that they were first put."""
+
+    # Subscriptions
+
+    def get_cursor(self, name: str) -> str | None: ...
+
+    def put_cursor(self, name: str, cursor: str) -> None: ...

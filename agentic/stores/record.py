@@ -1,0 +1,61 @@
+"""What a store keeps: records, and the rows that index runs and requests."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Slot = Literal["percepts", "beliefs", "constraints", "plans", "evidence", "predictions", "actions"]
+WriteMode = Literal["PROPOSE", "COMMIT"]
+Scope = Literal["episode", "persistent"]
+RecordStatus = Literal["ACTIVE", "INVALIDATED", "EXPIRED"]
+
+
+@dataclass
+class Provenance:
+    writer_id: str
+    trace_id: str
+    ts_ms: int
+    input_refs: list[str] = field(default_factory=list)
+    confidence: float | None = None
+    ttl_ms: int | None = None
+
+
+@dataclass
+class Record:
+    id: str
+    slot: Slot
+    mode: WriteMode
+    kind: str
+    payload: dict[str, Any]
+    prov: Provenance
+    evidence_refs: list[str] = field(default_factory=list)
+    status: RecordStatus = "ACTIVE"
+    reason: str | None = None
+    scope: Scope = "episode"
+    # Its place in the trace's chain, from 1. Invalidations take places too.
+    seq: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class RunRow:
+    """A run's entry in the index. The records of its trace say the same, at length."""
+
+    run_id: str
+    plan: str
+    status: str
+    created_ms: int
+    updated_ms: int
+    # From when a worker should take the run up. None while only a person can move it.
+    wake_ms: int | None = None
+    # For a run with held tasks: a fingerprint of the constraints that it last saw.
+    held_under: str | None = None
+
+
+@dataclass(frozen=True)
+class RequestRow:
+    """A request's entry in the index. `body` is JSON."""
+
+    id: str
+    run_id: str
+    is_open: bool
+    created_ms: int
+    body: dict[str, Any]
