@@ -2,10 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 from agentic.clock import Clock
-from agentic.stores.record import Record, RequestRow, RunRow, Scope, Slot, WriteMode
+from agentic.stores.chain import Audit
+from agentic.stores.record import (
+    GateSlot,
+    Record,
+    RecordStatus,
+    RequestRow,
+    RunRow,
+    Scope,
+    Slot,
+    WriteMode,
+)
 
 
 class Claim(Protocol):
@@ -29,7 +39,12 @@ class StoreProtocol(Protocol):
         one is its own. Raises `ClaimLost` if `claim` no longer holds.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the store's claims and files. Closing again does nothing."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: object) -> None: ...
 
     # Records
 
@@ -51,6 +66,9 @@ class StoreProtocol(Protocol):
     ) -> str:
         """Add a record to the trace's chain and give its id. `ts_ms` defaults to now."""
 
+    def invalidate(self, record_id: str, reason: str) -> None:
+        """End the record, as the next place in its chain. The first reason stands."""
+
     def get(self, record_id: str) -> Record | None: ...
 
     def read(self, trace_id: str, after: int = 0, limit: int | None = None) -> list[Record]:
@@ -62,7 +80,32 @@ class StoreProtocol(Protocol):
     def latest(self, trace_id: str, kind: str, slot: Slot | None = None) -> Record | None:
         """The newest COMMIT of that kind, in any status."""
 
+    def count(self, trace_id: str, slot: Slot) -> int:
+        """How many records the trace has in that slot, at no cost by their number."""
+
+    def newest_by_kind(self, trace_id: str | None, slot: GateSlot) -> list[Record]:
+        """Each kind's newest COMMIT, in any status, in write order.
+
+        With no trace: each kind's newest persistent COMMIT, from all traces.
+        """
+
+    def constraints_revision(self) -> str:
+        """A value that is new after every change to a constraint record, in any trace."""
+
+    def read_with_persistent(self, trace_id: str) -> list[Record]:
+        """The trace's records and other traces' persistent ones, in write order."""
+
     def list_slot(self, slot: Slot) -> list[Record]: ...
+
+    def list_by_status(self, status: RecordStatus) -> list[Record]: ...
+
+    def list_persistent(self, slot: Slot | None = None) -> list[Record]:
+        """In any status, in write order."""
+
+    def count_invalidated_by_reason(self) -> dict[str, int]: ...
+
+    def audit(self, trace_id: str) -> Audit:
+        """Replay the trace's hash chain, as it stands at one moment."""
 
     def feed(self, cursor: str | None, limit: int) -> list[tuple[str, Record]]:
         """Records of all traces past the cursor, each with the cursor that follows it.
@@ -71,7 +114,10 @@ class StoreProtocol(Protocol):
         """
 
     def delete_trace(self, trace_id: str) -> None:
-        """Remove the trace's records, and its run and request rows."""
+        """Remove the trace's records, and its run and request rows.
+
+        Raises `TraceInUse`, and removes nothing, while a persistent record of it is in force.
+        """
 
     # Runs
 

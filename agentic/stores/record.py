@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Slot = Literal["percepts", "beliefs", "constraints", "plans", "evidence", "predictions", "actions"]
+# The slots whose current records a gate lists, not just looks up by kind.
+GateSlot = Literal["beliefs", "constraints", "predictions"]
 WriteMode = Literal["PROPOSE", "COMMIT"]
 Scope = Literal["episode", "persistent"]
 RecordStatus = Literal["ACTIVE", "INVALIDATED", "EXPIRED"]

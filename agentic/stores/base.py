@@ -1,0 +1,194 @@
+"""The half of a store that is the same everywhere: checking, encoding and chaining."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Self
+
+from agentic import strict_json
+from agentic.clock import Clock
+from agentic.errors import NotFound, StoreError
+from agentic.stores import checks
+from agentic.stores.chain import MODES, SCOPES, SLOTS, Entry, Head, Invalidation, link, split_id
+from agentic.stores.protocol import Claim
+from agentic.stores.record import Record, RunRow, Scope, Slot, WriteMode
+
+
+class TraceInUse(StoreError):
+    """The trace holds a persistent record that other traces still go by."""
+
+
+class BaseStore(ABC):
+    """Subclasses keep entries and heads. The hooks that write are called inside a transaction."""
+
+    def __init__(self, clock: Clock | None = None) -> None:
+        self.clock = Clock() if clock is None else clock
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def transaction(
+        self, trace_id: str, claim: Claim | None = None
+    ) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def _head(self, trace_id: str) -> Head: ...
+
+    @abstractmethod
+    def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None: ...
+
+    @abstractmethod
+    def _persistent_entries(self, trace_id: str) -> list[Entry]: ...
+
+    @abstractmethod
+    def _newest_persistent(self, slot: Slot, kind: str) -> Entry | None:
+        """The newest persistent COMMIT of that kind, in any trace and status."""
+
+    @abstractmethod
+    def _insert(self, entry: Entry, head: Head) -> None: ...
+
+    @abstractmethod
+    def _end(self, entry: Entry, invalidation: Invalidation, head: Head) -> None:
+        """Store the invalidation, and set the entry's status and reason."""
+
+    @abstractmethod
+    def _remove(self, trace_id: str) -> None: ...
+
+    @abstractmethod
+    def _revise_constraints(self) -> None:
+        """Make `constraints_revision` give a value that it never gave before."""
+
+    def append(
+        self,
+        trace_id: str,
+        slot: Slot,
+        mode: WriteMode,
+        kind: str,
+        payload: dict[str, Any],
+        writer_id: str,
+        *,
+        input_refs: Sequence[str] = (),
+        evidence_refs: Sequence[str] = (),
+        confidence: float | None = None,
+        ttl_ms: int | None = None,
+        scope: Scope = "episode",
+        ts_ms: int | None = None,
+    ) -> str:
+        checks.check_name(trace_id, "the trace id")
+        checks.check_name(kind, "the kind")
+        checks.check_name(writer_id, "the writer id")
+        checks.check_choice(slot, SLOTS, "slot")
+        checks.check_choice(mode, MODES, "mode")
+        checks.check_choice(scope, SCOPES, "scope")
+        if confidence is not None:
+            confidence = checks.checked_confidence(confidence)
+        if ttl_ms is not None:
+            checks.check_whole(ttl_ms, "ttl_ms")
+        if ts_ms is not None:
+            checks.check_whole(ts_ms, "ts_ms")
+        texts = (
+            _encode_refs(input_refs, "input_refs"),
+            _encode_refs(evidence_refs, "evidence_refs"),
+            checks.encode_object(payload, "a payload"),
+        )
+        index = SLOTS.index(slot)
+        with self.transaction(trace_id):
+            head = self._head(trace_id)
+            seq, counts = head.length + 1, list(head.counts)
+            counts[index] += 1
+            ts_ms = self.clock.now_ms() if ts_ms is None else ts_ms
+            place = (trace_id, seq, slot, counts[index])
+            fields = (*place, mode, kind, scope, writer_id, ts_ms, ttl_ms, confidence, *texts)
+            entry = Entry(*fields, "ACTIVE", None, link(head.hash, fields))
+            self._insert(entry, Head(seq, entry.hash, tuple(counts)))
+            if slot == "constraints":
+                self._revise_constraints()
+        return entry.id
+
+    def invalidate(self, record_id: str, reason: str) -> None:
+        checks.check_text(reason, "the reason")
+        parts = split_id(record_id)
+        if parts is None:
+            raise unknown_record(record_id)
+        with self.transaction(parts[0]):
+            entry = self._entry(*parts)
+            if entry is None:
+                raise unknown_record(record_id)
+            if entry.status == "INVALIDATED":
+                return
+            head = self._head(entry.trace_id)
+            fields = (head.length + 1, entry.seq, self.clock.now_ms(), reason)
+            ending = Invalidation(*fields, link(head.hash, (entry.trace_id, *fields)))
+            self._end(entry, ending, Head(ending.seq, ending.hash, head.counts))
+            if entry.slot == "constraints":
+                self._revise_constraints()
+
+    def get(self, record_id: str) -> Record | None:
+        parts = split_id(record_id)
+        entry = self._entry(*parts) if parts else None
+        return entry.decode(self.clock.now_ms()) if entry else None
+
+    def last_seq(self, trace_id: str) -> int:
+        return self._head(trace_id).length
+
+    def count(self, trace_id: str, slot: Slot) -> int:
+        checks.check_choice(slot, SLOTS, "slot")
+        return self._head(trace_id).counts[SLOTS.index(slot)]
+
+    def delete_trace(self, trace_id: str) -> None:
+        checks.check_name(trace_id, "the trace id")
+        with self.transaction(trace_id):
+            now_ms = self.clock.now_ms()
+            newest = [
+                entry
+                for entry in self._persistent_entries(trace_id)
+                if entry.mode == "PROPOSE"
+                or entry == self._newest_persistent(entry.slot, entry.kind)
+            ]
+            for entry in newest:
+                if entry.status_at(now_ms) == "ACTIVE":
+                    raise TraceInUse(
+                        f"trace {trace_id!r} was not deleted: its persistent record {entry.id!r} "
+                        f"({entry.kind!r}) is still in force; invalidate or replace that first"
+                    )
+            if self.count(trace_id, "constraints"):
+                self._revise_constraints()
+            self._remove(trace_id)
+            # What these had replaced in other traces must not come back into force.
+            for entry in newest:
+                if entry.mode == "COMMIT" and (
+                    uncovered := self._newest_persistent(entry.slot, entry.kind)
+                ):
+                    self.invalidate(uncovered.id, "REPLACED")
+
+    def _decode(self, entries: Iterable[Entry]) -> list[Record]:
+        now_ms = self.clock.now_ms()
+        return [entry.decode(now_ms) for entry in entries]
+
+
+def unknown_record(record_id: object) -> NotFound:
+    return NotFound(
+        f"the store holds no record {record_id!r}; an id reads slot:trace:n, as in record.id"
+    )
+
+
+def longest_due(runs: Iterable[RunRow], now_ms: int, limit: int) -> list[RunRow]:
+    """A run is due since its wake time or, when it is only held, since its last change."""
+
+    def since(run: RunRow) -> tuple[int, str]:
+        if run.wake_ms is not None and run.wake_ms <= now_ms:
+            return run.wake_ms, run.run_id
+        return run.updated_ms, run.run_id
+
+    return sorted(set(runs), key=since)[:limit]
+
+
+def _encode_refs(refs: Sequence[str], what: str) -> str:
+    return "[]" if refs == () else strict_json.encode(checks.checked_refs(refs, what))

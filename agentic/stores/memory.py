@@ -1,0 +1,163 @@
+"""A store that lasts as long as its process: for tests, and for work not worth keeping."""
+
+import heapq
+import itertools
+import json
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from agentic.clock import Clock
+from agentic.stores import checks
+from agentic.stores.base import longest_due
+from agentic.stores.memory_records import MemoryRecords
+from agentic.stores.protocol import Claim
+from agentic.stores.record import RequestRow, RunRow
+
+
+class _Request(NamedTuple):
+    position: int
+    id: str
+    run_id: str
+    is_open: bool
+    created_ms: int
+    body: str
+
+    def decode(self) -> RequestRow:
+        return RequestRow(
+            self.id, self.run_id, self.is_open, self.created_ms, json.loads(self.body)
+        )
+
+
+def _age(run: RunRow) -> tuple[int, str]:
+    return run.created_ms, run.run_id
+
+
+class MemoryStore(MemoryRecords):
+    """Keeps the same text as any other store, so it accepts and returns the same values."""
+
+    def __init__(self, clock: Clock | None = None) -> None:
+        super().__init__(clock)
+        self._runs: dict[str, RunRow] = {}
+        # By plan: sorted (wake_ms, run_id) pairs, and run ids by what they are held under.
+        self._waking: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+        self._held: defaultdict[str, dict[str, set[str]]] = defaultdict(dict)
+        self._requests: dict[str, _Request] = {}
+        self._request_positions = itertools.count()
+        self._requests_of: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        # By run, and under None for all runs.
+        self._open: defaultdict[str | None, dict[str, _Request]] = defaultdict(dict)
+        self._cursors: dict[str, str] = {}
+
+    def _remove(self, trace_id: str) -> None:
+        super()._remove(trace_id)
+        self._undo.append(partial(self._replace_run, trace_id, self._replace_run(trace_id, None)))
+        for request_id in self._requests_of.get(trace_id, ()):
+            self._drop(self._requests, request_id)
+            self._drop(self._open[None], request_id)
+        self._drop(self._requests_of, trace_id)
+        self._drop(self._open, trace_id)
+
+    def claim(self, run_id: str) -> Claim | None:
+        checks.check_name(run_id, "the run id")
+        self._check_open()
+        return self._claims.take(run_id)
+
+    def get_run(self, run_id: str) -> RunRow | None:
+        with self._locked:
+            return self._runs.get(run_id)
+
+    def put_run(self, row: RunRow) -> None:
+        checks.check_run(row)
+        with self.transaction(row.run_id):
+            old = self._replace_run(row.run_id, row)
+            self._undo.append(partial(self._replace_run, row.run_id, old))
+
+    def _replace_run(self, run_id: str, new: RunRow | None) -> RunRow | None:
+        if old := self._runs.pop(run_id, None):
+            if old.wake_ms is not None:
+                waking = self._waking[old.plan]
+                del waking[bisect_left(waking, (old.wake_ms, run_id))]
+            if old.held_under is not None:
+                held = self._held[old.plan]
+                held[old.held_under].remove(run_id)
+                if not held[old.held_under]:
+                    del held[old.held_under]
+        if new:
+            self._runs[run_id] = new
+            if new.wake_ms is not None:
+                insort(self._waking[new.plan], (new.wake_ms, run_id))
+            if new.held_under is not None:
+                self._held[new.plan].setdefault(new.held_under, set()).add(run_id)
+        return old
+
+    def list_runs(
+        self,
+        status: str | None = None,
+        plan: str | None = None,
+        limit: int | None = None,
+        before: RunRow | None = None,
+    ) -> list[RunRow]:
+        with self._locked:
+            runs = [
+                run
+                for run in self._runs.values()
+                if status in (None, run.status)
+                and plan in (None, run.plan)
+                and (before is None or _age(run) < _age(before))
+            ]
+        return heapq.nlargest(checks.checked_limit(limit), runs, key=_age)
+
+    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+        now_ms, limit = self.clock.now_ms(), checks.checked_limit(limit)
+        with self._locked:
+            due: list[str] = []
+            for plan in plans:
+                due += (run for wake_ms, run in self._waking[plan][:limit] if wake_ms <= now_ms)
+                for held_under, run_ids in self._held[plan].items():
+                    if held_under != holds:
+                        due += run_ids
+            return longest_due((self._runs[run_id] for run_id in due), now_ms, limit)
+
+    def get_request(self, request_id: str) -> RequestRow | None:
+        with self._locked:
+            request = self._requests.get(request_id)
+        return request.decode() if request else None
+
+    def put_request(self, row: RequestRow) -> None:
+        body = checks.encode_request(row)
+        with self.transaction(row.run_id):
+            if old := self._requests.get(row.id):
+                self._drop(self._requests_of[old.run_id], row.id)
+                self._drop(self._open[old.run_id], row.id)
+                self._drop(self._open[None], row.id)
+            position = old.position if old else next(self._request_positions)
+            request = _Request(
+                position, row.id, row.run_id, bool(row.is_open), row.created_ms, body
+            )
+            self._set(self._requests, row.id, request)
+            self._set(self._requests_of[row.run_id], row.id, None)
+            if row.is_open:
+                self._set(self._open[row.run_id], row.id, request)
+                self._set(self._open[None], row.id, request)
+
+    def open_requests(
+        self, run_id: str | None = None, limit: int | None = None
+    ) -> list[RequestRow]:
+        with self._locked:
+            first = heapq.nsmallest(
+                checks.checked_limit(limit), self._open.get(run_id, {}).values()
+            )
+        return [request.decode() for request in first]
+
+    def get_cursor(self, name: str) -> str | None:
+        with self._locked:
+            return self._cursors.get(name)
+
+    def put_cursor(self, name: str, cursor: str) -> None:
+        checks.check_name(name, "the cursor's name")
+        checks.check_name(cursor, "the cursor")
+        with self.transaction(name):
+            self._set(self._cursors, name, cursor)

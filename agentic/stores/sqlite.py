@@ -1,0 +1,184 @@
+"""The default store: one SQLite file, shared by the processes of one machine."""
+
+import json
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from agentic.clock import Clock
+from agentic.errors import StoreError
+from agentic.stores import checks, sqlite_format
+from agentic.stores.base import longest_due
+from agentic.stores.protocol import Claim
+from agentic.stores.record import RequestRow, RunRow
+from agentic.stores.sqlite_records import SqliteRecords
+
+_RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
+_REQUESTS = "SELECT id, run_id, is_open, created_ms, body FROM requests"
+_WAKING = f"{_RUNS} WHERE plan = ? AND wake_ms <= ? ORDER BY wake_ms, run_id LIMIT ?"
+# Two ranges, because `!=` would read every run that is rightly held.
+_HELD = " UNION ALL ".join(
+    f"{_RUNS} INDEXED BY runs_held WHERE plan = ?1 AND held_under {side} ?2" for side in "<>"
+)
+
+
+def resolve(path: str | os.PathLike[str]) -> Path | None:
+    """The real, absolute path, so that links and `chdir` change nothing. None for ":memory:"."""
+    text = os.fsdecode(path)
+    if text == ":memory:":
+        return None
+    # One slash too, since `Path` turns `://` into `:/`. The rest may hold a password.
+    if url := re.match(r"\s*([A-Za-z][\w+.:-]+):/", text):
+        raise StoreError(
+            f"a {url[1].partition(':')[0]}:// URL is not supported as a store; "
+            "give the path of a SQLite file, such as .agentic/agentic.db"
+        )
+    if not text or "\0" in text:
+        raise StoreError("the store path is empty or holds a NUL; name a file, such as agentic.db")
+    try:
+        return Path(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111
+    except OSError as error:
+        raise StoreError(
+            f"cannot find the store {text}: {error.strerror}; give an absolute path"
+        ) from error
+
+
+class SqliteStore(SqliteRecords):
+    """Every commit is on disk before it returns. `":memory:"` keeps nothing."""
+
+    def __init__(
+        self, path: str | os.PathLike[str] = "blackboard.db", clock: Clock | None = None
+    ) -> None:
+        file = resolve(path)
+        if file:
+            sqlite_format.ensure_file(file)
+        super().__init__(file, clock)
+        self.path = str(file or ":memory:")
+        connection = self._pool.borrow()
+        try:
+            sqlite_format.prepare(connection)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            self._pool.give_back(connection)
+
+    def __repr__(self) -> str:
+        return f"SqliteStore({self.path!r})"
+
+    def _write(self, trace_id: str, sql: str, *parameters: object) -> None:
+        with self.transaction(trace_id):
+            self._open.connection.run(sql, parameters)
+
+    def _remove(self, trace_id: str) -> None:
+        super()._remove(trace_id)
+        self._write(trace_id, "DELETE FROM runs WHERE run_id = ?", trace_id)
+        self._write(trace_id, "DELETE FROM requests WHERE run_id = ?", trace_id)
+
+    def claim(self, run_id: str) -> Claim | None:
+        checks.check_name(run_id, "the run id")
+        self._pool.check_open()
+        return self._claims.take(run_id)
+
+    def get_run(self, run_id: str) -> RunRow | None:
+        rows = self._rows(f"{_RUNS} WHERE run_id = ?", (run_id,))
+        return RunRow(*rows[0]) if rows else None
+
+    def put_run(self, row: RunRow) -> None:
+        checks.check_run(row)
+        state = (row.status, row.updated_ms, row.wake_ms, row.held_under)
+        identity = (row.run_id, row.plan, row.created_ms)
+        with self.transaction(row.run_id):
+            run = self._open.connection.run
+            # The usual change leaves the indexes by age and by plan untouched.
+            changed = run(
+                "UPDATE runs SET status = ?, updated_ms = ?, wake_ms = ?, held_under = ?"
+                " WHERE run_id = ? AND plan = ? AND created_ms = ?",
+                state + identity,
+            )
+            if not changed.rowcount:
+                run(
+                    "REPLACE INTO runs (status, updated_ms, wake_ms, held_under, run_id, plan,"
+                    " created_ms) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    state + identity,
+                )
+
+    def list_runs(
+        self,
+        status: str | None = None,
+        plan: str | None = None,
+        limit: int | None = None,
+        before: RunRow | None = None,
+    ) -> list[RunRow]:
+        conditions = ["1"]
+        parameters: list[object] = []
+        for column, value in (("status", status), ("plan", plan)):
+            if value is not None:
+                conditions.append(f"{column} = ?")
+                parameters.append(value)
+        if before is not None:
+            conditions.append("(created_ms, run_id) < (?, ?)")
+            parameters += (before.created_ms, before.run_id)
+        rows = self._rows(
+            f"{_RUNS} WHERE {' AND '.join(conditions)}"
+            " ORDER BY created_ms DESC, run_id DESC LIMIT ?",
+            (*parameters, checks.checked_limit(limit)),
+        )
+        return [RunRow(*row) for row in rows]
+
+    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+        now_ms, limit = self.clock.now_ms(), checks.checked_limit(limit)
+        rows = []
+        with self._snapshot() as connection:
+            for plan in plans:
+                rows += connection.rows(_WAKING, (plan, now_ms, limit))
+                rows += connection.rows(_HELD, (plan, holds))
+        return longest_due((RunRow(*row) for row in rows), now_ms, limit)
+
+    def get_request(self, request_id: str) -> RequestRow | None:
+        rows = self._rows(f"{_REQUESTS} WHERE id = ?", (request_id,))
+        return _as_request(rows[0]) if rows else None
+
+    def put_request(self, row: RequestRow) -> None:
+        body = checks.encode_request(row)
+        self._write(
+            row.run_id,
+            "INSERT INTO requests VALUES (NULL, ?1, ?2, ?3, ?4, ?5) ON CONFLICT (id)"
+            " DO UPDATE SET run_id = ?2, is_open = ?3, created_ms = ?4, body = ?5",
+            row.id,
+            row.run_id,
+            bool(row.is_open),
+            row.created_ms,
+            body,
+        )
+
+    def open_requests(
+        self, run_id: str | None = None, limit: int | None = None
+    ) -> list[RequestRow]:
+        where = "is_open" if run_id is None else "run_id = ?1 AND is_open = 1"
+        rows = self._rows(
+            f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT ?2",
+            (run_id, checks.checked_limit(limit)),
+        )
+        return [_as_request(row) for row in rows]
+
+    def get_cursor(self, name: str) -> str | None:
+        rows = self._rows("SELECT cursor FROM cursors WHERE name = ?", (name,))
+        return rows[0][0] if rows else None
+
+    def put_cursor(self, name: str, cursor: str) -> None:
+        checks.check_name(name, "the cursor's name")
+        checks.check_name(cursor, "the cursor")
+        self._write(name, "REPLACE INTO cursors VALUES (?, ?)", name, cursor)
+
+
+def _as_request(row: tuple[Any, ...]) -> RequestRow:
+    request_id, run_id, is_open, created_ms, body = row
+    try:
+        return RequestRow(request_id, run_id, bool(is_open), created_ms, json.loads(body))
+    except ValueError as error:
+        raise StoreError(
+            f"request {request_id!r} is damaged: it is not JSON; restore the store from a backup"
+        ) from error

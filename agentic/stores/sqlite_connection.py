@@ -1,0 +1,116 @@
+"""One SQLite connection that waits out other processes, and fails only with StoreError."""
+
+import sqlite3
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from agentic.errors import StoreError
+
+PATIENCE_SECONDS = 60.0
+
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+_DAMAGED = "it is damaged or was edited by hand; restore it from a backup"
+_ACCESS = "check that the file and its folder exist and that you may write to both"
+_FIXES = {
+    sqlite3.SQLITE_BUSY: (
+        "another writer has kept it for a minute; end or continue that process, then try again"
+    ),
+    sqlite3.SQLITE_FULL: "free some disk space, then try again",
+    sqlite3.SQLITE_IOERR: "check the disk's health, free space and file size limit, then try again",
+    sqlite3.SQLITE_READONLY: _ACCESS,
+    sqlite3.SQLITE_CANTOPEN: _ACCESS,
+    sqlite3.SQLITE_PERM: _ACCESS,
+    sqlite3.SQLITE_NOTADB: "give the store another path, or restore it from a backup",
+    sqlite3.SQLITE_TOOBIG: "write the data to a file and store its path",
+}
+
+
+def pauses(seconds: float) -> Iterator[None]:
+    """Sleep before each item, for at most that long in all.
+
+    SQLite's own busy handler backs off to 100 ms, which lets newcomers overtake a waiter.
+    """
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < seconds:
+        time.sleep(0.0002 if waited < 0.005 else 0.001 if waited < 1 else 0.005)
+        yield
+
+
+class Connection:
+    """Used by one thread at a time. `path` None is a database in memory."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.name = str(path or ":memory:")
+        # SQLite may undo a whole transaction on an error; what follows must not be committed.
+        self.failed = False
+        try:
+            self._raw = sqlite3.connect(
+                f"{path.as_uri()}?mode=rw" if path else ":memory:",
+                uri=True,
+                timeout=0,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        try:
+            self.run("PRAGMA synchronous = FULL")
+            self.run("PRAGMA journal_size_limit = 16777216")
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Cursor:
+        if self.failed:
+            raise StoreError(
+                f"an earlier error on the store {self.name} undid this transaction; start it again"
+            )
+        waiting = None
+        while True:
+            try:
+                return self._raw.execute(sql, parameters)
+            except sqlite3.Error as error:
+                waiting = waiting or pauses(PATIENCE_SECONDS)
+                if _code(error) not in _BUSY or next(waiting, "over"):
+                    raise self._failure(error) from error
+
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        try:
+            return self.run(sql, parameters).fetchall()
+        except UnicodeEncodeError:
+            return []  # No stored name has a lone surrogate.
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def stream(self, sql: str, parameters: Sequence[object] = ()) -> Generator[Any, None, None]:
+        try:
+            with closing(self.run(sql, parameters)) as cursor:
+                yield from cursor
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def reset(self) -> bool:
+        """Undo what is not committed. False if the connection is of no more use."""
+        self.failed = False
+        try:
+            self._raw.rollback()
+        except sqlite3.Error:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._raw.close()
+
+    def _failure(self, error: sqlite3.Error) -> StoreError:
+        self.failed = True
+        fix = _FIXES.get(_code(error), _DAMAGED)
+        # Without a code the error is Python's, and its text may quote stored data.
+        cause = error if _code(error) else "a value cannot be converted"
+        return StoreError(f"cannot use the store {self.name}: {cause}; {fix}")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -1,0 +1,144 @@
+"""The SQLite file: its tables, and how one is recognised and set up."""
+
+import os
+import sqlite3
+import stat
+import threading
+from pathlib import Path
+
+from agentic.errors import StoreError
+from agentic.stores.sqlite_connection import Connection
+
+APPLICATION_ID = 0x41474E54  # "AGNT"
+
+# Step N takes a file from format N to N + 1. A released step is never edited: add the next.
+_MIGRATIONS = (
+    """
+    CREATE TABLE store (
+        -- The highest records.pos ever deleted. Positions are feed cursors, so none is reused.
+        retired_pos INTEGER NOT NULL,
+        constraints_revision TEXT NOT NULL
+    ) STRICT;
+    INSERT INTO store VALUES (0, '');
+
+    CREATE TABLE traces (
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,
+        length INTEGER NOT NULL, hash BLOB NOT NULL,
+        percepts INTEGER NOT NULL, beliefs INTEGER NOT NULL, constraints INTEGER NOT NULL,
+        plans INTEGER NOT NULL, evidence INTEGER NOT NULL, predictions INTEGER NOT NULL,
+        actions INTEGER NOT NULL
+    ) STRICT;
+
+    CREATE TABLE records (
+        pos INTEGER PRIMARY KEY, trace INTEGER NOT NULL, seq INTEGER NOT NULL,
+        slot TEXT NOT NULL, n INTEGER NOT NULL, mode TEXT NOT NULL, kind TEXT NOT NULL,
+        scope TEXT NOT NULL, writer_id TEXT NOT NULL, ts_ms INTEGER NOT NULL, ttl_ms INTEGER,
+        confidence REAL, status TEXT NOT NULL, reason TEXT, hash BLOB NOT NULL,
+        input_refs TEXT NOT NULL, evidence_refs TEXT NOT NULL, payload TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX records_by_seq ON records (trace, seq);
+    CREATE INDEX records_by_id ON records (trace, slot, n);
+    CREATE INDEX records_by_kind ON records (trace, kind, slot) WHERE mode = 'COMMIT';
+    CREATE INDEX records_for_gates ON records (trace, slot, kind)
+        WHERE mode = 'COMMIT' AND slot IN ('beliefs', 'constraints', 'predictions');
+    CREATE INDEX records_persistent ON records (slot, mode, kind) WHERE scope = 'persistent';
+
+    CREATE TABLE invalidations (
+        trace INTEGER NOT NULL, seq INTEGER NOT NULL, target_seq INTEGER NOT NULL,
+        ts_ms INTEGER NOT NULL, reason TEXT NOT NULL, hash BLOB NOT NULL,
+        PRIMARY KEY (trace, seq)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE runs (
+        run_id TEXT PRIMARY KEY, plan TEXT NOT NULL, status TEXT NOT NULL,
+        created_ms INTEGER NOT NULL, updated_ms INTEGER NOT NULL, wake_ms INTEGER, held_under TEXT
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX runs_by_age ON runs (created_ms);
+    CREATE INDEX runs_by_status ON runs (status, created_ms);
+    CREATE INDEX runs_by_plan ON runs (plan, created_ms);
+    CREATE INDEX runs_waking ON runs (plan, wake_ms) WHERE wake_ms IS NOT NULL;
+    CREATE INDEX runs_held ON runs (plan, held_under) WHERE held_under IS NOT NULL;
+
+    CREATE TABLE requests (
+        pos INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run_id TEXT NOT NULL,
+        is_open INTEGER NOT NULL, created_ms INTEGER NOT NULL, body TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX requests_by_run ON requests (run_id, is_open);
+    CREATE INDEX requests_open ON requests (pos) WHERE is_open;
+
+    CREATE TABLE cursors (name TEXT PRIMARY KEY, cursor TEXT NOT NULL) STRICT, WITHOUT ROWID
+    """,
+)
+FORMAT_VERSION = len(_MIGRATIONS)
+
+_SMALLEST_DATABASE = 512
+# Closing any descriptor of a file drops the process's SQLite locks on it, so no other thread
+# may connect until the one that created the file has closed it.
+_creating = threading.RLock()
+os.register_at_fork(
+    before=_creating.acquire, after_in_parent=_creating.release, after_in_child=_creating.release
+)
+
+
+def ensure_file(path: Path) -> None:
+    """Create the file, private to its owner, or refuse what can be no database."""
+    try:
+        with _creating:
+            if not path.exists():
+                for folder in reversed([each for each in path.parents if not each.exists()]):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+        found = path.stat()
+        if stat.S_ISDIR(found.st_mode):
+            raise StoreError(
+                f"the store path {path} is a directory; name a file, such as {path / 'agentic.db'}"
+            )
+        # SQLite would take a file of one byte for an empty database, and overwrite it.
+        if not stat.S_ISREG(found.st_mode) or 0 < found.st_size < _SMALLEST_DATABASE:
+            raise StoreError(f"{path} is not a SQLite database; give the store another path")
+        if found.st_size == 0:
+            path.chmod(0o600)
+    except OSError as error:
+        raise StoreError(
+            f"cannot open the store {path}: {error.strerror}; "
+            "choose a path in a folder that you can write to"
+        ) from error
+
+
+def prepare(connection: Connection) -> None:
+    """Bring the database to the current format. One that is there already is only read."""
+    if sqlite3.sqlite_version_info < (3, 37):
+        raise StoreError(
+            f"this Python has SQLite {sqlite3.sqlite_version}; use one with 3.37 or later"
+        )
+    if _format_of(connection) == FORMAT_VERSION:
+        return
+    connection.rows("PRAGMA journal_mode = WAL")
+    connection.run("BEGIN IMMEDIATE")
+    # Another process may have done the work while we waited for the lock.
+    if steps := _MIGRATIONS[_format_of(connection) :]:
+        for statement in ";".join(steps).split(";"):
+            connection.run(statement)
+        connection.run(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.run(f"PRAGMA user_version = {FORMAT_VERSION}")
+    connection.run("COMMIT")
+
+
+def _format_of(connection: Connection) -> int:
+    [(application, version, objects)] = connection.rows(
+        "SELECT *, (SELECT count(*) FROM sqlite_schema)"
+        " FROM pragma_application_id, pragma_user_version"
+    )
+    if application == version == objects == 0:
+        return 0
+    if application != APPLICATION_ID or version < 1:
+        raise StoreError(
+            f"{connection.name} is another program's SQLite database, not an agentic store; "
+            "give the store another path"
+        )
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"the store {connection.name} has format {version}, newer than format "
+            f"{FORMAT_VERSION}, which this release reads; upgrade agentic-plans"
+        )
+    return int(version)

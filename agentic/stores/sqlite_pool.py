@@ -1,0 +1,189 @@
+"""Connections to one database: lent to threads, fair to writers, and closed before a fork."""
+
+import os
+import threading
+import weakref
+from pathlib import Path
+
+from agentic.errors import StoreError
+from agentic.stores import sqlite_connection
+from agentic.stores.file_locks import LockFile, cannot_lock, lock_folder
+from agentic.stores.sqlite_connection import Connection, pauses
+
+# How long a process that is suspended while first in line can delay each write.
+_QUEUE_SECONDS = 5.0
+_FORK_SECONDS = 5.0
+
+
+class _Process:
+    """SQLite notes its locks per process, and a child inherits the notes without the locks.
+
+    Using the file in that child could lose commits, even through a new connection. So a fork
+    waits for connections in use, and closes them all; parent and child then open their own.
+    """
+
+    def __init__(self) -> None:
+        self.pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
+        self.forks = 0
+        # Connections that crossed a fork all the same. Even closing them would do harm.
+        self.stranded: dict[Path | None, list[Connection]] = {}
+
+    def before_fork(self) -> None:
+        self.lock.acquire()
+        self.forks += 1
+        me = threading.get_ident()
+        pools = [pool for pool in self.pools if pool.path]
+        self.changed.wait_for(
+            lambda: all(user == me for pool in pools for user in pool.lent.values()), _FORK_SECONDS
+        )
+        for pool in pools:
+            pool.close_idle()
+
+    def in_parent(self) -> None:
+        self.forks -= 1
+        self.changed.notify_all()
+        self.lock.release()
+
+    def in_child(self) -> None:
+        self.forks = 0
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
+        for pool in self.pools:
+            pool.new_queue()
+            if pool.path and pool.lent:
+                self.stranded.setdefault(pool.path, []).extend(pool.lent)
+                for connection in pool.lent:
+                    connection.failed = True
+                pool.lent.clear()
+
+
+_process = _Process()
+os.register_at_fork(
+    before=_process.before_fork,
+    after_in_parent=_process.in_parent,
+    after_in_child=_process.in_child,
+)
+
+
+class Pool:
+    """A database in memory (`path` None) has one connection, which readers queue for too."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.lent: dict[Connection, int] = {}
+        self._idle: list[Connection] = []
+        self._closed = False
+        self._queue_file: LockFile | None = None
+        self.new_queue()
+        with _process.lock:
+            _process.pools.add(self)
+
+    def __del__(self) -> None:
+        self.close_idle()
+        self._close_queue_file()
+
+    def new_queue(self) -> None:
+        self._first_in_line = threading.Lock()
+        self._writing = threading.Lock()
+        self._writer: Connection | None = None
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise StoreError(f"the store {self.path or ':memory:'} is closed; open it again")
+
+    def borrow(self, *, write: bool = False) -> Connection:
+        """With `write`, the connection is in a transaction that holds the write lock."""
+        if not write and self.path:
+            return self._lend()
+        # Whoever is first in line keeps that place until it writes, so the last writer cannot
+        # slip back in ahead of it. The queue file does the same between processes.
+        with self._first_in_line:
+            if not self._writing.acquire(timeout=sqlite_connection.PATIENCE_SECONDS):
+                raise StoreError(
+                    f"another thread has kept a transaction on the store {self.path} open for "
+                    "a minute; do slow work outside transactions"
+                )
+        try:
+            self._writer = connection = self._lend()
+        except BaseException:
+            self._writing.release()
+            raise
+        try:
+            if write:
+                self._begin(connection)
+        except BaseException:
+            self.give_back(connection)
+            raise
+        return connection
+
+    def give_back(self, connection: Connection) -> None:
+        """Whatever the connection has not committed is undone."""
+        if connection not in self.lent:
+            return  # Stranded by a fork.
+        usable = False
+        try:
+            usable = connection.reset()
+        finally:
+            with _process.lock:
+                del self.lent[connection]
+                if usable and not self._closed:
+                    self._idle.append(connection)
+                else:
+                    connection.close()
+                if connection is self._writer:
+                    self._writer = None
+                    self._writing.release()
+                if self._closed and not self.lent:
+                    self._close_queue_file()
+                if _process.forks:
+                    _process.changed.notify_all()
+
+    def close(self) -> None:
+        """A connection that is in use closes when it comes back."""
+        with _process.lock:
+            self._closed = True
+            self.close_idle()
+            if not self.lent:
+                self._close_queue_file()
+
+    def close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _close_queue_file(self) -> None:
+        if self._queue_file:
+            self._queue_file.close()
+
+    def _lend(self) -> Connection:
+        with _process.lock:
+            while _process.forks:
+                _process.changed.wait()
+            self.check_open()
+            if self.path in _process.stranded:
+                raise StoreError(
+                    f"this process was forked during a transaction on the store {self.path}, so "
+                    "it cannot use that file safely; fork outside transactions, or use 'spawn'"
+                )
+            connection = self._idle.pop() if self._idle else Connection(self.path)
+            self.lent[connection] = threading.get_ident()
+            return connection
+
+    def _begin(self, connection: Connection) -> None:
+        if self.path is None:
+            connection.run("BEGIN IMMEDIATE")
+            return
+        try:
+            if self._queue_file is None or not self._queue_file.is_open:
+                self._queue_file = LockFile(lock_folder(self.path) / "queue")
+            queue = self._queue_file
+            try:
+                # The queue is only for fairness: SQLite's own lock is what excludes.
+                if not queue.lock():
+                    any(queue.lock() for _ in pauses(_QUEUE_SECONDS))
+                connection.run("BEGIN IMMEDIATE")
+            finally:
+                queue.unlock()
+        except OSError as error:
+            raise cannot_lock(self.path, error) from error

@@ -1,0 +1,308 @@
+"""Transactions and records on SQLite."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from agentic.clock import Clock
+from agentic.stores import chain, checks
+from agentic.stores.base import BaseStore
+from agentic.stores.chain import EMPTY, SLOTS, STATUSES, Audit, Entry, Head, Invalidation
+from agentic.stores.claims import LocalClaims
+from agentic.stores.file_locks import FileClaims
+from agentic.stores.protocol import Claim
+from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
+from agentic.stores.sqlite_connection import Connection
+from agentic.stores.sqlite_pool import Pool
+
+_COLUMNS = ", ".join(Entry._fields[1:])
+_ENTRY = ", ".join(["traces.name", *(f"records.{field}" for field in Entry._fields[1:])])
+# CROSS JOIN fixes the order of the join, so a trace's name is looked up last.
+_FROM = "FROM records CROSS JOIN traces ON traces.id = records.trace"
+_SELECT = f"SELECT {_ENTRY} {_FROM}"
+_INSERT = f"INSERT INTO records (pos, trace, {_COLUMNS}) VALUES (?{', ?' * len(Entry._fields)})"
+_TRACE = "trace = (SELECT id FROM traces WHERE name = ?1)"
+_HEAD_COLUMNS = ("length", "hash", *SLOTS)
+_HEAD = f"SELECT id, {', '.join(_HEAD_COLUMNS)} FROM traces WHERE name = ?"
+_NEW_HEAD = f"INSERT INTO traces VALUES (NULL, ?{', ?' * len(_HEAD_COLUMNS)})"
+_SAVE_HEAD = f"UPDATE traces SET {' = ?, '.join(_HEAD_COLUMNS)} = ? WHERE id = ?"
+_LAST_POS = "max(retired_pos, coalesce((SELECT max(pos) FROM records), 0))"
+_STORE = f"SELECT {_LAST_POS}, constraints_revision FROM store"
+_NEWEST_IN_SLOT = (
+    f"SELECT max(pos) FROM records WHERE {_TRACE} AND kind = ?2 AND mode = 'COMMIT' AND slot ="
+)
+_LATEST = f"{_SELECT} WHERE pos = ({_NEWEST_IN_SLOT} ?3)"
+_LATEST_IN_ANY_SLOT = (
+    f"WITH slots (name) AS (VALUES {', '.join(f'({slot!r})' for slot in SLOTS)}) "
+    f"{_SELECT} WHERE pos = (SELECT max(({_NEWEST_IN_SLOT} slots.name)) FROM slots)"
+)
+# These repeat the conditions of the partial indexes, word for word, or SQLite would not use them.
+_GATE_COMMITS = (
+    f"records INDEXED BY records_for_gates WHERE {_TRACE} AND slot = ?2"
+    " AND mode = 'COMMIT' AND slot IN ('beliefs', 'constraints', 'predictions')"
+)
+_PERSISTENT = "records INDEXED BY records_persistent WHERE scope = 'persistent'"
+_PERSISTENT_COMMITS = f"{_PERSISTENT} AND slot = ?2 AND mode = 'COMMIT'"
+_JOINED = nullcontext()
+
+
+def _newest_by_kind(commits: str) -> str:
+    """Hop from kind to kind in the index, so that replaced records cost nothing."""
+    return f"""
+        WITH RECURSIVE kinds (name) AS (
+            SELECT (SELECT min(kind) FROM {commits})
+            UNION ALL
+            SELECT (SELECT min(kind) FROM {commits} AND kind > kinds.name)
+            FROM kinds WHERE kinds.name IS NOT NULL
+        )
+        {_SELECT} WHERE pos IN (
+            SELECT (SELECT max(pos) FROM {commits} AND kind = kinds.name) FROM kinds
+        ) ORDER BY pos"""
+
+
+class _Transaction:
+    """What a transaction has read once, and need not ask for again."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.heads: dict[str, Head] = {}
+        self.trace_keys: dict[str, int] = {}
+        self.moved: set[str] = set()
+        self.last_pos = -1
+        self.revision = ""
+
+    def load(self) -> None:
+        if self.last_pos < 0:
+            [(self.last_pos, self.revision)] = self.connection.rows(_STORE)
+
+    def move_head(self, trace_id: str, head: Head) -> int:
+        """Gives the trace's key. The head is saved once, at the commit."""
+        if trace_id not in self.trace_keys:
+            new = self.connection.run(_NEW_HEAD, (trace_id, head.length, head.hash, *head.counts))
+            self.trace_keys[trace_id] = new.lastrowid or 0
+        self.heads[trace_id] = head
+        self.moved.add(trace_id)
+        return self.trace_keys[trace_id]
+
+    def commit(self) -> None:
+        for trace_id in self.moved:
+            length, digest, counts = self.heads[trace_id]
+            self.connection.run(_SAVE_HEAD, (length, digest, *counts, self.trace_keys[trace_id]))
+        self.connection.run("COMMIT")
+
+
+class _PerThread(threading.local):
+    transaction: _Transaction | None = None
+
+
+class SqliteRecords(BaseStore):
+    """The log of a `SqliteStore`, which adds the indexes of runs, requests and cursors."""
+
+    def __init__(self, path: Path | None, clock: Clock | None) -> None:
+        super().__init__(clock)
+        self._pool = Pool(path)
+        self._claims = FileClaims(path) if path else LocalClaims()
+        self._thread = _PerThread()
+
+    def close(self) -> None:
+        self._pool.close()
+        self._claims.release_all()
+
+    def transaction(
+        self, trace_id: str, claim: Claim | None = None
+    ) -> AbstractContextManager[None]:
+        if self._thread.transaction is None:
+            return self._begin(claim)
+        if claim is not None:
+            self._claims.check(claim)
+        return _JOINED
+
+    @contextmanager
+    def _begin(self, claim: Claim | None) -> Iterator[None]:
+        connection = self._pool.borrow(write=True)
+        try:
+            # Checked under the write lock, so that a new holder's writes come after ours.
+            if claim is not None:
+                self._claims.check(claim)
+            self._thread.transaction = transaction = _Transaction(connection)
+            yield
+            transaction.commit()
+        finally:
+            self._thread.transaction = None
+            self._pool.give_back(connection)
+
+    @property
+    def _open(self) -> _Transaction:
+        assert self._thread.transaction is not None
+        return self._thread.transaction
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[Connection]:
+        if transaction := self._thread.transaction:
+            yield transaction.connection
+            return
+        connection = self._pool.borrow()
+        try:
+            connection.run("BEGIN")
+            yield connection
+        finally:
+            self._pool.give_back(connection)
+
+    def _rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        if transaction := self._thread.transaction:
+            return transaction.connection.rows(sql, parameters)
+        connection = self._pool.borrow()
+        try:
+            return connection.rows(sql, parameters)
+        finally:
+            self._pool.give_back(connection)
+
+    def _records(self, sql: str, *parameters: object) -> list[Record]:
+        return self._decode(map(Entry._make, self._rows(sql, parameters)))
+
+    def _one(self, sql: str, *parameters: object) -> Entry | None:
+        rows = self._rows(sql, parameters)
+        return Entry._make(rows[0]) if rows else None
+
+    def _head(self, trace_id: str) -> Head:
+        transaction = self._thread.transaction
+        if transaction and trace_id in transaction.heads:
+            return transaction.heads[trace_id]
+        rows = self._rows(_HEAD, (trace_id,))
+        head = _as_head(rows)
+        if transaction:
+            transaction.heads[trace_id] = head
+            if rows:
+                transaction.trace_keys[trace_id] = rows[0][0]
+        return head
+
+    def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None:
+        return self._one(f"{_SELECT} WHERE {_TRACE} AND slot = ?2 AND n = ?3", trace_id, slot, n)
+
+    def _persistent_entries(self, trace_id: str) -> list[Entry]:
+        sql = f"{_SELECT} WHERE {_TRACE} AND scope = 'persistent' ORDER BY seq"
+        return [Entry._make(row) for row in self._rows(sql, (trace_id,))]
+
+    def _newest_persistent(self, slot: Slot, kind: str) -> Entry | None:
+        newest = f"SELECT max(pos) FROM {_PERSISTENT_COMMITS} AND kind = ?1"
+        return self._one(f"{_SELECT} WHERE pos = ({newest})", kind, slot)
+
+    def _insert(self, entry: Entry, head: Head) -> None:
+        transaction = self._open
+        transaction.load()
+        transaction.last_pos += 1
+        key = transaction.move_head(entry.trace_id, head)
+        transaction.connection.run(_INSERT, (transaction.last_pos, key, *entry[1:]))
+
+    def _end(self, entry: Entry, invalidation: Invalidation, head: Head) -> None:
+        key = self._open.move_head(entry.trace_id, head)
+        run = self._open.connection.run
+        run("INSERT INTO invalidations VALUES (?, ?, ?, ?, ?, ?)", (key, *invalidation))
+        run(
+            "UPDATE records SET status = 'INVALIDATED', reason = ? WHERE trace = ? AND seq = ?",
+            (invalidation.reason, key, entry.seq),
+        )
+
+    def _remove(self, trace_id: str) -> None:
+        transaction = self._open
+        run = transaction.connection.run
+        if self._head(trace_id).length:
+            run(f"UPDATE store SET retired_pos = {_LAST_POS}")
+            key = transaction.trace_keys.pop(trace_id)
+            run("DELETE FROM records WHERE trace = ?", (key,))
+            run("DELETE FROM invalidations WHERE trace = ?", (key,))
+            run("DELETE FROM traces WHERE id = ?", (key,))
+            transaction.heads[trace_id] = EMPTY
+            transaction.moved.discard(trace_id)
+
+    def _revise_constraints(self) -> None:
+        # Random, because a counter would repeat itself after a rollback.
+        self._open.revision = revision = os.urandom(8).hex()
+        self._open.connection.run("UPDATE store SET constraints_revision = ?", (revision,))
+
+    def constraints_revision(self) -> str:
+        if transaction := self._thread.transaction:
+            transaction.load()
+            return transaction.revision
+        return str(self._rows("SELECT constraints_revision FROM store")[0][0])
+
+    def read(self, trace_id: str, after: int = 0, limit: int | None = None) -> list[Record]:
+        sql = f"{_SELECT} WHERE {_TRACE} AND seq > ?2 ORDER BY seq LIMIT ?3"
+        return self._records(sql, trace_id, after, checks.checked_limit(limit))
+
+    def read_with_persistent(self, trace_id: str) -> list[Record]:
+        both = f"SELECT pos FROM records WHERE {_TRACE} UNION ALL SELECT pos FROM {_PERSISTENT}"
+        return self._records(f"{_SELECT} WHERE pos IN ({both}) ORDER BY pos", trace_id)
+
+    def latest(self, trace_id: str, kind: str, slot: Slot | None = None) -> Record | None:
+        if slot is None:
+            entry = self._one(_LATEST_IN_ANY_SLOT, trace_id, kind)
+        else:
+            entry = self._one(_LATEST, trace_id, kind, slot)
+        return entry.decode(self.clock.now_ms()) if entry else None
+
+    def newest_by_kind(self, trace_id: str | None, slot: GateSlot) -> list[Record]:
+        commits = _PERSISTENT_COMMITS if trace_id is None else _GATE_COMMITS
+        return self._records(_newest_by_kind(commits), trace_id, slot)
+
+    def list_slot(self, slot: Slot) -> list[Record]:
+        checks.check_choice(slot, SLOTS, "slot")
+        # One look in the index for each trace, in place of reading every record of the store.
+        return self._records(
+            f"SELECT {_ENTRY} FROM traces CROSS JOIN records INDEXED BY records_by_id"
+            " ON records.trace = traces.id AND slot = ? ORDER BY pos",
+            slot,
+        )
+
+    def list_by_status(self, status: RecordStatus) -> list[Record]:
+        checks.check_choice(status, STATUSES, "status")
+        now_ms = self.clock.now_ms()
+        rows = self._rows(
+            f"{_SELECT} WHERE iif(status = 'ACTIVE' AND ts_ms + ttl_ms <= ?, 'EXPIRED', status) = ?"
+            " ORDER BY pos",
+            (now_ms, status),
+        )
+        return [Entry._make(row).decode(now_ms) for row in rows]
+
+    def list_persistent(self, slot: Slot | None = None) -> list[Record]:
+        sql = f"{_SELECT} WHERE pos IN (SELECT pos FROM {_PERSISTENT} %s) ORDER BY pos"
+        if slot is None:
+            return self._records(sql % "")
+        checks.check_choice(slot, SLOTS, "slot")
+        return self._records(sql % "AND slot = ?", slot)
+
+    def count_invalidated_by_reason(self) -> dict[str, int]:
+        return dict(self._rows("SELECT reason, count(*) FROM invalidations GROUP BY reason"))
+
+    def feed(self, cursor: str | None, limit: int) -> list[tuple[str, Record]]:
+        rows = self._rows(
+            f"SELECT pos, {_ENTRY} {_FROM} WHERE pos > ? ORDER BY pos LIMIT ?",
+            (checks.feed_position(cursor), checks.checked_limit(limit)),
+        )
+        now_ms = self.clock.now_ms()
+        return [(str(row[0]), Entry._make(row[1:]).decode(now_ms)) for row in rows]
+
+    def audit(self, trace_id: str) -> Audit:
+        checks.check_name(trace_id, "the trace id")
+        name = (trace_id,)
+        with self._snapshot() as connection:
+            in_transaction = self._thread.transaction is not None
+            head = (
+                self._head(trace_id) if in_transaction else _as_head(connection.rows(_HEAD, name))
+            )
+            ends = connection.rows(
+                f"SELECT {', '.join(Invalidation._fields)} FROM invalidations WHERE {_TRACE}", name
+            )
+            # By position, so that a record moved in the feed is out of place too.
+            in_trace = f"SELECT pos FROM records WHERE {_TRACE}"
+            sql = f"{_SELECT} WHERE pos IN ({in_trace}) ORDER BY pos"
+            with closing(connection.stream(sql, name)) as rows:
+                entries = map(Entry._make, rows)
+                return chain.audit(trace_id, head, entries, map(Invalidation._make, ends))
+
+
+def _as_head(rows: list[Any]) -> Head:
+    return Head(rows[0][1], rows[0][2], rows[0][3:]) if rows else EMPTY
