@@ -1,0 +1,130 @@
+"""Defaults and lossless conversion. What needs neither is returned as the same object."""
+
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from agentic import strict_json
+from agentic.inputs.document import (
+    Document,
+    Schema,
+    item_schemas,
+    own_types,
+    property_schemas,
+    unions,
+)
+from agentic.inputs.placeholders import HIDDEN, is_masked, shallow_copy
+from agentic.inputs.shortcut import Shortcut
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_BOOLEANS = {"true": True, "false": False}
+
+# The properties whose defaults are being filled in: a recursive default must not go on for ever.
+_Filling = tuple[int, ...]
+
+
+def convert_scalar(value: Any, types: frozenset[str]) -> Any:
+    """The value as one of the types if that loses nothing, else the value itself."""
+    if isinstance(value, float):
+        whole = "integer" in types and "number" not in types and value.is_integer()
+        return int(value) if whole and Decimal(repr(value)) == int(value) else value
+    if not isinstance(value, str) or "string" in types:
+        return value
+    if "boolean" in types and value in _BOOLEANS:
+        return _BOOLEANS[value]
+    is_integer = _INTEGER.fullmatch(value)
+    if "number" not in types:
+        return int(value) if is_integer and "integer" in types else value
+    if _NUMBER.fullmatch(value) and math.isfinite(number := float(value)):
+        if is_integer:
+            return int(value) if number == int(value) else value
+        if Decimal(repr(number)) == Decimal(value):
+            return number
+    return value
+
+
+class Converter:
+    def __init__(self, document: Document, fits: Callable[[Any, Schema], bool]) -> None:
+        self._document = document
+        self._fits = fits
+        self.finished = Shortcut(document, complete=True)
+
+    def convert(self, value: Any, schema: Schema, filling: _Filling = ()) -> Any:
+        if value is HIDDEN or isinstance(schema, bool) or self.finished.test(schema)(value):
+            return value
+        parts = self._document.parts(schema)
+        for part in parts:
+            if isinstance(value, dict):
+                value = self._object(value, part, filling)
+            elif isinstance(value, list):
+                value = self._array(value, part, filling)
+            else:
+                value = convert_scalar(value, own_types(part))
+        for part in parts:
+            for branches in unions(part):
+                value = self._union(value, branches, filling)
+            if "if" in part and not is_masked(value):
+                branch = "then" if self._fits(value, part["if"]) else "else"
+                value = self.convert(value, part.get(branch, True), filling)
+            for name, dependent in part.get("dependentSchemas", {}).items():
+                if isinstance(value, dict) and name in value:
+                    value = self.convert(value, dependent, filling)
+        return value
+
+    def _object(self, value: dict[str, Any], schema: dict[str, Any], filling: _Filling) -> Any:
+        changes = {}
+        for name, item in value.items():
+            converted = item
+            for subschema in property_schemas(schema, name):
+                converted = self.convert(converted, subschema, filling)
+            if converted is not item:
+                changes[name] = converted
+        for name, subschema in schema.get("properties", {}).items():
+            if name in value or id(subschema) in filling:
+                continue
+            for default in self._document.defaults(subschema)[:1]:
+                item = self.convert(strict_json.copy(default), subschema, (*filling, id(subschema)))
+                # `"default": null` on a string is common, and means "may be left out".
+                if self._fits(item, subschema):
+                    changes[name] = item
+        if changes:
+            value = shallow_copy(value)
+            value.update(changes)
+        return value
+
+    def _array(self, value: list[Any], schema: dict[str, Any], filling: _Filling) -> Any:
+        leading, rest = item_schemas(schema)
+        if not leading and rest is True:
+            return value
+        result = value
+        for index, item in enumerate(value):
+            converted = self.convert(
+                item, leading[index] if index < len(leading) else rest, filling
+            )
+            if converted is not item:
+                if result is value:
+                    result = shallow_copy(value)
+                result[index] = converted
+        return result
+
+    def _union(self, value: Any, branches: list[Schema], filling: _Filling) -> Any:
+        if isinstance(value, dict | list):
+            branches = self._document.candidates(branches, value)
+            if len(branches) == 1:
+                return self.convert(value, branches[0], filling)
+        fitting = [branch for branch in branches if self._fits(value, branch)]
+        results = []
+        for branch in fitting or branches:
+            converted = self.convert(value, branch, filling)
+            if fitting and converted is value:
+                return value
+            if converted is not value:
+                results.append((converted, branch))
+        for converted, branch in results:
+            if self._fits(converted, branch):
+                return converted
+        # Nothing fits. Converted, "-1" is reported as too small and not as a string.
+        return results[0][0] if len(results) == 1 and not fitting else value

@@ -1,0 +1,129 @@
+"""Python values that no hint describes: is it JSON, and if not, where not."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from enum import Enum
+from typing import Any
+
+from agentic import strict_json
+from agentic.errors import Problem
+from agentic.inputs.placeholders import HIDDEN
+from agentic.strict_json import MAX_DEPTH, JsonDepthError, NotJson, Path, format_path
+
+TOO_DEEP = f"is nested past the limit of {MAX_DEPTH} levels, or holds itself; flatten the value"
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class Refused(Exception):
+    """A value cannot go to JSON, or come back from it. Callers say whose fault that is."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    @classmethod
+    def at(cls, path: Path, message: str) -> "Refused":
+        return cls([Problem(format_path(path[:20]), message)])
+
+    def under(self, path: Path) -> list[Problem]:
+        """The problems, as seen from a value that holds the refused one at `path`."""
+        start = format_path(path)
+        return [
+            Problem(start + ("." if start and p.path[:1] not in "[" else "") + p.path, p.message)
+            for p in self.problems
+        ]
+
+
+def is_record(value: Any) -> bool:
+    """Whether it is an instance of a pydantic model or a dataclass."""
+    kind = type(value)
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_fields__")
+
+
+def json_problems(value: Any, depth: int = MAX_DEPTH) -> list[Problem]:
+    """Every place where the value is not strict JSON."""
+    try:
+        strict_json.check(value, depth)
+    except NotJson:
+        problems: list[Problem] = []
+        try:
+            problems += _not_json(value, (), depth)
+        except JsonDepthError as error:
+            problems.append(Problem(format_path(error.path), TOO_DEEP))
+        return problems
+    return []
+
+
+def _not_json(value: Any, path: Path, depth: int) -> Iterator[Problem]:
+    if isinstance(value, dict | list):
+        if len(path) >= depth:
+            raise JsonDepthError(TOO_DEEP, path[:20])
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(value, dict) and (wrong := _reason({key: None})):
+                yield Problem(format_path(path), wrong)
+                return
+            yield from _not_json(item, (*path, key), depth)
+    elif value is not HIDDEN and (wrong := _reason(value)):
+        yield Problem(format_path(path), wrong)
+
+
+def _reason(value: Any) -> str | None:
+    try:
+        strict_json.check(value)
+    except NotJson as error:
+        return error.reason
+    return None
+
+
+def fresh_json(value: Any, other: Callable[[Any, Path], Any], path: Path = ()) -> Any:
+    """A copy made of plain JSON types. `other` converts, or refuses, whatever else it meets."""
+    if type(value) in _SCALARS:
+        if wrong := _reason(value):
+            raise Refused.at(path, wrong)
+        return value
+    if isinstance(value, dict | list) and len(path) >= MAX_DEPTH + 5:
+        raise Refused.at(path, TOO_DEEP)
+    if isinstance(value, list):
+        return [fresh_json(item, other, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, dict):
+        return {
+            key if type(key) is str and key.isascii() else _key(key, other, path): fresh_json(
+                item, other, (*path, key)
+            )
+            for key, item in value.items()
+        }
+    if not isinstance(value, Enum):
+        # Subclasses such as numpy's float64 hold nothing but their value.
+        for kind, plain in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
+            if isinstance(value, kind):
+                return fresh_json(plain(value), other, path)  # type: ignore[arg-type]
+    return other(value, path)
+
+
+def _key(key: Any, other: Callable[[Any, Path], Any], path: Path) -> Any:
+    if not isinstance(key, str):
+        name = type(key).__name__
+        fix = f"use string keys, or describe them with a hint such as dict[{name}, ...]"
+        raise Refused.at(path, f"has a key of type {name}, which JSON would change; {fix}")
+    return fresh_json(key, other, path)
+
+
+def undescribed(value: Any) -> str:
+    """Why a value that is not JSON cannot be stored without a hint, and the fix."""
+    name = type(value).__name__
+    if hasattr(value, "get_secret_value"):
+        return f'a {name} is never stored; leave it out, and pass secret("NAME") where it is needed'
+    if isinstance(value, Iterator):
+        return f"a {name} cannot be stored; collect its items in a list"
+    return (
+        f"JSON cannot hold a value of type {name} unchanged; describe it with a type hint, "
+        "or use dicts, lists, strings, numbers, booleans and None"
+    )
+
+
+def unresolved(error: Exception) -> str:
+    reason = str(error).partition("\n")[0]
+    return (
+        f"the hint cannot be resolved ({reason}); define or import that name at the top of "
+        "the module, outside `if TYPE_CHECKING`"
+    )
