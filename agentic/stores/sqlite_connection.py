@@ -104,6 +104,13 @@ class Connection:
     def close(self) -> None:
         self._raw.close()
 
+    def abandon(self) -> None:
+        """Never use or close it, even at exit: that would undo the parent's transaction."""
+        import ctypes
+
+        self.failed = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._raw))
+
     def _failure(self, error: sqlite3.Error) -> StoreError:
         self.failed = True
         fix = _FIXES.get(_code(error), _DAMAGED)

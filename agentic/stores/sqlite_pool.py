@@ -27,8 +27,8 @@ class _Process:
         self.lock = threading.RLock()
         self.changed = threading.Condition(self.lock)
         self.forks = 0
-        # Connections that crossed a fork all the same. Even closing them would do harm.
-        self.stranded: dict[Path | None, list[Connection]] = {}
+        # Files with a connection that crossed a fork all the same.
+        self.stranded: set[Path] = set()
 
     def before_fork(self) -> None:
         self.lock.acquire()
@@ -53,9 +53,9 @@ class _Process:
         for pool in self.pools:
             pool.new_queue()
             if pool.path and pool.lent:
-                self.stranded.setdefault(pool.path, []).extend(pool.lent)
+                self.stranded.add(pool.path)
                 for connection in pool.lent:
-                    connection.failed = True
+                    connection.abandon()
                 pool.lent.clear()
 
 

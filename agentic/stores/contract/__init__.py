@@ -1,0 +1,21 @@
+"""The tests that define a store. They need pytest.
+
+Subclass `StoreContract` in a test module, under a name that starts with `Test`, and give it a
+`store` fixture that makes an empty store on the `clock` fixture.
+"""
+
+import pytest
+
+pytest.register_assert_rewrite(f"{__name__}.indexes", f"{__name__}.records")
+
+from agentic.stores.contract.indexes import IndexContract  # noqa: E402
+from agentic.stores.contract.records import RecordContract  # noqa: E402
+from agentic.stores.contract.support import ManualClock  # noqa: E402
+
+__all__ = ["ManualClock", "StoreContract"]
+
+
+class StoreContract(RecordContract, IndexContract):
+    @pytest.fixture
+    def clock(self) -> ManualClock:
+        return ManualClock()

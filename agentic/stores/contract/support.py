@@ -1,0 +1,32 @@
+"""What the contract's tests share."""
+
+from typing import Any
+
+from agentic.clock import Clock
+from agentic.stores import Record, StoreProtocol
+
+
+class ManualClock(Clock):
+    """Stands still until a test moves `ms`."""
+
+    def __init__(self, ms: int = 1_000_000) -> None:
+        self.ms = ms
+
+    def now_ms(self) -> int:
+        return self.ms
+
+
+def add(store: StoreProtocol, trace_id: str = "t", **changes: Any) -> str:
+    usual = {"slot": "percepts", "mode": "COMMIT", "kind": "k", "payload": {}, "writer_id": "tool"}
+    arguments: dict[str, Any] = usual | changes
+    return store.append(trace_id, **arguments)
+
+
+def fetch(store: StoreProtocol, record_id: str) -> Record:
+    record = store.get(record_id)
+    assert record is not None
+    return record
+
+
+def ids(records: list[Record]) -> list[str]:
+    return [record.id for record in records]

@@ -1,0 +1,78 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from agentic.blackboard import Kernel
+
+EDITS = {
+    "pos": "99", "trace": "99", "seq": "99", "slot": "'plans'", "n": "99", "mode": "'PROPOSE'",
+    "kind": "'other'", "scope": "'persistent'", "writer_id": "'kernel'", "ts_ms": "1",
+    "ttl_ms": "1", "confidence": "0.5", "status": "'EXPIRED'", "reason": "'other'",
+    "hash": "x'00'", "input_refs": "'[\"x\"]'", "evidence_refs": "'[\"x\"]'", "payload": "'{'",
+}  # fmt: skip
+
+
+@pytest.fixture
+def tamper(store_path):
+    """Trace "t" holds percepts 1 and 2, the invalidation of 1, then percepts 3 and 4."""
+    kernel = Kernel(store=store_path)
+    for n in range(4):
+        kernel.append("tool", "percepts", "COMMIT", "p", {"n": n}, "t")
+        if n == 1:
+            kernel.invalidate("percepts:t:1", "wrong")
+    kernel.append("tool", "percepts", "COMMIT", "p", {}, "untouched")
+
+    def tamper(script):
+        assert kernel.verify("t").ok
+        with closing(sqlite3.connect(store_path)) as connection:
+            columns = connection.execute("SELECT name FROM pragma_table_info('records')")
+            assert {name for (name,) in columns} == set(EDITS)
+            connection.executescript(script)
+        result = kernel.verify("t")
+        assert (result.ok, result.code) == (False, "CHAIN_BROKEN")
+        assert kernel.verify("untouched").ok
+        return result
+
+    return tamper
+
+
+def test_an_intact_chain_gives_its_head(board):
+    assert board.kernel.verify("t").context == {"head": "0" * 64, "length": 0}
+    board.percept()
+    first = board.kernel.verify("t")
+    board.believe("p")
+    second = board.kernel.verify("t")
+    assert (second.ok, second.code, second.context["length"]) == (True, "OK", 5)
+    assert first.context["head"] != second.context["head"]
+
+
+@pytest.mark.parametrize("column", EDITS)
+def test_an_edit_of_any_column_shows(tamper, column):
+    result = tamper(f"UPDATE records SET {column} = {EDITS[column]} WHERE n = 2")
+    named = {
+        "pos": "percepts:t:3", "trace": "percepts:t:3", "seq": "percepts:t:2",
+        "slot": "plans:t:2", "n": "percepts:t:99",
+    }.get(column, "percepts:t:2")  # fmt: skip
+    assert result.context["record_id"] == named
+    assert named in result.detail
+
+
+@pytest.mark.parametrize(
+    ("script", "n"),
+    [
+        ("UPDATE records SET status = 'ACTIVE', reason = NULL", 1),
+        ("UPDATE records SET reason = 'fine' WHERE n = 1 AND trace = 1", 1),
+        ("UPDATE records SET status = 'INVALIDATED', reason = 'wrong' WHERE n = 4", 4),
+        ("UPDATE invalidations SET ts_ms = 1", 1),
+        ("UPDATE invalidations SET reason = 'a'; UPDATE records SET reason = 'a' WHERE pos = 1", 1),
+        ("DELETE FROM invalidations; UPDATE records SET status = 'ACTIVE', reason = NULL", 3),
+        ("DELETE FROM records WHERE n = 3", 4),
+        ("DELETE FROM records WHERE n = 4", 4),
+        ("DELETE FROM records WHERE trace = 1", 1),
+        ("UPDATE records SET seq = 9 - seq WHERE n > 2", 3),
+        ("UPDATE traces SET length = 4 WHERE name = 't'", 4),
+    ],
+)
+def test_the_first_bad_record_is_named(tamper, script, n):
+    assert tamper(script).context["record_id"] == f"percepts:t:{n}"

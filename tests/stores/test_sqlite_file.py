@@ -1,0 +1,180 @@
+import gc
+import os
+import sqlite3
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from agentic.errors import StoreError
+from agentic.stores import MemoryStore, SqliteStore, open_store, sqlite_connection
+from agentic.stores.contract.support import add
+
+
+def sql(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_the_default_store_is_private(tmp_path, monkeypatch):
+    monkeypatch.delenv("AGENTIC_STORE")
+    monkeypatch.chdir(tmp_path)
+    with open_store(None) as store:
+        add(store)
+        store.claim("t")
+        assert store.path == str(tmp_path.resolve() / ".agentic/agentic.db")
+        made = list(tmp_path.rglob("*"))
+        assert len(made) >= 6
+        for path in made:
+            assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
+
+
+def test_open_store(store_path):
+    memory = MemoryStore()
+    assert open_store(memory) is memory
+    add(open_store(None))
+    assert open_store(store_path, create=False).last_seq("t") == 1
+    for wrong in (42, MemoryStore, "", "a\0b"):
+        with pytest.raises(StoreError):
+            open_store(wrong)
+
+
+def test_a_missing_store_is_not_created_for_a_reader(tmp_path):
+    with pytest.raises(StoreError, match=r"no store at .*typo\.db.*--store"):
+        open_store(tmp_path / "new/typo.db", create=False)
+    assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("form", [str, Path])
+@pytest.mark.parametrize("create", [True, False])
+def test_a_url_is_refused_without_its_password(form, create, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(StoreError, match="postgresql:// URL") as raised:
+        open_store(form("postgresql://app:hunter2@db.invalid/runs"), create=create)
+    assert "hunter2" not in str(raised.value)
+    assert contents(tmp_path) == {}
+
+
+def newer_format(path):
+    SqliteStore(path).close()
+    sql(path, "PRAGMA user_version = 99")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (Path.mkdir, "is a directory"),
+        (os.mkfifo, "not a SQLite database"),
+        (lambda path: path.write_text("x"), "not a SQLite database"),
+        (lambda path: path.write_text("notes\n" * 999), "not a database.*another path"),
+        (lambda path: sql(path, "CREATE TABLE records (a)"), "another program's"),
+        (lambda path: sql(path, "PRAGMA journal_mode=WAL; CREATE TABLE a (a)"), "another program"),
+        (lambda path: sql(path, "PRAGMA user_version = 1"), "another program's"),
+        (newer_format, "format 99.*upgrade"),
+    ],
+)
+def test_what_is_no_store_is_refused_untouched(make, message, store_path):
+    make(store_path)
+    before = contents(store_path.parent)
+    with pytest.raises(StoreError, match=message) as raised:
+        SqliteStore(store_path)
+    assert store_path.name in str(raised.value)
+    assert contents(store_path.parent) == before
+
+
+def test_a_path_under_a_file_is_refused(store_path):
+    store_path.write_text("notes")
+    with pytest.raises(StoreError, match="cannot open the store"):
+        SqliteStore(store_path / "inner.db")
+
+
+def test_a_damaged_store_gives_store_errors(store_path):
+    with SqliteStore(store_path) as store:
+        add(store)
+    sql(store_path, "UPDATE records SET payload = '{'")
+    with SqliteStore(store_path) as store, pytest.raises(StoreError, match="percepts:t:1"):
+        store.read("t")
+    whole = store_path.read_bytes()
+    store_path.write_bytes(whole[:8192] + b"\xff" * (len(whole) - 8192))
+    with pytest.raises(StoreError, match="backup"):
+        SqliteStore(store_path).read("t")
+
+
+@pytest.mark.parametrize(
+    ("pragma", "fix"), [("max_page_count = 1", "disk space"), ("query_only = ON", "may write")]
+)
+def test_a_write_that_fails_undoes_its_transaction_even_if_caught(store_path, pragma, fix):
+    store = SqliteStore(store_path)
+    with pytest.raises(StoreError, match="undid this transaction"), store.transaction("t"):
+        add(store)
+        store._rows(f"PRAGMA {pragma}")
+        with pytest.raises(StoreError, match=fix):
+            add(store, payload={"text": "x" * 100_000})
+    assert store.read("t") == []
+
+
+def test_commits_are_synchronous_and_empty_ones_write_nothing(store_path):
+    store = SqliteStore(store_path)
+    add(store)
+    assert store._rows("SELECT * FROM pragma_journal_mode, pragma_synchronous") == [("wal", 2)]
+    log = Path(f"{store_path}-wal").read_bytes()
+    with store.transaction("t", store.claim("t")):
+        store.last_seq("t")
+        store.last_seq("new")
+    assert Path(f"{store_path}-wal").read_bytes() == log
+
+
+def test_readers_neither_wait_for_a_writer_nor_see_its_work(store_path):
+    store = SqliteStore(store_path)
+    add(store)
+    with store.transaction("t"), ThreadPoolExecutor(1) as thread:
+        add(store)
+        assert thread.submit(store.last_seq, "t").result(30) == 1
+        assert SqliteStore(store_path).audit("t").head.length == 1
+
+
+def test_a_writer_that_never_finishes_gives_an_error(store_path, monkeypatch):
+    monkeypatch.setattr(sqlite_connection, "PATIENCE_SECONDS", 0.02)
+    first, second = SqliteStore(store_path), SqliteStore(store_path)
+    with first.transaction("t"), ThreadPoolExecutor(1) as thread:
+        with pytest.raises(StoreError, match="another writer"):
+            add(second)
+        with pytest.raises(StoreError, match="another thread"):
+            thread.submit(add, first).result()
+    assert add(second) == "percepts:t:1"
+
+
+def test_a_forgotten_store_closes_quietly(store_path, recwarn):
+    add(SqliteStore(store_path))
+    gc.collect()
+    assert not Path(f"{store_path}-wal").exists()
+    assert not recwarn
+
+
+def test_a_store_stays_put_when_the_directory_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store = SqliteStore()
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    with store.transaction("t", store.claim("t")), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(store.last_seq, "t").result() == 0
+    assert (tmp_path / "blackboard.db").exists()
+    assert contents(tmp_path / "elsewhere") == {}
+
+
+def test_a_file_of_format_1_still_opens(store_path):
+    sql(store_path, (Path(__file__).parent / "format_1.sql").read_text(encoding="utf-8"))
+    store = SqliteStore(store_path)
+    assert [(r.id, r.payload, r.reason) for r in store.read("t")] == [
+        ("percepts:t:1", {"é": 1}, "wrong"),
+        ("constraints:t:1", {"enabled": True}, None),
+    ]
+    assert (store.get_run("t").plan, store.open_requests()[0].body) == ("p", {"a": 1})
+    assert add(store) == "percepts:t:2"
+    assert store.audit("t").problem is None
