@@ -16,7 +16,7 @@ import typing_extensions
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
-from agentic.inputs.values import json_problems
+from agentic.inputs.values import Refused, json_problems
 
 _DECIMAL = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _RELOADABLE = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
@@ -49,10 +49,12 @@ class StoredSchema(GenerateJsonSchema):
             name: {**field, "serialization_alias": json_name(name, field.get("validation_alias"))}
             for name, field in schema["fields"].items()
         }
-        result = super().model_fields_schema({**schema, "fields": fields})  # type: ignore[arg-type]
-        return self._with_computed(result, schema)
+        renamed: Any = {**schema, "fields": fields}
+        return self._with_computed(super().model_fields_schema(renamed), schema)
 
     def dataclass_args_schema(self, schema: Any) -> _Json:
+        for field in schema["fields"]:
+            _require_one_name(field["name"], field)
         return self._with_computed(super().dataclass_args_schema(schema), schema)
 
     def _with_computed(self, result: _Json, schema: Any) -> _Json:
@@ -72,6 +74,8 @@ class StoredSchema(GenerateJsonSchema):
         return _closed(super().dataclass_schema(schema))
 
     def typed_dict_schema(self, schema: Any) -> _Json:
+        for name, field in schema["fields"].items():
+            _require_one_name(name, field)
         return _closed(super().typed_dict_schema(schema))
 
     def datetime_schema(self, schema: Any) -> _Json:
@@ -117,6 +121,12 @@ class StoredSchema(GenerateJsonSchema):
         if json_problems(default) or schema["schema"]["type"].startswith("function"):
             return NoDefault
         return default
+
+
+def _require_one_name(name: str, field: Any) -> None:
+    if json_name(name, field.get("validation_alias")) != field.get("serialization_alias", name):
+        fix = "give it one `alias=`, or make the class a pydantic model"
+        raise Refused.at((), f"the field {name!r} is written and read under two names; {fix}")
 
 
 def _closed(result: _Json) -> _Json:

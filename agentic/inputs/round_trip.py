@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
 from enum import Enum
 from typing import Any
 
@@ -11,6 +12,7 @@ from agentic import strict_json
 from agentic.inputs.derived_schema import json_name
 from agentic.inputs.values import TOO_DEEP, Refused, is_record, undescribed
 from agentic.strict_json import MAX_DEPTH, Path
+from agentic.text import suggest
 
 _SEQUENCES = (list, tuple, deque)
 _SETS = (set, frozenset)
@@ -77,10 +79,12 @@ def settle(value: Any, dumped: Any) -> Any:
         return dumped
     fields = fields_of(value)
     names = {}
-    for name, field in getattr(type(value), "__pydantic_fields__", {}).items():
-        stored = field.serialization_alias or name
-        renamed = stored if dataclasses.is_dataclass(value) else None
-        names[stored] = name, renamed or json_name(name, field.validation_alias)
+    if dataclasses.is_dataclass(value):
+        if not fields.keys() <= dumped.keys():  # aliases, in the order of the fields
+            names = {key: (name, key) for key, name in zip(dumped, fields, strict=False)}
+    else:
+        for name, field in type(value).__pydantic_fields__.items():
+            names[field.serialization_alias or name] = name, json_name(name, field.validation_alias)
     settled = {}
     for key, item in dumped.items():
         name, stored = names.get(key, (key, key))
@@ -120,6 +124,9 @@ def compare(
         back |= {json_name(n, field.validation_alias): back[n] for n, field in declared.items()}
     if isinstance(given, Mapping) and isinstance(back, Mapping):
         for key, item in given.items():
+            if key not in back and type(key) is str:
+                message = f"is not a field of the hinted type; {suggest(key, map(str, back))}"
+                raise Refused.at((*path, key), message)
             if key not in back:
                 name = type(key).__name__
                 fix = f"use string keys, or describe them with a hint such as dict[{name}, ...]"
@@ -127,10 +134,10 @@ def compare(
             compare(item, back[key], check_record, (*path, _step(key)))
     elif isinstance(given, _SEQUENCES) and (kind is list or isinstance(given, type(back))):
         if not isinstance(back, _SETS):
-            if not isinstance(back, (*_SEQUENCES, Iterator)) or len(given) != len(back := [*back]):
+            if not isinstance(back, (*_SEQUENCES, Iterator)) or len(given) != len(items := [*back]):
                 raise _changed(given, back, path)
             for index, item in enumerate(given):
-                compare(item, back[index], check_record, (*path, index))
+                compare(item, items[index], check_record, (*path, index))
     elif not _same(given, back):
         raise _changed(given, back, path)
 
@@ -142,6 +149,9 @@ def _same(given: Any, back: Any) -> bool:
         return True
     if isinstance(given, Enum) or isinstance(back, Enum):
         return given is back or (type(given) in _SCALARS and given == back.value)
+    if isinstance(given, datetime) and isinstance(back, datetime):
+        # In the hour that a clock change repeats, `==` across time zones is always false.
+        return given.isoformat() == back.isoformat() or given == back
     related = isinstance(given, type(back)) or isinstance(back, type(given))
     if isinstance(given, _SETS):
         related = isinstance(back, _SETS)

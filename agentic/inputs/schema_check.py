@@ -47,6 +47,7 @@ def schema_problems(document: Document) -> list[Problem]:
     if problems := list(_against_metaschema(root, dialect, ())):
         return list(dict.fromkeys(problems))
     places = dict(_places(root, ()))
+    checked = {id(root)}
     in_place: dict[int, list[int]] = {}
     for schema, resolved in document.walk():
         place = places[id(schema)]
@@ -58,9 +59,10 @@ def schema_problems(document: Document) -> list[Problem]:
         if resolved is not None and isinstance(target := resolved.contents, dict):
             applied.append(target)
             # The metaschema does not look under extension keywords, where a `$ref` may lead.
-            unseen = set(places[id(target)][:1]) - _KEYWORDS
-            if unseen and (wrong := list(_against_metaschema(target, dialect, places[id(target)]))):
-                return wrong
+            if id(target) not in checked:
+                checked.add(id(target))
+                if wrong := list(_against_metaschema(target, dialect, places[id(target)])):
+                    return wrong
         in_place[id(schema)] = [id(other) for other in applied if isinstance(other, dict)]
     try:
         TopologicalSorter(in_place).prepare()

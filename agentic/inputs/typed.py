@@ -41,12 +41,11 @@ class Typed:
                 "TypedDict, and pass live objects through Context.resources",
             ) from None
         self._validator = InputValidator(self.schema, trusted=True)
-        # `extra="forbid"` overrides every class's own setting, so it suits only closed ones.
-        self._closed = not any(map(_takes_more, _dicts(self.adapter.core_schema)))
+        self._strict_suffices = not any(map(_needs_schema, _dicts(self.adapter.core_schema)))
 
     def load(self, value: Any) -> Any:
         text = strict_json.dumps(value)
-        if self._closed:
+        if self._strict_suffices:
             try:
                 return self._validate(text, strict=True, extra="forbid")
             except Exception:
@@ -130,10 +129,12 @@ def _dicts(value: Any) -> Iterator[dict[str, Any]]:
             yield from _dicts(item)
 
 
-def _takes_more(core: dict[str, Any]) -> bool:
-    return "allow" in (core.get("extra_behavior"), core.get("extra_fields_behavior")) or bool(
-        core.get("computed_fields")
-    )
+def _needs_schema(core: dict[str, Any]) -> bool:
+    """Whether strict mode with `extra="forbid"` would judge this part wrongly."""
+    if "allow" in (core.get("extra_behavior"), core.get("extra_fields_behavior")):
+        return True  # "forbid" overrides the class's own setting
+    has_int_keys = core.get("type") == "dict" and core.get("keys_schema", {}).get("type") == "int"
+    return has_int_keys or bool(core.get("computed_fields"))
 
 
 def _locate(location: tuple[str | int, ...], value: Any) -> tuple[Path, Any]:

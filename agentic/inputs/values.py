@@ -116,7 +116,7 @@ def undescribed(value: Any) -> str:
     if isinstance(value, Iterator):
         return f"a {name} cannot be stored; collect its items in a list"
     return (
-        f"JSON cannot hold a value of type {name} unchanged; describe it with a type hint, "
+        f"JSON cannot hold a value of type {name} unchanged; name that type in a hint, "
         "or use dicts, lists, strings, numbers, booleans and None"
     )
 
