@@ -1,1 +1,97 @@
-"""Task plans that are observable, durable and steerable by people."""
+"""Task plans that are observable, durable and steerable by people, with no server to run."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agentic import signals as signals
+    from agentic.blackboard import Kernel as Kernel
+    from agentic.errors import AgenticError as AgenticError
+    from agentic.errors import InputError as InputError
+    from agentic.errors import LimitError as LimitError
+    from agentic.errors import NotFound as NotFound
+    from agentic.errors import OutputError as OutputError
+    from agentic.errors import PlanChanged as PlanChanged
+    from agentic.errors import PlanError as PlanError
+    from agentic.errors import RequestClosed as RequestClosed
+    from agentic.errors import RunBusy as RunBusy
+    from agentic.errors import RunFailed as RunFailed
+    from agentic.errors import StoreError as StoreError
+    from agentic.errors import VerificationError as VerificationError
+    from agentic.inputs.envelope import ContextManager as ContextManager
+    from agentic.inputs.references import carry as carry
+    from agentic.inputs.references import each as each
+    from agentic.inputs.references import secret as secret
+    from agentic.inputs.transformer import InputTransformer as InputTransformer
+    from agentic.inputs.validator import InputValidator as InputValidator
+    from agentic.intervention.portal import HumanInterventionPortal as HumanInterventionPortal
+    from agentic.journal.events import Event as Event
+    from agentic.journal.request import Request as Request
+    from agentic.journal.result import RunResult as RunResult
+    from agentic.observers.logger import TaskLogger as TaskLogger
+    from agentic.observers.metrics import MetricsCollector as MetricsCollector
+    from agentic.plans.builtins import ask as ask
+    from agentic.plans.builtins import choose as choose
+    from agentic.plans.builtins import sleep as sleep
+    from agentic.plans.builtins import wait_for as wait_for
+    from agentic.plans.plan import Plan as Plan
+    from agentic.plans.resolver import DependencyResolver as DependencyResolver
+    from agentic.plans.step import Step as Step
+    from agentic.runs.hub import VerificationHub as VerificationHub
+    from agentic.runs.orchestrator import PlanOrchestrator as PlanOrchestrator
+    from agentic.runs.registry import Runs as Runs
+    from agentic.tasks.context import Context as Context
+    from agentic.tasks.definition import task as task
+    from agentic.tasks.failure import Failure as Failure
+    from agentic.tasks.options import Approval as Approval
+    from agentic.tasks.status import RunStatus as RunStatus
+    from agentic.tasks.status import TaskStatus as TaskStatus
+    from agentic.tasks.task import Task as Task
+    from agentic.tasks.verification import VerificationResult as VerificationResult
+
+# Each name loads its module on first use, which keeps `import agentic` quick.
+_NAMES = {
+    "blackboard": "Kernel",
+    "errors": "AgenticError InputError LimitError NotFound OutputError PlanChanged PlanError "
+    "RequestClosed RunBusy RunFailed StoreError VerificationError",
+    "inputs.envelope": "ContextManager",
+    "inputs.references": "carry each secret",
+    "inputs.transformer": "InputTransformer",
+    "inputs.validator": "InputValidator",
+    "intervention.portal": "HumanInterventionPortal",
+    "journal.events": "Event",
+    "journal.request": "Request",
+    "journal.result": "RunResult",
+    "observers.logger": "TaskLogger",
+    "observers.metrics": "MetricsCollector",
+    "plans.builtins": "ask choose sleep wait_for",
+    "plans.plan": "Plan",
+    "plans.resolver": "DependencyResolver",
+    "plans.step": "Step",
+    "runs.hub": "VerificationHub",
+    "runs.orchestrator": "PlanOrchestrator",
+    "runs.registry": "Runs",
+    "tasks.context": "Context",
+    "tasks.definition": "task",
+    "tasks.failure": "Failure",
+    "tasks.options": "Approval",
+    "tasks.status": "RunStatus TaskStatus",
+    "tasks.task": "Task",
+    "tasks.verification": "VerificationResult",
+}
+_MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
+_SUBMODULES = ("blackboard", "executors", "signals", "stores")
+
+if not TYPE_CHECKING:
+    __all__ = sorted([*_MODULE_OF, "signals"])
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module(f"agentic.{name}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'agentic' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"agentic.{_MODULE_OF[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

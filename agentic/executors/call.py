@@ -1,0 +1,151 @@
+"""One attempt as a job for any executor: JSON in, the function, JSON or a failure out."""
+
+from __future__ import annotations
+
+import pickle
+import time
+from collections.abc import Awaitable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from inspect import isawaitable
+from typing import Any
+
+from agentic import strict_json
+from agentic.errors import AgenticError, OutputError
+from agentic.executors.secrets import Secrets, bare_copy
+from agentic.inputs.validator import InputValidator
+from agentic.tasks.context import Context
+from agentic.tasks.failure import Failure
+from agentic.tasks.function import TaskFunction
+
+
+class Fault(Enum):
+    """Where an attempt went wrong, which decides whether it may be repeated."""
+
+    INPUT = auto()  # the function was never called
+    RAISED = auto()
+    OUTPUT = auto()  # it returned, and what it gave was refused
+    UNKNOWN = auto()  # it timed out or was cut off
+
+
+@dataclass
+class Outcome:
+    output: Any = None
+    fault: Fault | None = None
+    error: BaseException | None = None
+    failure: Failure | None = None
+    tokens: int = 0
+    seconds: float = 0.0
+    has_secrets: bool = False
+
+    @classmethod
+    def of_error(cls, fault: Fault, error: BaseException) -> Outcome:
+        return cls(fault=fault, error=error, failure=Failure.of(error))
+
+    @property
+    def cause(self) -> BaseException | None:
+        """The error as callers may see it. Its attributes and frames could hold a secret."""
+        if self.has_secrets and self.error is not None and self.failure is not None:
+            return bare_copy(self.error, self.failure)
+        return self.error
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An exception that does not survive pickling would break the whole process pool.
+        if self.error is None or self.failure is None or _pickles(self.cause):
+            return {**self.__dict__, "error": self.cause}
+        stand_in = _Bare(self.error, self.failure)
+        error = stand_in if _pickles(stand_in) else AgenticError(str(self.failure))
+        return {**self.__dict__, "error": error}
+
+
+class _Bare:
+    """Unpickles as an error of the same type, whatever its constructor takes."""
+
+    def __init__(self, error: BaseException, failure: Failure) -> None:
+        self._reduced = type(error).__new__, (type(error), failure.message)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+def _pickles(value: Any) -> bool:
+    try:
+        pickle.loads(pickle.dumps(value))
+    except Exception:
+        return False
+    return True
+
+
+@dataclass
+class Call:
+    """It never raises: every error comes back in the outcome."""
+
+    function: TaskFunction
+    parameters: dict[str, Any]
+    context: Context | None
+    # Given when the parameters hold secrets, whose values are validated only here.
+    secret_schema: Any = None
+
+    def __post_init__(self) -> None:
+        self._secrets: Secrets | None = None
+        self._stage = Fault.INPUT
+        self._began = 0.0
+
+    def run(self) -> Outcome:
+        try:
+            value = self._call()
+            if isawaitable(value):
+                import asyncio
+
+                value = asyncio.run(_awaited(value))
+            return self._returned(value)
+        except BaseException as error:
+            return self._raised(error)
+
+    async def arun(self) -> Outcome:
+        try:
+            return self._returned(await self._call())
+        except BaseException as error:
+            return self._raised(error)
+
+    def _call(self) -> Any:
+        hints, parameters = self.function.hints, self.parameters
+        if self.secret_schema is not None:
+            self._secrets = Secrets(parameters)
+            validator = InputValidator(self.secret_schema, trusted=True)
+            parameters = validator.validate(self._secrets.reveal(parameters))
+        arguments = hints.load_parameters(parameters)
+        if hints.context_parameter is not None and self.context is not None:
+            self.context._screen = self._secrets.redact if self._secrets else None
+            arguments[hints.context_parameter] = self.context
+        self._stage, self._began = Fault.RAISED, time.monotonic()
+        return self.function.fn(**arguments)
+
+    def _returned(self, value: Any) -> Outcome:
+        outcome = self._measured(Outcome())
+        self._stage = Fault.OUTPUT
+        if self.context is not None:
+            # The function may have caught the error that the limit raised.
+            self.context.use_tokens(0)
+        outcome.output = self.function.hints.dump_output(value)
+        if isinstance(outcome.output, str | list | dict):
+            strict_json.check_size(outcome.output, "the output")
+        if self._secrets is not None and self._secrets.appear_in(outcome.output):
+            raise OutputError("the output contains a secret, and outputs are stored; leave it out")
+        return outcome
+
+    def _raised(self, error: BaseException) -> Outcome:
+        outcome = self._measured(Outcome.of_error(self._stage, error))
+        if self._secrets is None or outcome.failure is None:
+            return outcome
+        failure = self._secrets.redact_failure(outcome.failure)
+        return replace(outcome, failure=failure, has_secrets=True)
+
+    def _measured(self, outcome: Outcome) -> Outcome:
+        outcome.seconds = time.monotonic() - self._began if self._began else 0.0
+        outcome.tokens = self.context.tokens_used if self.context else 0
+        return outcome
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable

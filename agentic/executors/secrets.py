@@ -1,0 +1,76 @@
+"""Reads a call's secrets, and keeps their values out of all that the call gives back."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from base64 import b64encode
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from agentic import strict_json
+from agentic.errors import AgenticError, InputError, Problem
+from agentic.inputs.references import Secret, find
+from agentic.tasks.failure import Failure
+
+
+class Secrets:
+    def __init__(self, parameters: dict[str, Any]) -> None:
+        found = list(find(parameters, Secret))
+        self._values = {secret.name: os.environ.get(secret.name, "") for _, secret in found}
+        problems = [
+            Problem(strict_json.format_path(path), f"set the environment variable {secret.name}")
+            for path, secret in found
+            if not self._values[secret.name].strip()
+        ]
+        if problems:
+            raise InputError("a secret is not set", problems)
+        self._names = {
+            form: name for name, value in self._values.items() for form in _spellings(value)
+        }
+        self._pattern = re.compile("|".join(map(re.escape, sorted(self._names, key=len)[::-1])))
+
+    def reveal(self, value: Any) -> Any:
+        if isinstance(value, Secret):
+            return self._values[value.name]
+        if isinstance(value, dict):
+            return {key: self.reveal(item) for key, item in value.items()}
+        return [self.reveal(item) for item in value] if isinstance(value, list) else value
+
+    def redact(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._pattern.sub(lambda found: f"[secret {self._names[found[0]]}]", value)
+        if isinstance(value, dict):
+            return {self.redact(key): self.redact(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.redact(item) for item in value]
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        return self.redact(str(value)) if is_number and str(value) in self._names else value
+
+    def appear_in(self, value: Any) -> bool:
+        return bool(self.redact(value) != value)
+
+    def redact_failure(self, failure: Failure) -> Failure:
+        return Failure(failure.type, self.redact(failure.message), self.redact(failure.traceback))
+
+
+def _spellings(value: str) -> set[str]:
+    """The value as messages, JSON, URLs and headers quote it."""
+    forms = set()
+    for text in (value, value.strip()):
+        raw = os.fsencode(text)
+        forms |= {text, repr(text)[1:-1], repr(raw)[2:-1], json.dumps(text)[1:-1]}
+        forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw), b64encode(raw).decode()}
+    return forms
+
+
+def bare_copy(error: BaseException, failure: Failure) -> BaseException:
+    """An error of the same type if it can be, with the failure's message and nothing else."""
+    try:
+        copy = type(error).__new__(type(error))
+        copy.args = (failure.message,)
+        str(copy), repr(copy)
+    except Exception:
+        return AgenticError(str(failure))
+    return copy

@@ -1,0 +1,1 @@
+"""A task's input: references, conversion, validation and the envelope."""

@@ -1,0 +1,102 @@
+"""Closing requests. People, expiry, a cancel and changed code all go through here."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from agentic.blackboard import Kernel
+from agentic.clock import as_iso
+from agentic.errors import NotFound, RequestClosed
+from agentic.journal import names
+from agentic.stores import RequestRow, StoreProtocol
+from agentic.tasks.state import Change
+
+_HOW_IT_CLOSED = {
+    "approve": "was approved",
+    "reject": "was rejected",
+    "answer": "was answered",
+    "retry": "was retried",
+    "skip": "was skipped",
+    "edit": "was edited and replaced",
+    "expire": "expired",
+    "withdraw": "was withdrawn, because its task changed,",
+    "cancel": "was cancelled with its run",
+}
+
+
+def new_request_id() -> str:
+    return os.urandom(6).hex()
+
+
+def row_for(body: dict[str, Any]) -> RequestRow:
+    return RequestRow(body["id"], body["run_id"], True, body["created_ms"], body)
+
+
+def has_expired(body: dict[str, Any], now_ms: int) -> bool:
+    return bool(body.get("expires_ms") and body["expires_ms"] <= now_ms)
+
+
+def find_request(store: StoreProtocol, request_id: str) -> RequestRow:
+    is_id = isinstance(request_id, str) and request_id.isprintable()
+    if not is_id or (row := store.get_request(request_id)) is None:
+        raise NotFound(f"this store has no request {request_id!r}; `agentic inbox` lists open ones")
+    return row
+
+
+def require_open(row: RequestRow, now_ms: int) -> None:
+    if row.is_open:
+        if has_expired(row.body, now_ms):
+            raise RequestClosed(f"request {row.id} expired at {as_iso(row.body['expires_ms'])}")
+        return
+    closed = row.body["resolution"]
+    who = f" by {closed['by']}" if closed["by"] else ""
+    successor = f"; see request {closed['replaced_by']}" if "replaced_by" in closed else ""
+    how = _HOW_IT_CLOSED[closed["action"]]
+    raise RequestClosed(f"request {row.id} {how}{who} at {closed['at']}{successor}")
+
+
+def decision(
+    store: StoreProtocol, row: RequestRow, action: str, by: str | None, note: str | None
+) -> dict[str, Any]:
+    at = as_iso(store.clock.now_ms())
+    return {"request": row.id, "action": action, "by": by, "note": note, "at": at}
+
+
+def record(store: StoreProtocol, row: RequestRow, change: Change) -> None:
+    """Store a change to an open request, and mark its run for waking. Needs a transaction."""
+    kind = names.TASK + row.body["task_id"]
+    previous = store.latest(row.run_id, kind)
+    Kernel(store=store).append(
+        "evidence_validator",
+        "evidence",
+        "COMMIT",
+        kind,
+        change,
+        row.run_id,
+        evidence_refs=[previous.id] if previous else [],
+    )
+    if "decision" in change:
+        body = {**row.body, "resolution": change["decision"]}
+        store.put_request(replace(row, is_open=False, body=body))
+    if change["request"] is not None:
+        store.put_request(row_for(change["request"]))
+    else:
+        wake(store, row.run_id)
+
+
+def close(store: StoreProtocol, request_id: str, action: str) -> None:
+    """Close a request on nobody's word, unless a person got there first."""
+    with store.transaction(find_request(store, request_id).run_id):
+        if (row := find_request(store, request_id)).is_open:
+            record(
+                store, row, {"request": None, "decision": decision(store, row, action, None, None)}
+            )
+
+
+def wake(store: StoreProtocol, run_id: str) -> None:
+    """Make a waiting run due, so that a worker takes it up. Needs a transaction."""
+    run, now = store.get_run(run_id), store.clock.now_ms()
+    if run and run.status == "waiting" and (run.wake_ms is None or run.wake_ms > now):
+        store.put_run(replace(run, wake_ms=now))

@@ -1,0 +1,205 @@
+"""`HumanInterventionPortal`: the inbox, from any process and without the plan's code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+from unicodedata import normalize
+
+from agentic import strict_json
+from agentic.errors import InputError, Problem
+from agentic.inputs.hints import to_json
+from agentic.inputs.validator import InputValidator
+from agentic.intervention import decisions
+from agentic.journal.request import ACTIONS, Request
+from agentic.journal.writer import Journal
+from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
+from agentic.tasks.definition import missing_outputs
+from agentic.tasks.state import Change, TaskState
+from agentic.tasks.task import Task
+
+_LONGEST_NAME = 200
+_LONGEST_NOTE = 20_000
+
+
+class HumanInterventionPortal:
+    """Lists and resolves requests. As a run's observer, it calls `notify` with each new one.
+
+    Each resolving method gives the request as it then stands.
+    """
+
+    def __init__(
+        self, store: StoreLike = None, notify: Callable[[Request], Any] | None = None
+    ) -> None:
+        self._store_given = store
+        self._notify = notify
+
+    @cached_property
+    def store(self) -> StoreProtocol:
+        return open_store(self._store_given)
+
+    @staticmethod
+    def steer(journal: Journal) -> None:
+        """Put each new request in the inbox, in the commit that opens it."""
+
+        def file(task: TaskState, request: dict[str, Any]) -> None:
+            journal.request_rows.append(decisions.row_for(request))
+
+        journal.intervention_requested.connect(file, weak=False)
+
+    def update(self, event_type: str, task: Task, *args: Any) -> Any:
+        if event_type == "intervention_requested" and self._notify is not None:
+            return self._notify(args[0])
+        return None
+
+    def pending(self, run_id: str | None = None) -> list[Request]:
+        """The open requests, oldest first."""
+        now = self.store.clock.now_ms()
+        bodies = (row.body for row in self.store.open_requests(run_id))
+        return [Request.of(body) for body in bodies if not decisions.has_expired(body, now)]
+
+    def get(self, id: str) -> Request:
+        """A request, open or not."""
+        return Request.of(decisions.find_request(self.store, id).body)
+
+    def approve(
+        self,
+        id: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> Request:
+        """Let the task start, with `parameters` merged over its own.
+
+        Where more approvers are needed, an edit gives the request that replaces this one.
+        """
+        return self._resolve(id, "approve", by, note, lambda body: _edited(body, parameters))
+
+    def reject(self, id: str, *, by: str | None = None, note: str | None = None) -> Request:
+        return self._resolve(id, "reject", by, note)
+
+    def answer(
+        self, id: str, value: Any, *, by: str | None = None, note: str | None = None
+    ) -> Request:
+        """Answer a question, or give the output of a task that failed or was cut off."""
+        return self._resolve(id, "answer", by, note, lambda body: {"value": _answer(body, value)})
+
+    def retry(
+        self,
+        id: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> Request:
+        return self._resolve(id, "retry", by, note, lambda body: _edited(body, parameters))
+
+    def skip(self, id: str, *, by: str | None = None, note: str | None = None) -> Request:
+        return self._resolve(id, "skip", by, note)
+
+    def _resolve(
+        self,
+        id: str,
+        action: str,
+        by: str | None,
+        note: str | None,
+        validated: Callable[[dict[str, Any]], dict[str, Any]] = lambda body: {},
+    ) -> Request:
+        store = self.store
+        row = decisions.find_request(store, id)
+        decisions.require_open(row, store.clock.now_ms())
+        if action not in (fitting := ACTIONS[row.body["kind"]]):
+            kind, fix = row.body["kind"], " or ".join(fitting)
+            raise InputError(f"request {id} is of kind {kind!r}, so it takes {fix}, not {action}")
+        _check_text("by", by, _LONGEST_NAME)
+        _check_text("note", note, _LONGEST_NOTE)
+        # Outside the transaction: under one id, the parameters and schemas never change.
+        given = validated(row.body)
+        with store.transaction(row.run_id):
+            row = decisions.find_request(store, id)
+            decisions.require_open(row, store.clock.now_ms())
+            change = _change(row, decisions.decision(store, row, action, by, note), given)
+            decisions.record(store, row, change)
+        return Request.of(change["request"] or {**row.body, "resolution": change["decision"]})
+
+
+def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) -> Change:
+    body = row.body
+    parameters = given.pop("parameters", None)
+    change: Change = {"request": None, "decision": decision | given, "note": decision["note"]}
+    if parameters is not None:
+        change |= {"parameters": parameters, "edits": body.get("edits", {}) | given["edits"]}
+    if decision["action"] != "approve":
+        return change
+    # An edit voids the approvals of the old parameters. The editor approves the new ones.
+    approvals = [*(body.get("approvals", []) if parameters is None else []), _vote(body, decision)]
+    if parameters is None and len({_person(vote["by"]) for vote in approvals}) < len(approvals):
+        raise InputError(f"{decision['by']} has already approved {row.id}; it needs someone else")
+    if len(approvals) >= body.get("count", 1):
+        change["decision"]["approvals"] = approvals
+        return change
+    if parameters is None:
+        return {"request": {**body, "approvals": approvals}}
+    successor = decisions.new_request_id()
+    change["decision"] |= {"action": "edit", "replaced_by": successor}
+    change["request"] = body | {"id": successor, "approvals": approvals, "edits": change["edits"]}
+    change["request"]["parameters"] = change.pop("parameters")
+    return change
+
+
+def _vote(body: dict[str, Any], decision: dict[str, Any]) -> dict[str, Any]:
+    if body.get("count", 1) > 1 and not _person(decision["by"]):
+        raise InputError(f"request {body['id']} needs {body['count']} people; give a name with by=")
+    return {key: decision[key] for key in ("by", "note", "at")}
+
+
+def _person(name: str | None) -> str:
+    return " ".join(normalize("NFKC", name or "").casefold().split())
+
+
+def _check_text(name: str, text: str | None, longest: int) -> None:
+    if text is not None and not (isinstance(text, str) and len(text) <= longest):
+        raise InputError(f"{name} must be text of at most {longest} characters")
+    to_json(text, what=name)
+
+
+def _edited(body: dict[str, Any], edits: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The new parameters and what changed in them, or nothing if nothing did."""
+    if edits is None:
+        return {}
+    if not isinstance(edits, Mapping):
+        raise InputError('an edit must map parameters to new values, such as {"amount": 80}')
+    old, secrets = body["parameters"], [tuple(path) for path in body.get("secrets", ())]
+    changed = _differences(old, to_json(dict(edits), what="the edit"))
+    if not changed:
+        return {}
+    if problems := [
+        Problem(name, "holds a secret, so only the plan's code can change it")
+        for name in changed
+        if any(path[0] == name for path in secrets)
+    ]:
+        raise InputError("the edit is not valid", problems)
+    validator = InputValidator(body.get("schema", True), trusted=True)
+    new = validator.validate(old | changed, what="the edit", skip=secrets)
+    strict_json.check_size(new, "the edited input")
+    changed = _differences(old, {name: new[name] for name in changed})
+    return {"parameters": new, "edits": changed} if changed else {}
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    text = strict_json.canonical
+    return {k: v for k, v in new.items() if k not in old or text(old[k]) != text(v)}
+
+
+def _answer(body: dict[str, Any], value: Any) -> Any:
+    value = to_json(value, what="the answer")
+    strict_json.check_size(value, "the answer")
+    if body.get("answer_schema") is not None:
+        value = InputValidator(body["answer_schema"], trusted=True).validate(
+            value, what="the answer"
+        )
+    if problems := missing_outputs(body.get("required_outputs", []), value):
+        raise InputError("the answer is not valid", problems)
+    return value

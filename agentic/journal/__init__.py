@@ -1,0 +1,1 @@
+"""A run's changes as blackboard records, and its state read back from them."""

@@ -1,0 +1,104 @@
+"""The events that a stored change stands for. One record can hold several."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from agentic import strict_json
+from agentic.clock import as_datetime
+from agentic.journal import names
+from agentic.journal.request import Request
+from agentic.journal.state import RunState
+from agentic.stores import Record
+from agentic.tasks.failure import Failure
+from agentic.tasks.state import Change, TaskState
+from agentic.tasks.status import RunStatus
+from agentic.tasks.verification import VerificationResult
+
+
+class TaskChanged(NamedTuple):
+    before: TaskState
+    after: TaskState
+    change: Change
+
+
+class RunChanged(NamedTuple):
+    old: RunStatus
+    new: RunStatus
+
+
+Happening = TaskChanged | RunChanged
+
+
+def absorb(state: RunState, record: Record) -> Happening | None:
+    """Apply a stored record to the state, and say what it changed."""
+    task, old = state.subject_of(record), state.status
+    before = task and task.snapshot()
+    state.absorb(record)
+    if task and before:
+        return TaskChanged(before, task.snapshot(), record.payload)
+    return RunChanged(old, state.status) if record.kind == names.RUN_STATUS else None
+
+
+def events_of(happening: TaskChanged) -> Iterator[tuple[str, TaskState, dict[str, Any]]]:
+    """Each event's type, the task's state at that event, and its data in stored form."""
+    before, after, change = happening
+    has_moved = after.status != before.status
+    during = after
+    if has_moved and not change.keys().isdisjoint(("verification", "failure", "output")):
+        during = after.snapshot()
+        during.status = before.status
+    if before.request is not None and change.get("decision"):
+        resolved = {**before.request, "resolution": change["decision"]}
+        yield "intervention_resolved", after, {"request": resolved}
+    if change.get("verification"):
+        yield "verification_complete", during, {"result": change["verification"]}
+    if change.get("failure"):
+        yield "failure_occurred", during, {"failure": change["failure"]}
+    if "output" in change:
+        yield "output_available", during, {"output": change["output"]}
+    if has_moved:
+        yield "status_change", after, {"old": before.status, "new": after.status}
+    if after.request and (before.request or {}).get("id") != after.request["id"]:
+        yield "intervention_requested", after, {"request": after.request}
+
+
+def arguments(data: dict[str, Any]) -> dict[str, Any]:
+    """An event's data as one observer gets it: its own copy, in the public types."""
+    if "request" in data:
+        return {"request": Request.of(data["request"])}
+    if "failure" in data:
+        return {"failure": Failure(**data["failure"])}
+    if "result" in data:
+        return {"result": VerificationResult(**data["result"])}
+    return {key: strict_json.copy(value) for key, value in data.items()}
+
+
+@dataclass(frozen=True)
+class Event:
+    """A stored event. `run_changed` has no task; `data` is JSON, under the signal's keywords."""
+
+    type: str
+    run_id: str
+    task_id: str | None
+    data: dict[str, Any]
+    at: datetime
+    record_id: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "at": self.at.isoformat(timespec="milliseconds")}
+
+
+def read_events(state: RunState, record: Record) -> Iterator[Event]:
+    """Apply a stored record to the state, and give its events."""
+    happening, at = absorb(state, record), as_datetime(record.prov.ts_ms)
+    if isinstance(happening, RunChanged):
+        yield Event("run_changed", state.run_id, None, happening._asdict(), at, record.id)
+    elif happening is not None:
+        for type, task, data in events_of(happening):
+            if "request" in data:
+                data = {"request": Request.of(data["request"]).to_dict()}
+            yield Event(type, state.run_id, task.id, strict_json.copy(data), at, record.id)

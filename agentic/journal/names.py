@@ -1,0 +1,46 @@
+"""How a run's records and tasks are named."""
+
+import re
+
+from agentic.errors import InputError
+
+RUN_INPUTS = "run:inputs"
+RUN_OUTLINE = "run:outline"
+RUN_CONTEXT = "run:context"
+RUN_STATUS = "run:status"
+TASK = "task:"
+EVENT = "event:"
+
+_LONGEST_RUN_ID = 200
+_LONGEST_KEY = 500
+_MEMBER_PART = re.compile(r"\[.*?\](?=[/#]|\Z)|#\d+", re.DOTALL)
+
+
+def check_run_id(run_id: object) -> str:
+    if not (
+        isinstance(run_id, str) and 0 < len(run_id) <= _LONGEST_RUN_ID and run_id.isprintable()
+    ):
+        raise InputError(
+            f"a run id must be text of 1 to {_LONGEST_RUN_ID} printable characters, "
+            'such as "refund-A-17"'
+        )
+    return run_id
+
+
+def item_id(step_id: str, key: object) -> str:
+    text = str(key)
+    if len(text) > _LONGEST_KEY or "\0" in text:
+        raise InputError(f"a key must have at most {_LONGEST_KEY} characters, and no NUL")
+    # Left as they are, these would read as the end of the key.
+    return f"{step_id}[{text.replace(']/', '%5D/').replace(']#', '%5D#')}]"
+
+
+def step_path(task_id: str) -> str:
+    """The step that a task belongs to: `deploy[eu]/probe#2` gives `deploy/probe`."""
+    return _MEMBER_PART.sub("", task_id)
+
+
+def scope_of(task_id: str) -> str:
+    """What a task's id shares with its siblings': `deploy[eu]/probe#2` gives `deploy[eu]/`."""
+    masked = _MEMBER_PART.sub(lambda part: "_" * len(part[0]), task_id)
+    return task_id[: masked.rfind("/") + 1]

@@ -1,0 +1,82 @@
+"""`Request`: something that a person must decide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from agentic import strict_json
+from agentic.clock import as_datetime
+from agentic.tasks.failure import Failure
+
+ACTIONS = {
+    "approval": ("approve", "reject"),
+    "question": ("answer", "reject"),
+    "failure": ("retry", "answer", "skip"),
+    "unknown": ("retry", "answer", "skip"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    id: str
+    run_id: str
+    task_id: str
+    plan: str
+    kind: str
+    question: str
+    parameters: dict[str, Any]
+    # What an edit must meet; for a question, what the answer must meet.
+    schema: Any
+    # What `answer` must meet.
+    answer_schema: Any
+    failure: Failure | None
+    created_at: datetime
+    expires_at: datetime | None
+    count: int
+    # Each with `by`, `note` and `at`.
+    approvals: list[dict[str, Any]]
+    # Once it is closed: `action`, `by`, `note` and `at`, and any `edits` or `value`.
+    resolution: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Request:
+        body = strict_json.copy(stored)
+        failure, expires_ms = body.get("failure"), body.get("expires_ms")
+        return cls(
+            id=body["id"],
+            run_id=body["run_id"],
+            task_id=body["task_id"],
+            plan=body["plan"],
+            kind=body["kind"],
+            question=body["question"],
+            parameters=body["parameters"],
+            schema=body.get("answer_schema" if body["kind"] == "question" else "schema"),
+            answer_schema=body.get("answer_schema"),
+            failure=failure and Failure(**failure),
+            created_at=as_datetime(body["created_ms"]),
+            expires_at=expires_ms and as_datetime(expires_ms),
+            count=body.get("count", 1),
+            approvals=body.get("approvals", []),
+            resolution=body.get("resolution"),
+        )
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The portal's methods that resolve it."""
+        return ACTIONS[self.kind]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **strict_json.copy(vars(self)),
+            "failure": self.failure and self.failure.to_dict(),
+            "created_at": self.created_at.isoformat(),
+            "expires_at": self.expires_at and self.expires_at.isoformat(),
+        }
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"<Request {self.id} {self.kind} for {self.task_id!r} in run {self.run_id!r}>"

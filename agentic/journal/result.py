@@ -1,0 +1,73 @@
+"""`RunResult`: a run as its caller sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from agentic import strict_json
+from agentic.clock import as_datetime
+from agentic.journal.request import Request
+from agentic.journal.state import RunState
+from agentic.stores import RunRow
+from agentic.tasks.state import TaskState
+from agentic.tasks.status import ENDED, RunStatus, TaskStatus
+from agentic.tasks.task import Task
+
+
+class RunResult:
+    """The tasks are read on first use, so that a long list of runs is cheap."""
+
+    def __init__(self, row: RunRow, load: Callable[[], RunState]) -> None:
+        self.run_id = row.run_id
+        self.plan = row.plan
+        self.status = RunStatus(row.status)
+        self.created_at = as_datetime(row.created_ms)
+        self.updated_at = as_datetime(row.updated_ms)
+        self._load = load
+
+    @classmethod
+    def of(cls, state: RunState, status: RunStatus | None = None) -> RunResult:
+        plan, status = state.plan or "", status or state.status
+        row = RunRow(state.run_id, plan, status, state.created_ms, state.updated_ms)
+        return cls(row, lambda: state)
+
+    @cached_property
+    def _state(self) -> RunState:
+        return self._load()
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        inputs: dict[str, Any] = strict_json.copy(self._state.root.parameters)
+        return inputs
+
+    @cached_property
+    def outputs(self) -> dict[str, Any]:
+        """Each completed step's output, in JSON form."""
+        steps = (self._state.tasks[id] for id in self._state.root.members or ())
+        return {step.id: strict_json.copy(step.output) for step in steps if step.is_complete}
+
+    @cached_property
+    def tasks(self) -> dict[str, Task]:
+        """By id, each after those that it depends on."""
+        states = {task.id: task for task in self._state.walk()}
+        states |= {id: task for id, task in self._state.tasks.items() if task.is_touched}
+        return {id: Task._showing(self._shown(task)) for id, task in states.items() if task.is_task}
+
+    def _shown(self, task: TaskState) -> TaskState:
+        task = task.snapshot()
+        # A cancelled run's driver may have died before it wrote this down.
+        if self._state.status == "cancelled" and task.status not in ENDED:
+            task.status = TaskStatus.CANCELLED
+        return task
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        """The open ones."""
+        if not self._state.waiting or self._state.status == "cancelled":
+            return []
+        return [Request.of(task.request) for task in self._state.walk() if task.request]
+
+    def __repr__(self) -> str:
+        return f"<RunResult {self.run_id!r} of {self.plan!r}: {self.status}>"

@@ -1,0 +1,225 @@
+"""A run's state: its records, applied in order. A live run and every reader use this one fold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from agentic import strict_json
+from agentic.errors import NotFound
+from agentic.inputs.envelope import ContextManager
+from agentic.journal import links, names
+from agentic.stores import Record, StoreProtocol
+from agentic.tasks.state import Change, TaskState
+from agentic.tasks.status import ENDED, RunStatus, TaskStatus
+
+_STATUSES = {status.value: status for status in TaskStatus}
+
+
+class SentEvent(NamedTuple):
+    value: Any
+    sent_ms: int
+    record: str
+
+
+class RunState:
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.plan: str | None = None
+        self.status = RunStatus.QUEUED
+        self.created_ms = 0
+        self.updated_ms = 0
+        self.outline: dict[str, Any] = {"goal": "", "graph": {}}
+        self.user_context: dict[str, Any] = {}
+        self.fork: dict[str, Any] | None = None
+        # The group of the plan's own steps. Its parameters are the run's inputs.
+        self.root = TaskState("", self)
+        self.tasks: dict[str, TaskState] = {}
+        self.sent: dict[str, list[SentEvent]] = {}
+        self.taken: dict[str, int] = {}
+        self.waiting = 0
+        self.changes = 0
+        self.has_refreshed = False
+
+    @classmethod
+    def load(cls, store: StoreProtocol, run_id: str) -> RunState:
+        state = cls(run_id)
+        for record in store.read(run_id):
+            state.absorb(record)
+        if state.plan is None:
+            raise no_such_run(run_id)
+        return state
+
+    def absorb(self, record: Record) -> None:
+        """Apply a stored record. Those that others put on the trace change nothing."""
+        kind, payload, ts_ms = record.kind, record.payload, record.prov.ts_ms
+        if (task := self.subject_of(record)) is not None:
+            if "links" in payload:
+                links.unpack(payload["parameters"], payload.pop("links"), self._linked)
+            self.apply(task, payload, ts_ms)
+            task.record = record.id
+            if "output" in payload or payload.get("ended"):
+                task.output_record = record.id
+        elif kind.startswith(names.EVENT):
+            sent = SentEvent(payload["value"], ts_ms, record.id)
+            self.sent.setdefault(payload["name"], []).append(sent)
+        else:
+            self.apply_to_run(kind, payload, ts_ms)
+            if kind == names.RUN_INPUTS:
+                self.root.record = record.id
+
+    def subject_of(self, record: Record) -> TaskState | None:
+        is_task = record.kind.startswith(names.TASK)
+        return self.tasks.get(record.kind[len(names.TASK) :]) if is_task else None
+
+    def _linked(self, task_id: str, field: str) -> Any:
+        return getattr(self.tasks[task_id] if task_id else self.root, field)
+
+    def apply_to_run(self, kind: str, payload: dict[str, Any], ts_ms: int) -> None:
+        if kind == names.RUN_STATUS:
+            self.status, self.updated_ms = RunStatus(payload["status"]), ts_ms
+        elif kind == names.RUN_INPUTS:
+            self.plan, self.fork = payload["plan"], payload.get("fork")
+            self.root.parameters, self.root.basis = payload["inputs"], payload["basis"]
+            self.created_ms = self.updated_ms = ts_ms
+        elif kind == names.RUN_CONTEXT:
+            self.user_context = payload["user_context"]
+        elif kind == names.RUN_OUTLINE:
+            self.outline = payload
+            self._set_members(self.root, [path for path in payload["graph"] if "/" not in path])
+
+    def apply(self, task: TaskState, change: Change, ts_ms: int) -> None:
+        self.changes += 1
+        fields, old_status, old_output = task.__dict__, task.status, task.output
+        if "status" in change:
+            # These describe one stay in a status.
+            fields.pop("due_ms", None)
+            fields.pop("hold", None)
+        if "members" in change:
+            self._set_members(task, change["members"])
+        fields.update(change)
+        task.updated_ms = ts_ms
+        if "status" in change:
+            task.status = _STATUSES[change["status"]]
+            self.waiting += (task.status == "waiting") - (old_status == "waiting")
+            if "attempt" in change:
+                self._started(task, ts_ms)
+            elif task.status in ENDED:
+                self._ended(task, change, old_output, ts_ms)
+        if "request" in change:
+            self._asked(task, change)
+        if "redo" in change:
+            self.has_refreshed = True
+        if "event" in change and task.awaits is not None:
+            self.taken[task.awaits] = change["event"] + 1
+        if "members" in change or "round" in change or "ended" in change:
+            self._regrouped(task, change)
+
+    def _started(self, task: TaskState, ts_ms: int) -> None:
+        task.started_ms, task.read_at = ts_ms, self.changes
+        task.__dict__.pop("decision", None)
+        task.__dict__.pop("action", None)
+
+    def _ended(self, task: TaskState, change: Change, old_output: Any, ts_ms: int) -> None:
+        is_completed = task.status == "completed"
+        if task.redo is not None:
+            is_same = task.redo == "expired" and is_completed and task.has_output
+            if not (is_same and strict_json.digest(old_output) == strict_json.digest(task.output)):
+                task.changed_at = self.changes
+            # A failed refresh is still one when it is tried again.
+            task.redo = "outdated" if task.status == "failed" else None
+        if is_completed:
+            task.has_output, task.produced_ms = True, change.get("produced_ms", ts_ms)
+            task.__dict__.pop("failure", None)
+        elif task.has_output:
+            task.has_output, task.output = False, None
+        if not task.attempt or task.status == "skipped":
+            task.read_at = self.changes
+        for field in ("decision", "request", "granted"):
+            task.__dict__.pop(field, None)
+
+    def _asked(self, task: TaskState, change: Change) -> None:
+        decision = change.get("decision")
+        if task.request is not None:
+            task.asked, task.granted, task.decision = True, False, None
+            task.parameters, task.basis = task.request["parameters"], task.request["basis"]
+        if decision and decision.get("edits"):
+            version = {"version": len(task.versions) + 2, "parameters": decision["edits"]}
+            task.versions += (version | {key: decision[key] for key in ("by", "at", "note")},)
+
+    def _regrouped(self, group: TaskState, change: Change) -> None:
+        members = group.members if group.members is not None else []
+        if "round" in change:
+            # The one list that grows in place, so that a round costs the same however late.
+            members.append(change["round"])
+            self.tasks.setdefault(change["round"], TaskState(change["round"], self))
+        if "parameters" in change or "redo" in change:
+            group.read_at = self.changes
+            if group.redo is not None:
+                group.regrouped_at, group.redo = self.changes, None
+        if not change.get("ended"):
+            group.ended = None
+            return
+        states = [self.tasks[id] for id in members]
+        group.changed_at = max([group.regrouped_at, *(state.changed_at for state in states)])
+        if group.ended != "completed":
+            return
+        group.has_output = True
+        if group.group == "each":
+            group.output = [state.output for state in states]
+        elif group.group == "until":
+            group.output = states[-1].output
+        else:
+            start = len(group.id) + 1
+            group.output = {state.id[start:]: state.output for state in states if state.is_complete}
+
+    def _set_members(self, group: TaskState, ids: list[str]) -> None:
+        self._forget(set(group.members or ()).difference(ids))
+        group.members = ids
+        for id in ids:
+            if id not in self.tasks:
+                self.tasks[id] = TaskState(id, self)
+
+    def _forget(self, ids: Iterable[str]) -> None:
+        for id in ids:
+            task = self.tasks[id]
+            self._forget(task.members or ())
+            if not task.record and not task.updated_ms:
+                del self.tasks[id]
+
+    def walk(self, group: TaskState | None = None) -> Iterator[TaskState]:
+        """Tasks and groups, each after what it depends on, and a group before its members."""
+        for id in (group or self.root).members or ():
+            task = self.tasks[id]
+            yield task
+            if task.members:
+                yield from self.walk(task)
+
+    def step_of(self, task: TaskState) -> dict[str, Any]:
+        step: dict[str, Any] = self.outline["graph"].get(names.step_path(task.id), {})
+        return step
+
+    def dependencies(self, task: TaskState) -> list[TaskState]:
+        scope = names.scope_of(task.id)
+        found = (self.tasks.get(scope + id) for id in self.step_of(task).get("after", ()))
+        return [dependency for dependency in found if dependency is not None]
+
+    def description(self, task: TaskState) -> str:
+        return str(self.step_of(task).get("description", ""))
+
+    def envelope(self, task: TaskState) -> dict[str, Any]:
+        environment = {"run_id": self.run_id, "task_id": task.id}
+        context = ContextManager(
+            self.plan or "", self.outline["goal"], self.user_context, environment
+        )
+        return context.envelope(
+            task.parameters,
+            options=task.tool or self.step_of(task),
+            created_ms=self.created_ms,
+            previous={d.id: d.output_record for d in self.dependencies(task) if d.is_complete},
+            edits=task.versions,
+        )
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"this store has no run {run_id!r}; `agentic runs` lists those that it has")

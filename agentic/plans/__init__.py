@@ -1,0 +1,1 @@
+"""Plans, their steps and the graph between them."""

@@ -1,0 +1,158 @@
+"""A checked plan in the form that runs use. It is made once and shared by them all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from agentic.errors import InputError, PlanError, Problem
+from agentic.inputs.references import Secret, find
+from agentic.plans.builtins import Builtin
+from agentic.plans.check import PlanChecker
+from agentic.plans.resolver import DependencyResolver
+from agentic.plans.step import Edge, Step
+from agentic.strict_json import Path
+from agentic.tasks.definition import TaskDefinition
+from agentic.text import suggest
+
+if TYPE_CHECKING:
+    from agentic.plans.plan import Plan
+
+
+class Placement:
+    """A step with its place in the graph."""
+
+    def __init__(self, step: Step, inner: Blueprint | None) -> None:
+        self.step = step
+        self.inner = inner
+        self.edges: dict[str, Edge] = {}
+        self.outcomes_read: set[str] = set()
+        self.reads_input = False
+        for reference, edge in step.references():
+            if reference.field == "input":
+                self.reads_input = True
+                continue
+            self.edges[reference.source] = max(edge, self.edges.get(reference.source, edge))
+            if edge is Edge.OUTCOME:
+                self.outcomes_read.add(reference.source)
+        # From the outside in: a fan-out of loops of sub-plans has all three.
+        self.layers = (
+            *(["each"] if step.fanned else []),
+            *(["until"] if step.loop else []),
+            "plan" if inner else "task",
+        )
+
+    @cached_property
+    def has_once(self) -> bool:
+        return any(
+            definition.options.once
+            for _, placed in (self.inner.walk() if self.inner else [("", self)])
+            for definition in placed.step.definitions
+        )
+
+    def outline(self) -> dict[str, Any]:
+        step = self.step
+        entry = {
+            "task": step.task_name,
+            "after": list(self.edges),
+            "description": step.description,
+            "layers": list(self.layers) if self.layers != ("task",) else None,
+        }
+        options = step.work.options.summary() if isinstance(step.work, TaskDefinition) else {}
+        return {key: value for key, value in entry.items() if value} | options
+
+
+class Blueprint:
+    def __init__(
+        self, plan: Plan, enclosing: tuple[Plan, ...] = (), *, check_parameters: bool = True
+    ) -> None:
+        self.plan = plan
+        self._revision = plan.revision
+        problems: list[Problem] = []
+        placements = {
+            step.id: Placement(step, self._inner(step, (*enclosing, plan), problems))
+            for step in plan.steps.values()
+        }
+        self.resolver = DependencyResolver({id: placed.edges for id, placed in placements.items()})
+        try:
+            order = self.resolver.order()
+        except PlanError as error:
+            problems += error.problems
+            order = list(placements)
+        self.placements = {id: placements[id] for id in order}
+        self._inners = [placed.inner for placed in placements.values() if placed.inner]
+        checker = PlanChecker(self)
+        problems += checker.problems(parameters=check_parameters)
+        if problems:
+            raise PlanError(f"plan {plan.name!r} is not valid", dict.fromkeys(problems))
+        self.output_shape = checker.output_shape()
+        self.input_shapes = checker.input_shapes
+        self.plans: list[Plan] = [plan, *(p for inner in self._inners for p in inner.plans)]
+        everything = [placed.step for _, placed in self.walk()]
+        self.has_secrets = any(any(find(step.template, Secret)) for step in everything)
+        self.has_ttl = any(d.options.ttl for step in everything for d in step.definitions)
+
+    @staticmethod
+    def _inner(
+        step: Step, enclosing: tuple[Plan, ...], problems: list[Problem]
+    ) -> Blueprint | None:
+        if isinstance(step.work, TaskDefinition | Builtin):
+            return None
+        if step.work in enclosing:
+            problems.append(Problem(step.id, "a plan cannot contain itself; repeat with until()"))
+            return None
+        try:
+            return step.work.blueprint(enclosing)
+        except PlanError as error:
+            problems += [Problem(f"{step.id}/{p.path}", p.message) for p in error.problems]
+            return None
+
+    @property
+    def is_current(self) -> bool:
+        return self._revision == self.plan.revision and all(b.is_current for b in self._inners)
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, Placement]]:
+        """Every step at every depth, with its path, such as `deploy/probe`."""
+        for id, placed in self.placements.items():
+            yield prefix + id, placed
+            if placed.inner:
+                yield from placed.inner.walk(f"{prefix}{id}/")
+
+    @cached_property
+    def outline(self) -> dict[str, Any]:
+        """What is stored of the plan, so that its runs can be read without the code."""
+        return {"goal": self.plan.goal, "graph": {p: placed.outline() for p, placed in self.walk()}}
+
+    @cached_property
+    def needed_inputs(self) -> dict[str, str]:
+        """The inputs that steps read whatever happens, each with the first such step."""
+        needed: dict[str, str] = {}
+        conditional: set[str] = set()
+        for id, placed in self.placements.items():
+            if placed.step.conditions or not conditional.isdisjoint(placed.edges):
+                conditional.add(id)
+                continue
+            for reference, edge in placed.step.references():
+                if reference.field == "input" and edge is Edge.REQUIRED and reference.leading_keys:
+                    needed.setdefault(str(reference.leading_keys[0]), id)
+        return needed
+
+    def validate_inputs(self, inputs: dict[str, Any], secrets: list[Path] | None = None) -> Any:
+        what = f"the input of plan {self.plan.name!r}"
+        if self.plan.input_validator is not None:
+            inputs = self.plan.input_validator.validate(inputs, what=what, skip=secrets or ())
+        unused = [name for name in inputs if name not in self.needed_inputs]
+        problems = [
+            Problem(name, f"is missing, and step {step!r} reads it{_mistyped(name, unused)}")
+            for name, step in self.needed_inputs.items()
+            if name not in inputs
+        ]
+        if problems:
+            raise InputError(f"{what} is not valid", problems)
+        return inputs
+
+
+def _mistyped(name: str, given: list[str]) -> str:
+    close = [other for other in given if suggest(other, [name]).endswith("?")]
+    return f"; is {close[0]!r} a misspelling of it?" if close else ""

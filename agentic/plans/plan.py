@@ -1,0 +1,143 @@
+"""`Plan`: a graph of steps, and the ways to run it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from agentic.errors import PlanError
+from agentic.inputs.hints import schema_of
+from agentic.inputs.references import Reference
+from agentic.inputs.validator import InputValidator
+from agentic.plans import builtins
+from agentic.plans.blueprint import Blueprint
+from agentic.plans.step import Step
+from agentic.tasks.definition import as_definition
+from agentic.tasks.engine import engine
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from agentic.journal.result import RunResult
+    from agentic.stores import StoreLike
+
+ESCALATE = ("AuthenticationError", "PermissionDeniedError", "UnknownDomainError")
+_STEP_ID = re.compile(r"[\w-]{1,200}")
+_BUILTIN_CALLS = {
+    builtins.ask: 'ask("Ship it?")',
+    builtins.sleep: "sleep(60)",
+    builtins.wait_for: 'wait_for("paid")',
+    builtins.choose: 'choose(ref, {"name": task})',
+}
+
+
+class RunOptions(TypedDict, total=False):
+    run_id: str | None
+    store: StoreLike
+    observers: Iterable[Any]
+    user_context: Mapping[str, Any] | None
+    resources: Mapping[str, Any] | None
+    executor: Executor | None
+    concurrency: int
+    wait: bool
+    check: bool
+
+
+class Plan:
+    """Build it once with `add`. It then serves any number of runs, also at the same time."""
+
+    def __init__(
+        self,
+        name: str,
+        goal: str = "",
+        inputs: Any = None,
+        observers: Iterable[Any] = (),
+        escalate: Iterable[str | type[BaseException]] = ESCALATE,
+    ) -> None:
+        if not builtins.is_event_name(name):
+            raise PlanError('a plan needs a name of 1 to 200 printable characters: Plan("refund")')
+        if not isinstance(goal, str):
+            raise PlanError(f"the goal of plan {name!r} must be text")
+        if isinstance(escalate, str):
+            raise PlanError(f"escalate takes a list of names: escalate=[{escalate!r}]")
+        self.name = name
+        self.goal = goal
+        self.observers = observers if not isinstance(observers, Iterable) else list(observers)
+        self.escalate = frozenset(e if isinstance(e, str) else e.__name__ for e in escalate)
+        self.input_validator = None if inputs is None else InputValidator(schema_of(inputs))
+        self.steps: dict[str, Step] = {}
+        self.revision = 0
+        self._blueprint: Blueprint | None = None
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.name!r} with {len(self.steps)} steps>"
+
+    @property
+    def input(self) -> Reference:
+        """A reference to a run's inputs."""
+        return Reference("input", "input", plan=self)
+
+    def add(
+        self, id: str, fn: Callable[..., Any] | Plan | builtins.Builtin, /, **parameters: Any
+    ) -> Step:
+        """Add a step. Each reference among its parameters makes it depend on another."""
+        if not isinstance(id, str) or not _STEP_ID.fullmatch(id) or id == "input":
+            raise PlanError(
+                f"{id!r} cannot be a step's id; use up to 200 letters, digits, _ and -, "
+                'and not "input", as in plan.add("order", fetch)'
+            )
+        if id in self.steps:
+            raise PlanError(f"plan {self.name!r} already has a step {id!r}; give each its own id")
+        for builtin, call in _BUILTIN_CALLS.items():
+            if fn is builtin:
+                raise PlanError(f"step {id!r}: call it, as in plan.add({id!r}, {call})")
+        work = fn if isinstance(fn, Plan | builtins.Builtin) else as_definition(fn)
+        self.steps[id] = step = Step(self, id, work, parameters)
+        self.revision += 1
+        return step
+
+    def check(self) -> None:
+        """Raise `PlanError`, listing every problem that shows without running."""
+        self.blueprint()
+
+    def blueprint(self, enclosing: tuple[Plan, ...] = ()) -> Blueprint:
+        if self._blueprint is None or not self._blueprint.is_current:
+            self._blueprint = Blueprint(self, enclosing)
+        return self._blueprint
+
+    def run(self, inputs: Any = None, **options: Unpack[RunOptions]) -> RunResult:
+        """Run until nothing more can be done. The same `run_id` resumes."""
+        return engine().run(self, inputs, options)
+
+    async def arun(self, inputs: Any = None, **options: Unpack[RunOptions]) -> RunResult:
+        """`run`, with async tasks and observers on the caller's event loop."""
+        return await engine().arun(self, inputs, options)
+
+    def submit(
+        self,
+        inputs: Any = None,
+        *,
+        run_id: str | None = None,
+        store: StoreLike = None,
+        user_context: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Queue a run for `agentic worker`, once per id, and give the id."""
+        return engine().submit(self, inputs, run_id, store, user_context)
+
+    def preview(
+        self, run_id: str | None = None, store: StoreLike = None, *, inputs: Any = None
+    ) -> dict[str, str]:
+        """What resuming would do to each task: "keep", "run", "ask" or "conflict".
+
+        It writes nothing. With `inputs`, or with no id, the run need not exist yet.
+        """
+        return engine().preview(self, run_id, store, inputs)
+
+    def fork(
+        self, source_run_id: str, redo: Iterable[str | Step] = (), **options: Unpack[RunOptions]
+    ) -> RunResult:
+        """Start a new run that keeps the source's outputs, but for `redo` and all below."""
+        steps = [redo] if isinstance(redo, str | Step) else redo
+        ids = [step.id if isinstance(step, Step) else step for step in steps]
+        return engine().fork(self, source_run_id, ids, options)

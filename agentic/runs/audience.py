@@ -1,0 +1,117 @@
+"""Delivers a run's stored events to its observers and to the public signals, one at a time."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
+from typing import Any
+
+from blinker import Signal
+
+from agentic import signals
+from agentic.errors import PlanError
+from agentic.executors.loop import EventLoop
+from agentic.journal.events import Happening, RunChanged, arguments, events_of
+from agentic.journal.result import RunResult
+from agentic.journal.state import RunState
+from agentic.runs.hub import VerificationHub
+from agentic.tasks.state import TaskState
+from agentic.tasks.task import Task
+
+logger = logging.getLogger("agentic")
+
+
+def update_of(observer: Any) -> Callable[..., Any] | None:
+    """What hears the observer's task events, if anything does."""
+    update = getattr(observer, "update", observer)
+    if isinstance(observer, type):
+        raise PlanError(f"pass an instance as the observer: {observer.__name__}(), not the class")
+    if callable(update) and not isinstance(observer, dict | set):
+        return update  # type: ignore[no-any-return]
+    if isinstance(observer, VerificationHub) or hasattr(observer, "run_changed"):
+        return None
+    raise PlanError(
+        f"a {type(observer).__name__} is no observer; pass a function, or an object with "
+        "update(event_type, task, *args)"
+    )
+
+
+class _Seat:
+    """One observer as a blinker receiver. blinker keeps no order, so seats are numbered."""
+
+    def __init__(self, number: int, update: Callable[..., Any]) -> None:
+        self.number = number
+        self.update = update
+
+    def __call__(self, task: Task, event_type: str, **data: Any) -> Any:
+        return self.update(event_type, task, *data.values())
+
+    def __repr__(self) -> str:
+        return repr(self.update)
+
+
+class Audience:
+    def __init__(
+        self, observers: Iterable[Any], loop: EventLoop, handmade: Mapping[str, Task]
+    ) -> None:
+        self._observers = list({id(observer): observer for observer in observers}.values())
+        self._loop = loop
+        self._handmade = handmade
+        self._hubs = [hub for hub in self._observers if isinstance(hub, VerificationHub)]
+        # This run's own, so that its observers never hear another's.
+        self._signal = Signal()
+        for number, observer in enumerate(self._observers):
+            if (update := update_of(observer)) is not None:
+                self._signal.connect(_Seat(number, update), weak=False)
+        for id_ in handmade:
+            for observer in self._own_observers(id_):
+                update_of(observer)
+
+    def _own_observers(self, task_id: str) -> list[Any]:
+        """Those added to a task made by hand, which may come and go while it runs."""
+        task = self._handmade.get(task_id)
+        own = task._by_hand().observers if task else []
+        return [observer for observer in own if observer not in self._observers]
+
+    def hubs_for(self, task_id: str) -> list[VerificationHub]:
+        own = [hub for hub in self._own_observers(task_id) if isinstance(hub, VerificationHub)]
+        return [hub for hub in (*self._hubs, *own) if hub.checks]
+
+    def announce(self, state: RunState, happenings: list[Happening]) -> None:
+        is_heard = self._observers or self._handmade
+        if not is_heard and not any(signal.receivers for signal in signals.BY_EVENT.values()):
+            return
+        for happening in happenings:
+            if isinstance(happening, RunChanged):
+                self._call_all("run_changed", RunResult.of(state, happening.new), *happening)
+            else:
+                for event in events_of(happening):
+                    self.tell(*event)
+
+    def tell(self, event_type: str, state: TaskState, data: dict[str, Any]) -> None:
+        task = self._handmade.get(state.id) or Task._showing(state)
+        task._state = state
+        for observer in self._own_observers(state.id):
+            if (update := update_of(observer)) is not None:
+                self._call(update, event_type, task, *arguments(data).values())
+        for seat in sorted(self._signal.receivers_for(task), key=attrgetter("number")):
+            self._call(seat, task, event_type, **arguments(data))
+        for receiver in list(signals.BY_EVENT[event_type].receivers_for(task)):
+            self._call(receiver, task, **arguments(data))
+
+    def drain(self) -> None:
+        """Wait for the observers that work in the background."""
+        self._call_all("drain")
+
+    def _call_all(self, method: str, *args: Any) -> None:
+        own = (observer for id in self._handmade for observer in self._own_observers(id))
+        for observer in {id(observer): observer for observer in (*own, *self._observers)}.values():
+            if (hook := getattr(observer, method, None)) is not None:
+                self._call(hook, *args)
+
+    def _call(self, receiver: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+        try:
+            self._loop.resolve(receiver(*args, **kwargs))
+        except Exception:
+            logger.exception("The observer %r raised; the run goes on", receiver)

@@ -1,0 +1,200 @@
+"""The one loop behind `run`, `arun`, `perform` and the worker: decide, commit, announce, launch."""
+
+from __future__ import annotations
+
+import math
+import time
+from queue import Empty
+
+from agentic.blackboard import ValidationResult
+from agentic.executors.loop import EventLoop
+from agentic.intervention import decisions
+from agentic.journal import names
+from agentic.journal.writer import Rest
+from agentic.runs.attempts import Attempts, Mailbox
+from agentic.runs.audience import Audience
+from agentic.runs.cancel import cancel_tasks
+from agentic.runs.gate import Candidate
+from agentic.runs.live import LiveRun
+from agentic.runs.settings import RunSettings
+from agentic.runs.visits import Visitor
+from agentic.stores import Record
+from agentic.tasks.status import RunStatus
+
+GRACE_SECONDS = 10.0
+_POLL_SECONDS = 0.1
+# A quick check then shares its task's commit.
+_CHECK_SECONDS = 0.002
+
+
+class Control:
+    """The handle by which a signal handler, or another thread, stops a driver."""
+
+    def __init__(self) -> None:
+        self.mail: Mailbox = Mailbox()
+        self.stop_at: float | None = None
+        self.spares_only_once = False
+        # A worker sets these: the longest back-off to stay for, and that it creates no run.
+        self.patience = math.inf
+        self.only_resumes = False
+
+    def stop(self) -> None:
+        """Start nothing more, and wait a while for what runs; a second call ends the wait."""
+        self.stop_at = time.monotonic() + (GRACE_SECONDS if self.stop_at is None else 0)
+        self.mail.put(lambda: None)
+
+    def stop_soon(self) -> None:
+        """`stop`, but wait only for `once` tasks: the others can simply run again."""
+        self.spares_only_once = True
+        self.stop()
+
+
+class Driver:
+    def __init__(
+        self,
+        run: LiveRun,
+        settings: RunSettings,
+        audience: Audience,
+        loop: EventLoop,
+        control: Control,
+    ) -> None:
+        self._run = run
+        self._journal = run.journal
+        self._scheduler = run.scheduler
+        self._waits_for_people = settings.wait
+        self._audience = audience
+        self._control = control
+        self._visitor = Visitor(run)
+        self._attempts = Attempts(run, settings, audience, loop, control.mail)
+        self._rest: Rest | None = None
+        self._poll_at = time.monotonic() + _POLL_SECONDS
+        self._has_news = False
+
+    def drive(self) -> None:
+        try:
+            while self._turn():
+                self._wait()
+        finally:
+            self._attempts.close()
+        if self._attempts.interrupt is not None:
+            raise self._attempts.interrupt
+
+    def _turn(self) -> bool:
+        """One commit at most. Gives whether there will be another turn."""
+        run, attempts, control = self._run, self._attempts, self._control
+        is_cancelled = run.state.status == "cancelled"
+        if (is_cancelled or attempts.interrupt) and control.stop_at is None:
+            control.stop()
+        if control.stop_at is not None:
+            self._wind_down(is_cancelled, is_over=time.monotonic() >= control.stop_at)
+        starts = [] if is_cancelled else self._visitor.advance(may_start=control.stop_at is None)
+        rest = None if is_cancelled or starts else self._rest_now()
+        is_at_rest = rest is not None and rest == self._rest and not self._journal.has_staged
+        if starts or self._journal.has_staged or self._has_news or (rest and not is_at_rest):
+            is_at_rest = self._commit(starts, rest)
+        if is_at_rest and not (self._waits_for_people and run.state.status == "waiting"):
+            return False
+        has_leftovers = (
+            self._journal.has_staged or (run.state.status == "cancelled") != is_cancelled
+        )
+        return control.stop_at is None or bool(attempts.running) or has_leftovers
+
+    def _wind_down(self, is_cancelled: bool, is_over: bool) -> None:
+        attempts = self._attempts
+        if is_over or is_cancelled or self._control.spares_only_once:
+            attempts.abandon(spare_once=not is_over)
+        if is_cancelled:
+            for attempt in attempts.running.values():
+                if attempt.link is not None:
+                    attempt.link.cancelled = True
+            cancel_tasks(self._journal, spare=attempts.running)
+
+    def _rest_now(self) -> Rest | None:
+        scheduler = self._scheduler
+        if scheduler.slots.in_use or self._visitor.to_close:
+            return None
+        due_ms = scheduler.next_due()
+        if scheduler.has_work_ahead:
+            seconds = 0 if due_ms is None else (due_ms - self._run.clock.now_ms()) / 1000
+            if seconds <= self._control.patience:
+                return None
+        status = scheduler.final_status()
+        is_waiting = status is RunStatus.WAITING
+        return Rest(status, due_ms if is_waiting else None, tuple(scheduler.held))
+
+    def _commit(self, starts: list[Candidate], rest: Rest | None) -> bool:
+        verdicts, news, is_at_rest = self._journal.commit([start.entry for start in starts], rest)
+        self._rest, self._has_news = rest if is_at_rest else None, False
+        for record in news:
+            self._hear(record)
+        self._audience.announce(self._run.state, self._journal.take_happenings())
+        for start, verdict in zip(starts, verdicts, strict=False):
+            if verdict.ok:
+                self._attempts.launch(start)
+            else:
+                self._refused(start, verdict)
+        if rest is not None and not is_at_rest:
+            self._check_holds()
+        return is_at_rest
+
+    def _hear(self, record: Record) -> None:
+        if (task := self._run.state.subject_of(record)) is not None:
+            if (node := self._scheduler.nodes.get(task.id)) is not None:
+                self._scheduler.agenda.append(node)
+        elif record.kind.startswith(names.EVENT):
+            self._scheduler.event_arrived(record.payload["name"])
+
+    def _refused(self, start: Candidate, verdict: ValidationResult) -> None:
+        node, constraint = start.node, verdict.context["records"][0]
+        self._scheduler.slots.release(node)
+        self._scheduler.agenda.append(node)
+        self._visitor.lifted.discard(constraint)
+        change = {"status": "waiting", "hold": constraint, "note": verdict.detail}
+        self._run.change(node, change, [constraint])
+
+    def _check_holds(self) -> None:
+        if self._scheduler.held:
+            records = self._journal.kernel.constraints_in_force(self._run.state.run_id)
+            in_force = {record.id for record in records}
+            self._visitor.lifted.update(id for id in self._scheduler.held if id not in in_force)
+            self._scheduler.holds_changed(in_force)
+
+    def _wait(self) -> None:
+        """Until there is something to do, or it is time to look for other people's news."""
+        attempts, to_close = self._attempts, self._visitor.to_close
+        while to_close:
+            decisions.close(self._journal.store, *to_close.pop())
+            self._has_news = True
+        self._read_mail(self._seconds_to_wait())
+        if attempts.has_new_checks:
+            attempts.has_new_checks = False
+            self._read_mail(_CHECK_SECONDS)
+        if (now := time.monotonic()) >= self._poll_at:
+            self._poll_at = now + _POLL_SECONDS
+            self._has_news = self._journal.has_news()
+            self._check_holds()
+
+    def _seconds_to_wait(self) -> float:
+        run, seconds = self._run, self._attempts.enforce_timeouts()
+        if self._scheduler.agenda or self._journal.has_staged or self._has_news:
+            return 0
+        is_idle = not self._attempts.running
+        if is_idle and self._rest is None and not self._scheduler.has_work_ahead:
+            return 0
+        waits = [self._poll_at - time.monotonic(), math.inf if seconds is None else seconds]
+        if self._control.stop_at is None and (due_ms := self._scheduler.next_due()) is not None:
+            waits.append(
+                run.clock.idle_until(due_ms) if is_idle else (due_ms - run.clock.now_ms()) / 1000
+            )
+        return min(waits)
+
+    def _read_mail(self, seconds: float) -> None:
+        mail = self._control.mail
+        try:
+            letter = mail.get(seconds > 0, seconds if seconds > 0 else None)
+        except Empty:
+            return
+        letter()
+        # Only what is there now, so that a chatty task cannot put off the commit.
+        for _ in range(mail.qsize()):
+            mail.get()()

@@ -1,0 +1,136 @@
+"""What follows a failed attempt: another one, the fallback, a person, or the end."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from agentic.errors import AgenticError
+from agentic.executors.call import Fault, Outcome
+from agentic.plans.builtins import Builtin
+from agentic.runs.asking import open_request
+from agentic.runs.graph import Node
+from agentic.runs.live import LiveRun, definition_of, sources_of
+from agentic.tasks.definition import AnyDefinition
+from agentic.tasks.failure import Failure
+from agentic.tasks.state import Change
+
+_MOST_CUTS = 3
+FRESH_ATTEMPTS: Change = {"failures": 0, "cuts": 0, "fallback": False, "tolerated": False}
+
+logger = logging.getLogger("agentic")
+
+
+class CutOff(AgenticError):
+    """An attempt's process ended before its result was stored."""
+
+
+def is_once(node: Node) -> bool:
+    """Once it has started as `once`, later code cannot take that back."""
+    definition = definition_of(node)
+    return node.state.once or (definition is not None and definition.options.once)
+
+
+def attempt_failed(run: LiveRun, node: Node, outcome: Outcome, also: Change) -> None:
+    assert outcome.failure is not None
+    change = {**also, "failure": outcome.failure.to_dict()}
+    if outcome.fault is Fault.UNKNOWN and is_once(node):
+        ask_about_failure(run, node, "unknown", change["failure"], change)
+    elif (again := _next_attempt(run, node, outcome)) is not None:
+        run.change(node, {**change, **again, "status": "retrying"})
+    else:
+        give_up(run, node, outcome, also)
+
+
+def _next_attempt(run: LiveRun, node: Node, outcome: Outcome) -> Change | None:
+    definition, once, error = definition_of(node), is_once(node), outcome.error
+    if definition is None or error is None or node.state.fallback or outcome.fault is Fault.INPUT:
+        return None
+    if not (definition.options.retries or definition.fallback):
+        return None
+    if once and (outcome.fault is not Fault.RAISED or definition.options.retry_on is None):
+        return None
+    failures = node.state.failures + 1
+    try:
+        is_covered = definition.retry_policy.covers(error, failures)
+        wait = definition.retry_policy.wait_after(error, failures) if is_covered else None
+        if wait is not None:
+            # Rounded up, and from the next tick, so that the wait is never cut short.
+            due_ms = run.clock.now_ms() + int(wait * 1000) + 1 if wait else None
+            return {"failures": failures, "due_ms": due_ms}
+    except Exception as broken:
+        logger.error("retry_on or retry_wait of task %r raised %s", node.id, type(broken).__name__)
+        return None
+    if definition.fallback and (is_covered or not once):
+        return {"failures": failures, "fallback": True}
+    return None
+
+
+def give_up(run: LiveRun, node: Node, outcome: Outcome, also: Change | None = None) -> None:
+    """No attempt is left, or none could start."""
+    assert outcome.failure is not None
+    change = {**(also or {}), "failure": outcome.failure.to_dict()}
+    work, definition = node.placed.step.work, _definition(node, change)
+    on_failure = work.on_failure if isinstance(work, Builtin) else "fail"
+    if definition is not None:
+        on_failure = definition.options.on_failure
+        types = {outcome.failure.type, *(cls.__name__ for cls in type(outcome.error).__mro__)}
+        if node.layer == "task" and (on_failure == "ask" or types & _escalated(run, node)):
+            ask_about_failure(run, node, "failure", change["failure"], change)
+            return
+    if on_failure == "continue":
+        change["tolerated"] = True
+    else:
+        run.errors[node.id] = outcome.cause
+    run.change(node, {**change, "status": "failed"}, () if node.state.attempt else sources_of(node))
+
+
+def _definition(node: Node, change: Change) -> AnyDefinition | None:
+    if "tool" in change:
+        tools: dict[str, AnyDefinition] = getattr(node.placed.step.work, "tools", {})
+        return tools.get(change["tool"]["name"])
+    return definition_of(node)
+
+
+def _escalated(run: LiveRun, node: Node) -> frozenset[str]:
+    return run.blueprint.plan.escalate.union(*(n.placed.step.plan.escalate for n in node.lineage()))
+
+
+def cut_off(run: LiveRun, node: Node) -> None:
+    """The task was running when its process ended."""
+    cuts = node.state.cuts + 1
+    if is_once(node):
+        failure = Failure.of(CutOff("its process ended before the result was stored"))
+        ask_about_failure(run, node, "unknown", failure.to_dict(), {"cuts": cuts})
+    elif cuts < _MOST_CUTS:
+        run.change(node, {"status": "retrying", "cuts": cuts})
+    else:
+        error = CutOff(f"its process ended {cuts} times before a result was stored")
+        give_up(run, node, Outcome.of_error(Fault.UNKNOWN, error), {"cuts": cuts})
+
+
+def ask_about_failure(
+    run: LiveRun, node: Node, kind: str, failure: dict[str, Any] | None, change: Change
+) -> None:
+    state, definition, also = node.state, _definition(node, change), dict(change)
+    parameters, basis = also.pop("parameters", state.parameters), also.pop("basis", state.basis)
+    question = (
+        f"Task {node.id} may or may not have taken effect. Check, then retry, answer or skip."
+        if kind == "unknown"
+        else f"Task {node.id} failed. Retry it, give its output, or skip it?"
+    )
+    open_request(
+        run,
+        node,
+        kind,
+        question,
+        parameters,
+        basis,
+        also=also,
+        failure=failure,
+        schema=definition and definition.input_schema,
+        answer_schema=definition and definition.output_schema,
+        required_outputs=definition and list(definition.options.required_outputs),
+        secrets=also.get("secrets", state.secrets),
+        edits=dict(also.get("edits", state.edits)) or None,
+    )

@@ -1,0 +1,122 @@
+"""The nodes of a running plan, and the one rule for its edges."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any
+
+from agentic.plans.blueprint import Placement
+from agentic.plans.step import Edge
+from agentic.tasks.state import TaskState
+
+
+class End(IntEnum):
+    """How a node ended, from best to worst."""
+
+    COMPLETED = 0
+    LEFT_OUT = 1  # by `when` or a person, or below such a step
+    LOST = 2  # skipped below a rejection or a tolerated failure
+    TOLERATED = 3  # failed under on_failure="continue"
+    REJECTED = 4
+    BLOCKED = 5  # still pending, below a failure
+    FAILED = 6
+
+
+# What a dependency's end means for a step that needs its output.
+_PASSED_DOWN = {
+    End.COMPLETED: End.COMPLETED,
+    End.LEFT_OUT: End.LEFT_OUT,
+    End.LOST: End.LOST,
+    End.TOLERATED: End.LOST,
+    End.REJECTED: End.LOST,
+    End.BLOCKED: End.BLOCKED,
+    End.FAILED: End.BLOCKED,
+}
+_ENDS = {"completed": End.COMPLETED, "rejected": End.REJECTED, "cancelled": End.LOST}
+
+
+def end_of(task: TaskState) -> End:
+    """The end that a task's status stands for."""
+    if task.status == "failed":
+        return End.TOLERATED if task.tolerated else End.FAILED
+    if task.status == "skipped":
+        return End.LOST if task.lost else End.LEFT_OUT
+    return _ENDS[task.status]
+
+
+class Node:
+    """A task, or one layer of a step that has members: "each", "until" or "plan".
+
+    Defaults live on the class, to keep a million of them small.
+    """
+
+    # The root has neither: it is the "plan" layer of the run itself.
+    placed: Placement
+    parent: Node
+
+    depth = 0  # which of its step's layers it is; only layer 0 has edges
+    position = 0  # its item's index, or its round's
+    key: Any = None
+    needs: tuple[tuple[Node, Edge], ...] = ()
+    dependents: tuple[()] | list[tuple[Node, Edge]] = ()
+    unmet = 0
+    end: End | None = None
+
+    # A group, once it is opened
+    members: list[Node] | None = None
+    steps: dict[str, Node]
+    values: dict[str, Any]
+    unended = 0
+
+    # A task
+    is_queued = False
+    is_running = False
+    due_ms: int | None = None
+    lane: Any = None
+    cleared: str | None = None  # the parameters that were found to need no approval
+    is_inherited = False  # its request was opened by an earlier driver, perhaps by other code
+    fresh_since: int | None = None
+    awaited: tuple[Node, ...] = ()  # what it waits for besides its dependencies
+
+    def __init__(self, state: TaskState, layer: str) -> None:
+        self.state = state
+        self.id = state.id
+        self.layer = layer
+
+    def __repr__(self) -> str:
+        return f"<Node {self.id!r}>"
+
+    def lineage(self) -> list[Node]:
+        """This node and the groups around it, from the inside out, but for the root."""
+        return [self, *self.parent.lineage()] if self.id else []
+
+    def verdict(self) -> End | None:
+        """COMPLETED if it may start, else how it must end. None until that is known."""
+        verdict = End.COMPLETED
+        for need, edge in self.needs:
+            if need.end and edge is not Edge.OUTCOME:
+                is_excused = edge is Edge.DEFAULTED and need.end is End.LEFT_OUT
+                verdict = verdict if is_excused else max(verdict, _PASSED_DOWN[need.end])
+        if self.unmet and verdict is not End.BLOCKED:
+            return None
+        if self.state.retired:
+            return End.LEFT_OUT
+        if dropped := self.parent.state.dropped:
+            return max(verdict, End[dropped.upper()])
+        return verdict
+
+    def worst_member(self) -> End:
+        members = self.members or []
+        if self.layer == "until":
+            members = members[-1:]
+        ends = {member.end for member in members if member.end is not None}
+        if self.state.dropped:
+            ends.add(End[self.state.dropped.upper()])
+        elif self.layer == "plan" and End.COMPLETED in ends:
+            # A branch not taken spoils a sub-plan no more than it does a run.
+            ends.discard(End.LEFT_OUT)
+        return max(ends, default=End.COMPLETED)
+
+    def outcome_readers(self) -> list[Node]:
+        step_id = self.placed.step.id
+        return [node for node, _ in self.dependents if step_id in node.placed.outcomes_read]

@@ -1,0 +1,56 @@
+"""`VerificationHub`: checks each output before its task completes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from agentic.errors import PlanError
+from agentic.tasks.failure import Failure
+from agentic.tasks.task import Task
+from agentic.tasks.verification import VerificationResult
+
+# A check's name, and the check with its argument bound.
+BoundCheck = tuple[str, Callable[[], Any]]
+
+
+class VerificationHub:
+    """As a run's observer, it applies each `check(task)` to every task, after the task's own.
+
+    A check sees the output under test as `task.output`. It may be async, and answers True,
+    False or a `VerificationResult`. Raising, or any other answer, fails the attempt.
+    """
+
+    def __init__(self, *checks: Callable[[Task], Any]) -> None:
+        if not all(map(callable, checks)):
+            raise PlanError("VerificationHub takes functions, as in VerificationHub(check, other)")
+        self.checks = checks
+
+    @staticmethod
+    def judge(checks: Iterable[BoundCheck], resolve: Callable[[Any], Any]) -> VerificationResult:
+        """The first refusal; or a pass, with the lowest confidence that a check gave."""
+        passes = []
+        for name, check in checks:
+            result = _ask(name, check, resolve)
+            if not result.ok:
+                reason = result.reason or f"the check {name} refused the output"
+                return VerificationResult(False, reason, result.confidence)
+            passes.append(result)
+        confidences = [result.confidence for result in passes if result.confidence is not None]
+        reason = "; ".join(str(result.reason) for result in passes if result.reason)
+        return VerificationResult(True, reason, min(confidences, default=None))
+
+
+def _ask(name: str, check: Callable[[], Any], resolve: Callable[[Any], Any]) -> VerificationResult:
+    try:
+        answer = resolve(check())
+    except Exception as error:
+        return VerificationResult(False, f"the check {name} raised {Failure.of(error)}")
+    if isinstance(answer, bool):
+        return VerificationResult(answer)
+    if isinstance(answer, VerificationResult):
+        return answer
+    got = type(answer).__name__
+    return VerificationResult(
+        False, f"the check {name} returned a {got}; return True, False or a VerificationResult"
+    )

@@ -1,0 +1,155 @@
+"""One call to `run`, from its claim on the run to its result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from agentic.errors import InputError, NotFound, RunBusy, RunFailed, StoreError
+from agentic.executors.loop import EventLoop
+from agentic.intervention.portal import HumanInterventionPortal
+from agentic.journal.result import RunResult
+from agentic.journal.state import RunState
+from agentic.journal.writer import Journal
+from agentic.plans.blueprint import Blueprint
+from agentic.runs.audience import Audience
+from agentic.runs.driver import Control, Driver
+from agentic.runs.fork import Forker, describe_fork
+from agentic.runs.live import LiveRun
+from agentic.runs.opening import Opening, new_run_id
+from agentic.runs.resume import Restorer
+from agentic.runs.settings import RunSettings
+from agentic.stores import StoreLike, StoreProtocol, open_store
+from agentic.tasks.task import Task
+
+_FINAL = ("completed", "rejected", "cancelled")
+
+
+@contextmanager
+def borrowed(store: StoreLike, *, create: bool = True) -> Iterator[StoreProtocol]:
+    """The store, closed afterwards unless it is the caller's own object."""
+    opened = open_store(store, create=create)
+    try:
+        yield opened
+    finally:
+        if opened is not store:
+            opened.close()
+
+
+def _listed(observers: Any) -> list[Any]:
+    if not isinstance(observers, Iterable):
+        raise InputError("observers takes a list, as in observers=[TaskLogger()]")
+    return list(observers)
+
+
+class RunSession:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        inputs: Any,
+        settings: RunSettings,
+        steer: Callable[[LiveRun], None],
+        *,
+        loop: EventLoop | None = None,
+        handmade: Mapping[str, Task] | None = None,
+        fork: tuple[str, Collection[str]] | None = None,
+    ) -> None:
+        self.control = Control()
+        self.run_id = settings.run_id or new_run_id(blueprint.plan.name)
+        self.state: RunState | None = None
+        self._blueprint = blueprint
+        self._settings = settings
+        self._steer = steer
+        self._fork = fork
+        self._loop = loop or EventLoop()
+        self._opening = Opening(blueprint, inputs, settings.user_context)
+        own = [observer for plan in blueprint.plans for observer in _listed(plan.observers)]
+        observers = [*own, *_listed(settings.observers)]
+        self._audience = Audience(observers, self._loop, handmade or {})
+
+    def execute(self) -> RunResult:
+        with ExitStack() as stack:
+            stack.callback(self._loop.close)
+            store = self._open_store(stack)
+            stack.callback(self._audience.drain)
+            row = store.get_run(self.run_id)
+            if row is not None and row.status in _FINAL and self._fork is None:
+                return self._stored_result(RunState.load(store, self.run_id))
+            if (claim := store.claim(self.run_id)) is None:
+                raise RunBusy(
+                    f"run {self.run_id!r} is being driven by another process or thread; "
+                    "Runs(store).get(run_id) shows how it is going"
+                )
+            stack.callback(claim.release)
+            return self._drive(Journal(store, self.run_id, claim))
+
+    def _open_store(self, stack: ExitStack) -> StoreProtocol:
+        """Bad inputs must not even leave an empty store behind."""
+        if self._fork is not None:
+            return stack.enter_context(borrowed(self._settings.store, create=False))
+        try:
+            self._opening.valid_inputs()
+        except InputError as error:
+            # Unless the run exists, and needs none.
+            try:
+                return stack.enter_context(borrowed(self._settings.store, create=False))
+            except StoreError:
+                raise error from None
+        return stack.enter_context(borrowed(self._settings.store))
+
+    def _stored_result(self, state: RunState) -> RunResult:
+        self._opening.require_same(state)
+        self.state = state
+        return RunResult.of(state)
+
+    def _drive(self, journal: Journal) -> RunResult:
+        journal.load()
+        state = journal.state
+        run = LiveRun(self._blueprint, journal, self._settings.concurrency)
+        restorer = self._open(run)
+        if state.status in _FINAL:
+            return RunResult.of(state)
+        self._steer(run)
+        HumanInterventionPortal.steer(journal)
+        restorer.restore()
+        restorer.require_fit()
+        self.state = state
+        Driver(run, self._settings, self._audience, self._loop, self.control).drive()
+        result = RunResult.of(state)
+        if result.status == "failed" and self._settings.check:
+            failed = [node.state for node in run.scheduler.failed]
+            first = next((task for task in failed if task.id in run.errors), failed[0])
+            others = f" ({len(failed) - 1} more failed too)" if failed[1:] else ""
+            raise RunFailed(
+                f"run {self.run_id!r} failed at task {first.id!r}{others}: "
+                f"{Task._showing(first).failure}",
+                result,
+            ) from run.errors.get(first.id)
+        return result
+
+    def _open(self, run: LiveRun) -> Restorer:
+        journal, state, opening = run.journal, run.state, self._opening
+        if state.plan is not None:
+            opening.require_same(state)
+            self._require_same_fork(state)
+        elif self._fork is not None:
+            source = RunState.load(journal.store, self._fork[0])
+            opening.require_same(source)
+            fork = {"fork": describe_fork(self._blueprint, source, self._fork[1])}
+            opening.create_with(journal, source.root.parameters, source.root.basis, fork)
+            opening.update_context(journal, source.user_context)
+            return Forker(run, source, self._fork[1])
+        elif self.control.only_resumes:
+            raise NotFound(f"run {self.run_id!r} was pruned")
+        else:
+            opening.create(journal)
+        opening.update_context(journal)
+        return Restorer(run)
+
+    def _require_same_fork(self, state: RunState) -> None:
+        stored = state.fork and (state.fork["source"], state.fork["redo"])
+        if self._fork is not None and stored != (self._fork[0], list(self._fork[1])):
+            raise InputError(
+                f"run {self.run_id!r} exists, and is not this fork; use another run id"
+            )

@@ -1,0 +1,46 @@
+"""The options of one call to `run`, checked before anything is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, fields
+from typing import Any
+
+from agentic.errors import InputError
+from agentic.journal.names import check_run_id
+from agentic.stores import StoreLike
+from agentic.tasks.options import is_count
+from agentic.text import suggest
+
+
+@dataclass
+class RunSettings:
+    run_id: str | None = None
+    store: StoreLike = None
+    observers: Iterable[Any] = ()
+    user_context: Mapping[str, Any] | None = None
+    resources: Mapping[str, Any] | None = None
+    executor: Executor | None = None
+    concurrency: int = 16
+    wait: bool = False
+    check: bool = True
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> RunSettings:
+        known = [field.name for field in fields(cls)]
+        for name in options:
+            if name not in known:
+                raise InputError(
+                    f"there is no run option {name!r}; {suggest(name, known)} "
+                    f"(Inputs go in a dict: plan.run({{{name!r}: ...}}).)"
+                )
+        return cls(**options)
+
+    def __post_init__(self) -> None:
+        if self.run_id is not None:
+            check_run_id(self.run_id)
+        if not is_count(self.concurrency):
+            raise InputError(f"concurrency must be 1 or more, not {self.concurrency!r}")
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise InputError("executor must be a concurrent.futures.Executor, or None for threads")

@@ -1,0 +1,154 @@
+"""Looking at one node and taking its next step. This is where the user's small functions run."""
+
+from __future__ import annotations
+
+from agentic.executors.call import Fault, Outcome
+from agentic.inputs.transformer import LeftOut
+from agentic.intervention import decisions
+from agentic.plans.builtins import Ask, Sleep, WaitFor
+from agentic.runs import freshness, groups, waits
+from agentic.runs.failures import give_up
+from agentic.runs.gate import Candidate
+from agentic.runs.graph import End, Node, end_of
+from agentic.runs.live import LiveRun, sources_of
+from agentic.runs.values import Resolved, conditions_hold
+from agentic.tasks.definition import TaskDefinition
+from agentic.tasks.status import ENDED
+
+
+class Visitor:
+    def __init__(self, run: LiveRun) -> None:
+        self._run = run
+        self._scheduler = run.scheduler
+        # Requests to close after this turn, with the action. A person may yet get there first.
+        self.to_close: list[tuple[str, str]] = []
+        self.lifted: set[str] = set()
+
+    def advance(self, *, may_start: bool) -> list[Candidate]:
+        """Take every step that can be taken now. Gives the tasks that should start."""
+        scheduler, now = self._scheduler, self._run.clock.now_ms()
+        starts: list[Candidate] = []
+        scheduler.time_passed(now)
+        while True:
+            while scheduler.agenda:
+                self._visit(scheduler.agenda.popleft(), has_slot=False)
+            if not may_start or (node := scheduler.slots.take(now)) is None:
+                return starts
+            if (candidate := self._visit(node, has_slot=True)) is not None:
+                scheduler.slots.occupy(node, now)
+                starts.append(candidate)
+
+    def _visit(self, node: Node, has_slot: bool) -> Candidate | None:
+        if node.end is not None or node.is_running or node.is_queued:
+            return None
+        candidate = Candidate(self._run, node)
+        try:
+            return candidate if self._step(node, candidate, has_slot) else None
+        except LeftOut:
+            self._leave(node, End.LEFT_OUT)
+        except Exception as error:
+            give_up(self._run, node, Outcome.of_error(Fault.INPUT, error), candidate.known)
+        return None
+
+    def _step(self, node: Node, candidate: Candidate, has_slot: bool) -> bool:
+        run, state, work = self._run, node.state, node.placed.step.work
+        if state.status in ENDED:
+            self._scheduler.settle(node, end_of(state))
+        elif node.members is not None:
+            if not node.unended:
+                groups.close_group(run, node)
+        elif state.request is not None:
+            self._watch_request(node)
+        elif self._obey_person(node) or (verdict := node.verdict()) is None:
+            pass
+        elif verdict is not End.COMPLETED:
+            self._leave(node, verdict)
+        elif not (has_slot and not run.blueprint.has_ttl) and not conditions_hold(node):
+            self._leave(node, End.LEFT_OUT)
+        elif node.layer != "task":
+            groups.open_group(run, node)
+        elif isinstance(work, Ask):
+            waits.ask(run, node, work)
+        elif isinstance(work, Sleep):
+            waits.sleep(run, node)
+        elif isinstance(work, WaitFor):
+            waits.wait_for(run, node, work)
+        else:
+            return self._approach_start(node, candidate, has_slot)
+        return False
+
+    def _approach_start(self, node: Node, candidate: Candidate, has_slot: bool) -> bool:
+        run, state, work = self._run, node.state, node.placed.step.work
+        if state.due_ms is not None and state.due_ms > run.clock.now_ms():
+            self._scheduler.set_timer(node, state.due_ms, is_backoff=True)
+            return False
+        if state.hold is not None and state.hold not in self.lifted:
+            self._scheduler.held.setdefault(state.hold, []).append(node)
+            return False
+        # Only a task that may have to ask is prepared early: a question needs no slot.
+        if not has_slot and isinstance(work, TaskDefinition) and not _may_ask(node, work):
+            self._scheduler.slots.enqueue(node, work.options)
+            return False
+        if run.blueprint.has_ttl and not freshness.is_fresh(run, node):
+            return False
+        candidate.prepare()
+        if (question := candidate.approval_question()) is not None:
+            candidate.ask_approval(question)
+        elif has_slot:
+            candidate.propose()
+            return True
+        else:
+            self._scheduler.slots.enqueue(node, candidate.definition.options)
+        return False
+
+    def _obey_person(self, node: Node) -> bool:
+        """End the task, if that is what was decided."""
+        if (decision := node.state.decision) is None:
+            return False
+        self._scheduler.clear_timer(node)
+        action = decision["action"]
+        if action == "reject":
+            self._run.change(node, {"status": "rejected"})
+        elif action == "expire":
+            self._run.change(node, {"status": "rejected", "note": "The request expired."})
+        elif action == "skip":
+            self._run.change(node, {"status": "skipped", "by_person": True})
+        elif action == "answer" and not isinstance(node.placed.step.work, Ask):
+            change = {"status": "completed", "output": decision["value"], "by_person": True}
+            self._run.change(node, {**change, "basis": self._basis(node)})
+        else:
+            return False
+        return True
+
+    def _watch_request(self, node: Node) -> None:
+        request = node.state.request
+        assert request is not None
+        if decisions.has_expired(request, self._run.clock.now_ms()):
+            self.to_close.append((request["id"], "expire"))
+            return
+        if "expires_ms" in request:
+            self._scheduler.set_timer(node, request["expires_ms"])
+        is_before_start = request["kind"] in ("approval", "question")
+        if is_before_start and node.is_inherited and (verdict := node.verdict()) is not None:
+            node.is_inherited = False
+            if verdict is not End.COMPLETED or self._basis(node) != request["basis"]:
+                self.to_close.append((request["id"], "withdraw"))
+
+    def _basis(self, node: Node) -> str | None:
+        try:
+            return Resolved(self._run, node).basis
+        except Exception:
+            return None
+
+    def _leave(self, node: Node, end: End) -> None:
+        if end is not End.BLOCKED:
+            lost = {"lost": True} if end is End.LOST else {}
+            self._run.change(node, {"status": "skipped", **lost}, sources_of(node))
+            return
+        self._scheduler.settle(node, end)
+        if node.state.status != "pending":
+            self._run.change(node, {"status": "pending"})
+
+
+def _may_ask(node: Node, work: TaskDefinition[..., object]) -> bool:
+    return node.state.decision is None and bool(work.options.approval or node.state.approvers)

@@ -1,0 +1,90 @@
+"""What a running task knows of its run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Protocol
+
+from agentic.errors import LimitError
+from agentic.inputs.hints import to_json
+
+
+class TokenLimitExceeded(LimitError):
+    """An attempt used more tokens than its `token_limit`."""
+
+
+class RunLink(Protocol):
+    """The way from an attempt back to its run."""
+
+    @property
+    def cancelled(self) -> bool: ...
+    @property
+    def resources(self) -> Mapping[str, Any]: ...
+    def envelope(self) -> dict[str, Any]: ...
+    def output_of(self, task_id: str) -> Any: ...
+    def tell(self, event: str, data: dict[str, Any]) -> None: ...
+
+
+class Context:
+    """Annotate a task's parameter with this type, and the run supplies it."""
+
+    def __init__(
+        self,
+        link: RunLink,
+        *,
+        run_id: str,
+        task_id: str,
+        attempt: int,
+        idempotency_key: str,
+        feedback: str | None = None,
+        token_limit: int | None = None,
+    ) -> None:
+        self.run_id = run_id
+        self.task_id = task_id
+        self.attempt = attempt
+        self.idempotency_key = idempotency_key
+        self.feedback = feedback
+        self.tokens_used = 0
+        self._token_limit = token_limit
+        self._link = link
+        # Set for a task that has secrets, to keep them out of what it emits.
+        self._screen: Callable[[Any], Any] | None = None
+
+    @cached_property
+    def input(self) -> dict[str, Any]:
+        """The envelope."""
+        return self._link.envelope()
+
+    @property
+    def cancelled(self) -> bool:
+        """True once the run has given up on this attempt: it timed out, or the run is over."""
+        return self._link.cancelled
+
+    @property
+    def resources(self) -> Mapping[str, Any]:
+        return self._link.resources
+
+    def output_of(self, task_id: str) -> Any:
+        """A copy of a completed task's output, in JSON form."""
+        return self._link.output_of(task_id)
+
+    def progress(self, done: float, total: float | None = None) -> None:
+        if not isinstance(done, int | float) or not isinstance(total, int | float | None):
+            raise TypeError("progress takes numbers, as in ctx.progress(3, 10)")
+        self._link.tell("progress", {"done": done, "total": total})
+
+    def emit(self, chunk: Any) -> None:
+        """Stream a piece of output to the observers. It is not stored."""
+        chunk = to_json(chunk, what="the chunk")
+        self._link.tell("chunk", {"chunk": self._screen(chunk) if self._screen else chunk})
+
+    def use_tokens(self, count: int) -> None:
+        if not isinstance(count, int) or count < 0:
+            raise ValueError(f"use_tokens takes a whole number, 0 or more, not {count!r}")
+        self.tokens_used += count
+        if self._token_limit is not None and self.tokens_used > self._token_limit:
+            raise TokenLimitExceeded(
+                f"task {self.task_id!r} used {self.tokens_used} tokens, "
+                f"past its token_limit of {self._token_limit}"
+            )

@@ -1,0 +1,141 @@
+"""`@task`: a function with the rules for running it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property, update_wrapper
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from agentic.errors import PlanError, Problem
+from agentic.inputs.hints import schema_of
+from agentic.inputs.validator import InputValidator
+from agentic.tasks.function import TaskFunction
+from agentic.tasks.options import Options
+
+if TYPE_CHECKING:
+    from agentic.tasks.retry import RetryPolicy
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class TaskDefinition(Generic[P, R]):
+    """What `@task` gives. Calling it calls the function, with none of the options."""
+
+    def __init__(self, function: TaskFunction, given: Mapping[str, Any]) -> None:
+        update_wrapper(self, function.fn, updated=())
+        self.function = function
+        self.name = function.name
+        self.options = Options.of(self.name, given)
+        self._given = dict(given)
+        fallback = self.options.fallback
+        self.fallback = None if fallback is None else as_definition(fallback).function
+        self._given_validators = {
+            option: self._checked(option)
+            for option in ("input_schema", "output_schema")
+            if given.get(option) is not None
+        }
+
+    def _checked(self, option: str) -> InputValidator:
+        try:
+            return InputValidator(schema_of(self._given[option]))
+        except PlanError as error:
+            raise PlanError(f"task {self.name!r} has a bad {option}", error.problems) from None
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.function.fn(*args, **kwargs)
+        return result
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return self
+        return self.with_function(MethodType(self.function.fn, instance))
+
+    def __repr__(self) -> str:
+        return f"<task {self.name}>"
+
+    def with_options(self, **options: Any) -> TaskDefinition[P, R]:
+        """A copy with these options changed."""
+        return TaskDefinition(self.function, {**self._given, **options})
+
+    def with_function(self, fn: Callable[..., Any]) -> AnyDefinition:
+        """A copy that keeps the options and calls `fn`."""
+        return TaskDefinition(as_definition(fn).function, self._given)
+
+    @property
+    def description(self) -> str:
+        fn = self.function.fn
+        text = fn.__doc__ if inspect.isroutine(fn) else None
+        return (text or "").strip().partition("\n")[0]
+
+    @cached_property
+    def input_validator(self) -> InputValidator:
+        given = self._given_validators.get("input_schema")
+        return given or InputValidator(self.function.hints.input_schema, trusted=True)
+
+    @cached_property
+    def output_validator(self) -> InputValidator | None:
+        if given := self._given_validators.get("output_schema"):
+            return given
+        schema = self.function.hints.output_schema
+        return None if schema is None else InputValidator(schema, trusted=True)
+
+    @property
+    def input_schema(self) -> Any:
+        return self.input_validator.schema
+
+    @property
+    def output_schema(self) -> Any:
+        return None if self.output_validator is None else self.output_validator.schema
+
+    @cached_property
+    def retry_policy(self) -> RetryPolicy:
+        from agentic.tasks.retry import RetryPolicy
+
+        return RetryPolicy(self.options)
+
+    def output_problems(self, output: Any) -> list[Problem]:
+        problems = [] if self.output_validator is None else self.output_validator.problems(output)
+        return problems + missing_outputs(self.options.required_outputs, output)
+
+
+AnyDefinition = TaskDefinition[..., Any]
+
+
+def missing_outputs(required: tuple[str, ...] | list[str], output: Any) -> list[Problem]:
+    return [
+        Problem(name, "is missing, and required_outputs lists it")
+        for name in required
+        if not isinstance(output, dict) or name not in output
+    ]
+
+
+def as_definition(fn: Any) -> AnyDefinition:
+    """A plain function counts as `@task`."""
+    if isinstance(fn, TaskDefinition):
+        return fn
+    if inspect.iscoroutine(fn):
+        fn.close()
+        name = fn.__name__
+        raise PlanError(f"got the call {name}(...), not the function; pass {name} and name=value")
+    if not callable(fn):
+        raise PlanError(
+            f"expected a function, got a {type(fn).__name__}; pass the function without calling "
+            'it, as in plan.add("order", fetch, order_id=...), and options by name'
+        )
+    return TaskDefinition(TaskFunction(fn), {})
+
+
+@overload
+def task(fn: Callable[P, R], /, **options: Any) -> TaskDefinition[P, R]: ...
+@overload
+def task(**options: Any) -> Callable[[Callable[P, R]], TaskDefinition[P, R]]: ...
+def task(fn: Any = None, /, **options: Any) -> Any:
+    """Make a task of a sync or async function: `@task` or `@task(retries=2, timeout=10)`."""
+
+    def decorate(fn: Any) -> AnyDefinition:
+        return as_definition(fn).with_options(**options)
+
+    return decorate if fn is None else decorate(fn)

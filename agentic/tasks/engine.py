@@ -1,0 +1,14 @@
+"""How `Plan.run` and `Task.perform` reach the engine: the one import that points upwards."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agentic.runs.entry import Engine
+
+
+def engine() -> type[Engine]:
+    from agentic.runs.entry import Engine
+
+    return Engine

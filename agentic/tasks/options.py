@@ -1,0 +1,175 @@
+"""The options of `@task`, checked as they are given."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from agentic.errors import PlanError, Problem
+from agentic.text import suggest
+
+PRIORITIES = ("high", "normal", "low")
+# A tag is a field of the action that the kernel checks, beside these.
+_RESERVED_TAGS = frozenset({"type", "requires_beliefs"})
+# About 300 years: due times must stay dates.
+_LONGEST_WAIT = 1e10
+
+
+def is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool) and value >= least
+
+
+def is_seconds(value: Any) -> bool:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return is_number and 0 <= value <= _LONGEST_WAIT and math.isfinite(value)
+
+
+def check_expires(expires: Any) -> None:
+    if expires is not None and not (is_seconds(expires) and expires > 0):
+        raise PlanError(f"expires must be a number of seconds above 0, not {expires!r}")
+
+
+@dataclass(frozen=True)
+class Approval:
+    """Ask `count` different people, when `when(parameters)` holds, within `expires` seconds."""
+
+    when: Callable[[dict[str, Any]], Any] | None = None
+    count: int = 1
+    expires: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.when is not None and not callable(self.when):
+            raise PlanError("Approval(when=) takes a function of the parameters; omit it to ask")
+        if not is_count(self.count):
+            raise PlanError(f"Approval(count=) must be 1 or more, not {self.count!r}")
+        check_expires(self.expires)
+
+
+@dataclass(frozen=True)
+class Options:
+    input_schema: Any = None
+    output_schema: Any = None
+    retries: int = 0
+    retry_wait: Any = None
+    retry_on: Any = None
+    timeout: float | None = None
+    token_limit: int | None = None
+    required_outputs: tuple[str, ...] = ()
+    priority: str = "normal"
+    verify: tuple[Callable[[Any], Any], ...] = ()
+    fallback: Callable[..., Any] | None = None
+    on_failure: str = "fail"
+    once: bool = False
+    approval: Approval | None = None
+    concurrency: int | None = None
+    rate: float | None = None
+    context: tuple[str, ...] | None = None
+    tags: tuple[str, ...] = ()
+    ttl: float | None = None
+
+    @classmethod
+    def of(cls, name: str, given: Mapping[str, Any]) -> Options:
+        known = [field.name for field in fields(cls)]
+        values = {key: _tidy(key, value) for key, value in given.items() if value is not None}
+        problems = [
+            Problem(key, f"there is no such option; {suggest(key, known)}")
+            for key in given
+            if key not in known
+        ] + [
+            Problem(key, f"must be {_RULES[key][1]}, not {given[key]!r}")
+            for key, value in values.items()
+            if key in _RULES and not _RULES[key][0](value)
+        ]
+        if not problems:
+            if values.get("approval"):
+                values["once"] = True
+            options = cls(**values)
+            problems = options._contradictions()
+        if problems:
+            raise PlanError(f"task {name!r} has bad options", problems)
+        return options
+
+    def _contradictions(self) -> list[Problem]:
+        problems = []
+        if self.once and (self.retries or self.fallback) and self.retry_on is None:
+            problems.append(
+                Problem(
+                    "retry_on",
+                    "a task with once or approval may repeat only after errors that mean nothing "
+                    "happened; name them, as in retry_on=ConnectionRefusedError",
+                )
+            )
+        if self.once and self.ttl is not None:
+            problems.append(
+                Problem("ttl", "a once task never runs again; put ttl on the task that reads")
+            )
+        return problems
+
+    def summary(self) -> dict[str, Any]:
+        """What is stored, so that the envelope can be read without the code."""
+        summary = {
+            "timeout": self.timeout,
+            "token_limit": self.token_limit,
+            "required_outputs": list(self.required_outputs) or None,
+            "priority": None if self.priority == "normal" else self.priority,
+            "context": None if self.context is None else list(self.context),
+            "tags": list(self.tags) or None,
+        }
+        return {key: value for key, value in summary.items() if value is not None}
+
+
+def _tidy(key: str, value: Any) -> Any:
+    if key == "approval":
+        if isinstance(value, bool):
+            return Approval() if value else None
+        return Approval(when=value) if callable(value) else value
+    if key == "verify" and callable(value):
+        return (value,)
+    if key in ("verify", "retry_on", "required_outputs", "context", "tags"):
+        return tuple(value) if isinstance(value, list | set | frozenset) else value
+    return value
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, tuple) and all(isinstance(item, str) and item for item in value)
+
+
+def _is_retry_on(value: Any) -> bool:
+    if isinstance(value, type | tuple):
+        types = value if isinstance(value, tuple) else (value,)
+        return bool(types) and all(
+            isinstance(item, type) and issubclass(item, BaseException) for item in types
+        )
+    import tenacity
+
+    return isinstance(value, tenacity.retry_base)
+
+
+_Rule = tuple[Callable[[Any], Any], str]
+_POSITIVE: _Rule = (lambda value: is_seconds(value) and value > 0, "a number above 0")
+_COUNT: _Rule = (is_count, "a whole number, 1 or more")
+_NAMES: _Rule = (_is_names, 'a list of names, such as ["a", "b"]')
+_RULES: dict[str, _Rule] = {
+    "retries": (lambda value: is_count(value, 0), "a whole number, 0 or more"),
+    "retry_wait": (lambda v: is_seconds(v) or callable(v), "seconds, or a tenacity wait"),
+    "retry_on": (_is_retry_on, "exception types, or a predicate like tenacity.retry_if_exception"),
+    "timeout": _POSITIVE,
+    "token_limit": _COUNT,
+    "required_outputs": _NAMES,
+    "priority": (lambda value: value in PRIORITIES, '"low", "normal" or "high"'),
+    "verify": (lambda v: isinstance(v, tuple) and all(map(callable, v)), "a function, or a list"),
+    "fallback": (callable, "a function that takes the same parameters"),
+    "on_failure": (lambda v: v in ("fail", "continue", "ask"), '"fail", "continue" or "ask"'),
+    "once": (lambda value: isinstance(value, bool), "True or False"),
+    "approval": (lambda v: isinstance(v, Approval | None), "True, a function or Approval(...)"),
+    "concurrency": _COUNT,
+    "rate": _POSITIVE,
+    "context": _NAMES,
+    "tags": (
+        lambda value: _is_names(value) and _RESERVED_TAGS.isdisjoint(value),
+        'a list of names other than "type" and "requires_beliefs", such as ["payments"]',
+    ),
+    "ttl": _POSITIVE,
+}

@@ -1,0 +1,101 @@
+"""All that is known of one task: the sum of its stored changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from agentic.tasks.status import TaskStatus
+
+# A change names the fields of `TaskState` that it sets, and is stored as one record's payload.
+Change = dict[str, Any]
+
+
+class Surroundings(Protocol):
+    """What a task's state reads from its run."""
+
+    @property
+    def run_id(self) -> str | None: ...
+    def envelope(self, task: TaskState) -> dict[str, Any]: ...
+    def description(self, task: TaskState) -> str: ...
+
+
+class TaskState:
+    """A task, or a group of them: a fan-out, a loop or a sub-plan.
+
+    Defaults live on the class, so that an instance holds only what has happened to it.
+    Values are replaced and never changed in place, so a shallow copy is a snapshot.
+    """
+
+    # Stored fields. Their names and meanings are part of the store's format.
+    status = TaskStatus.PENDING
+    attempt = 0
+    failures = 0  # attempts that count against `retries`
+    cuts = 0  # attempts that ended with their process
+    parameters: Mapping[str, Any] = {}
+    basis: str | None = None  # digest of the parameters before defaults and edits
+    output: Any = None
+    failure: dict[str, Any] | None = None
+    verification: dict[str, Any] | None = None
+    tokens = 0
+    once = False  # it was started as a `once` task
+    fallback = False  # its next or current attempt calls the fallback
+    tolerated = False  # it failed under on_failure="continue"
+    lost = False  # it was skipped for a failure or a rejection above it
+    due_ms: int | None = None  # when its retry, sleep or wait ends
+    hold: str | None = None  # the record of the constraint that keeps it from starting
+    awaits: str | None = None  # the name of the outside event that it waits for
+    event: int | None = None  # which event of that name it took
+    tool: dict[str, Any] | None = None  # what `choose` picked: name and options
+    request: dict[str, Any] | None = None  # the open one
+    decision: dict[str, Any] | None = None  # made, and not yet acted on
+    approvers = 0  # how many it needs, once it has asked for approval
+    granted = False  # a `once` task may still make its declared retries
+    edits: Mapping[str, Any] = {}
+    note: str | None = None
+    by_person = False  # a person gave its output, or skipped it
+    produced_ms = 0
+    redo: str | None = None  # "expired" or "outdated", while it is produced again
+    retired = False  # fresh evidence took its item out of the fan-out
+    group: str | None = None  # "each", "until" or "plan", once it has members
+    members: list[str] | None = None
+    first_round = 0  # where a loop last started over
+    secrets: list[list[str | int]] | None = None  # their paths in a group's parameters
+    dropped: str | None = None  # fresh evidence says that the group should not run
+    ended: str | None = None  # how a group ended
+
+    # Worked out as the changes are applied.
+    has_output = False
+    asked = False
+    versions: tuple[dict[str, Any], ...] = ()
+    record = ""  # the id of its latest record
+    output_record = ""
+    started_ms = 0
+    updated_ms = 0
+    # Positions among the run's changes, which tell what fresh evidence has overtaken.
+    read_at = 0
+    changed_at = 0
+    regrouped_at = 0
+
+    def __init__(self, id: str, run: Surroundings) -> None:
+        self.id = id
+        self.run = run
+
+    def snapshot(self) -> TaskState:
+        copy = object.__new__(TaskState)
+        copy.__dict__ = self.__dict__.copy()
+        return copy
+
+    @property
+    def is_task(self) -> bool:
+        """A group stands for its members, unless it failed itself."""
+        return self.group is None or self.status == "failed"
+
+    @property
+    def is_complete(self) -> bool:
+        return (self.status if self.is_task else self.ended) == "completed"
+
+    @property
+    def is_touched(self) -> bool:
+        """It has started, finished or asked, so the code may no longer drop it."""
+        return self.attempt > 0 or self.asked or self.status in ("completed", "waiting")
