@@ -1,0 +1,92 @@
+"""`TaskLogger`: one log line for each thing that happens in a run."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from typing import TYPE_CHECKING, Any, TextIO
+
+from agentic.errors import PlanError
+from agentic.text import printable
+
+if TYPE_CHECKING:
+    from agentic.journal.result import RunResult
+    from agentic.tasks.failure import Failure
+    from agentic.tasks.task import Task
+
+_FORMAT = logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S")
+# Their messages quote the values that were refused.
+_QUOTING_FAILURES = frozenset({"InputError", "OutputError", "ValidationError"})
+
+
+class TaskLogger:
+    """Logs statuses, failures and requests, but no parameters, outputs or answers.
+
+    Lines go to the logger `agentic.tasks`, or to stderr while logging has no handler. Give
+    `logger` to use another, or `stream` to write there and nowhere else.
+    """
+
+    def __init__(self, logger: logging.Logger | None = None, stream: TextIO | None = None) -> None:
+        if not isinstance(logger, logging.Logger | logging.LoggerAdapter | None):
+            raise PlanError(
+                "TaskLogger takes logger=logging.getLogger(name) or stream=sys.stdout, "
+                f"not a {type(logger).__name__} as its logger"
+            )
+        if logger is not None and stream is not None:
+            raise PlanError("give TaskLogger a logger or a stream, not both")
+        self._logger = logger
+        self._handler = None if stream is None else _handler_for(stream)
+
+    def update(self, event_type: str, task: Task, *args: Any) -> None:
+        level = logging.INFO
+        match event_type, args:
+            case "status_change", (old, new):
+                news = f"transitioned from {old} to {new}"
+            case "failure_occurred", (failure,):
+                level, news = logging.WARNING, f"failed attempt {task.attempt}: {_cause(failure)}"
+            case "verification_complete", (result,):
+                news = "passed its checks" if result.ok else "did not pass its checks"
+            case "intervention_requested", (request,):
+                news = f"needs a person: {request.kind} request {request.id}"
+            case "intervention_resolved", (request,):
+                action, by = request.resolution["action"], request.resolution["by"]
+                news = f"had request {request.id} resolved: {action}" + (f" by {by}" if by else "")
+            case _:
+                return
+        fields = {"event_type": event_type, "run_id": task.run_id, "task_id": task.id}
+        self._log(level, f"[{task.run_id}] Task {task.id} {news}", fields)
+
+    def run_changed(self, run: RunResult, old: str, new: str) -> None:
+        fields = {"event_type": "run_changed", "run_id": run.run_id, "task_id": None}
+        self._log(logging.INFO, f"[{run.run_id}] Run of {run.plan} is {new}", fields)
+
+    def _log(self, level: int, line: str, fields: dict[str, Any]) -> None:
+        line = printable(line)
+        if self._logger is not None:
+            self._logger.log(level, line, extra=fields)
+            return
+        logger = logging.getLogger("agentic.tasks")
+        record = logger.makeRecord(logger.name, level, __file__, 0, line, (), None, extra=fields)
+        if self._handler is not None:
+            self._handler.handle(record)
+        elif _is_wanted(logger, level):
+            # Decided for each line, and no handler is installed: logging may be set up later.
+            (logger if logger.hasHandlers() else _handler_for(sys.stderr)).handle(record)
+
+
+def _is_wanted(logger: logging.Logger, level: int) -> bool:
+    """Passing a TaskLogger asks for its lines, so the root's default of WARNING does not count."""
+    threshold = logger.level or logging.getLogger("agentic").level
+    return level >= threshold and level > logger.manager.disable
+
+
+def _handler_for(stream: TextIO) -> logging.Handler:
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(_FORMAT)
+    return handler
+
+
+def _cause(failure: Failure) -> str:
+    if failure.type in _QUOTING_FAILURES:
+        return f"{failure.type} (`agentic show` has the details)"
+    return str(failure)
