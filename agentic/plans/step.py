@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from agentic.errors import InputError, PlanError, Problem
@@ -133,9 +134,9 @@ class Step:
 
     def until(self, predicate: Callable[[Any], Any], limit: int = 100) -> Step:
         """Repeat until `predicate(output)`. Reaching `limit` rounds without that fails."""
-        if not callable(predicate) or not is_count(limit):
+        if not callable(predicate) or iscoroutinefunction(predicate) or not is_count(limit):
             raise PlanError(
-                f"step {self.id!r}: until() takes a function of the output and a limit of 1 or "
+                f"step {self.id!r}: until() takes a sync function of the output and a limit of 1 or "
                 'more, as in until(lambda output: output["done"], limit=10)'
             )
         self.loop = Loop(predicate, limit)

@@ -37,7 +37,8 @@ class Attempt:
     # Its timeout runs from when it really starts, which another executor may put off.
     deadline: float | None = None
     output: Any = None
-    tokens = 0
+    # What it cost, once it has returned or raised.
+    spent: Change | None = None
 
     def __init__(self, candidate: Candidate) -> None:
         self.node = candidate.node
@@ -142,7 +143,9 @@ class Attempts:
             return
         except BaseException as error:
             outcome = Outcome.of_error(Fault.UNKNOWN, error)
-        attempt.tokens = outcome.tokens
+        attempt.spent = {"seconds": round(outcome.seconds, 7)}
+        if outcome.tokens:
+            attempt.spent["tokens"] = attempt.node.state.tokens + outcome.tokens
         if _is_interrupt(outcome.error):
             # As if the process had died there: the resume decides what follows.
             self.running.pop(attempt.node.id)
@@ -210,7 +213,7 @@ class Attempts:
         del self.running[node.id]
         self._timed.pop(node.id, None)
         self._run.scheduler.slots.release(node)
-        return {"tokens": node.state.tokens + attempt.tokens} if attempt.tokens else {}
+        return attempt.spent or {}
 
     def _time_out(self, attempt: Attempt) -> None:
         attempt.abandon()

@@ -17,7 +17,7 @@ from agentic.journal.result import RunResult
 from agentic.journal.state import RunState
 from agentic.runs.hub import VerificationHub
 from agentic.tasks.state import TaskState
-from agentic.tasks.task import Task
+from agentic.tasks.task import Task, identity
 
 logger = logging.getLogger("agentic")
 
@@ -55,13 +55,13 @@ class Audience:
     def __init__(
         self, observers: Iterable[Any], loop: EventLoop, handmade: Mapping[str, Task]
     ) -> None:
-        self._observers = list({id(observer): observer for observer in observers}.values())
+        self._observers = {identity(observer): observer for observer in observers}
         self._loop = loop
         self._handmade = handmade
-        self._hubs = [hub for hub in self._observers if isinstance(hub, VerificationHub)]
+        self._hubs = [hub for hub in self._observers.values() if isinstance(hub, VerificationHub)]
         # This run's own, so that its observers never hear another's.
         self._signal = Signal()
-        for number, observer in enumerate(self._observers):
+        for number, observer in enumerate(self._observers.values()):
             if (update := update_of(observer)) is not None:
                 self._signal.connect(_Seat(number, update), weak=False)
         for id_ in handmade:
@@ -71,8 +71,8 @@ class Audience:
     def _own_observers(self, task_id: str) -> list[Any]:
         """Those added to a task made by hand, which may come and go while it runs."""
         task = self._handmade.get(task_id)
-        own = task._by_hand().observers if task else []
-        return [observer for observer in own if observer not in self._observers]
+        own = task._by_hand().observers if task else {}
+        return [observer for key, observer in own.items() if key not in self._observers]
 
     def hubs_for(self, task_id: str) -> list[VerificationHub]:
         own = [hub for hub in self._own_observers(task_id) if isinstance(hub, VerificationHub)]
@@ -106,12 +106,12 @@ class Audience:
 
     def _call_all(self, method: str, *args: Any) -> None:
         own = (observer for id in self._handmade for observer in self._own_observers(id))
-        for observer in {id(observer): observer for observer in (*own, *self._observers)}.values():
+        for observer in ({identity(o): o for o in own} | self._observers).values():
             if (hook := getattr(observer, method, None)) is not None:
                 self._call(hook, *args)
 
     def _call(self, receiver: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         try:
             self._loop.resolve(receiver(*args, **kwargs))
-        except Exception:
+        except (Exception, SystemExit):
             logger.exception("The observer %r raised; the run goes on", receiver)

@@ -44,7 +44,7 @@ class VerificationHub:
 def _ask(name: str, check: Callable[[], Any], resolve: Callable[[Any], Any]) -> VerificationResult:
     try:
         answer = resolve(check())
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return VerificationResult(False, f"the check {name} raised {Failure.of(error)}")
     if isinstance(answer, bool):
         return VerificationResult(answer)

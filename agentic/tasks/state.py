@@ -38,6 +38,7 @@ class TaskState:
     failure: dict[str, Any] | None = None
     verification: dict[str, Any] | None = None
     tokens = 0
+    seconds: float | None = None  # how long its function last ran
     once = False  # it was started as a `once` task
     fallback = False  # its next or current attempt calls the fallback
     tolerated = False  # it failed under on_failure="continue"

@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from agentic.runs.orchestrator import PlanOrchestrator
 
 
+def identity(observer: Any) -> object:
+    """Two empty recorders are equal but not the same; a bound method is new at each access."""
+    owner = getattr(observer, "__self__", None)
+    return id(observer) if owner is None else (id(owner), getattr(observer, "__name__", ""))
+
+
 def _no_function(**parameters: Any) -> None:
     """Holds the options of a task that will get an agent."""
 
@@ -34,7 +40,7 @@ class Handmade:
         self.definition = definition
         self.parameters = parameters
         self.text = text
-        self.observers: list[Any] = []
+        self.observers: dict[object, Any] = {}
         self.orchestrator: PlanOrchestrator | None = None
         self._created_ms = Clock().now_ms()
 
@@ -133,6 +139,11 @@ class Task:
         return self._state.tokens
 
     @property
+    def seconds(self) -> float | None:
+        """How long its function ran, in the latest attempt that returned or raised."""
+        return self._state.seconds
+
+    @property
     def started_at(self) -> datetime | None:
         """When its latest attempt started."""
         return as_datetime(self._state.started_ms) if self._state.started_ms else None
@@ -154,12 +165,10 @@ class Task:
         return self._handmade
 
     def add_observer(self, observer: Any) -> None:
-        if observer not in (observers := self._by_hand().observers):
-            observers.append(observer)
+        self._by_hand().observers[identity(observer)] = observer
 
     def remove_observer(self, observer: Any) -> None:
-        if observer in (observers := self._by_hand().observers):
-            observers.remove(observer)
+        self._by_hand().observers.pop(identity(observer), None)
 
     def perform(self, agent: Callable[..., Any] | None = None, **run_options: Any) -> Any:
         """Run it and give its output. An error does not raise: it becomes `failure`."""
