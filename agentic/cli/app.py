@@ -1,0 +1,50 @@
+"""The command group: loads each command on use, and turns errors into exit codes."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from agentic.cli.output import BAD_INPUT, INTERRUPTED, complain
+from agentic.errors import AgenticError
+
+# Module in `commands` to the commands that it defines, in the order of `--help`.
+_COMMANDS = {
+    "running": "run check",
+    "people": "inbox approve reject answer retry skip",
+    "reading": "runs show why",
+}
+_MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF:
+            from agentic.text import suggest
+
+            ctx.fail(f"there is no command {cmd_name!r}; {suggest(cmd_name, _MODULE_OF)}")
+        module = import_module(f"agentic.cli.commands.{_MODULE_OF[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except AgenticError as error:
+            complain(f"Error: {error}")
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="agentic-plans", prog_name="agentic")
+def main() -> None:
+    """Run task plans, answer their requests, and see what happened.
+
+    Exit codes: 0 done; 1 failed, rejected or cancelled; 2 bad usage or input; 3 waiting;
+    130 interrupted.
+    """

@@ -1,0 +1,131 @@
+"""The inbox, and the decisions on its requests."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from agentic.cli import options, views
+from agentic.cli.next_steps import NextSteps
+from agentic.cli.output import count, in_full, indented, say, say_json
+from agentic.cli.values import read_answer, read_edits
+from agentic.errors import InputError, NotFound
+from agentic.intervention.portal import HumanInterventionPortal
+from agentic.journal.request import Request
+
+_SHORTEST_PREFIX = 4
+
+
+@click.command()
+@click.option("--run-id", metavar="ID", help="Only this run's requests.")
+@options.store_option
+@options.json_option
+def inbox(run_id: str | None, store: str | None, as_json: bool) -> None:
+    """List the open requests, oldest first."""
+    opened = options.store_to_list(store)
+    requests = [] if opened is None else HumanInterventionPortal(opened).pending(run_id)
+    if as_json:
+        say_json([request.to_dict() for request in requests])
+    elif requests:
+        say(count(len(requests), "open request"), *views.inbox_lines(requests, NextSteps(store)))
+    else:
+        say("The inbox is empty.")
+
+
+def _decision(function: Callable[..., None]) -> Callable[..., None]:
+    """The argument and options of every decision, which `_Desk` takes."""
+    shared = (options.json_option, options.store_option, options.note_option, options.by_option)
+    for decorate in (*shared, click.argument("id")):
+        function = decorate(function)
+    return function
+
+
+class _Desk:
+    """One request, found by its id or a prefix, and the report of what became of it."""
+
+    def __init__(self, id: str, store: str | None, as_json: bool, **signature: str | None) -> None:
+        self.portal = HumanInterventionPortal(options.existing_store(store))
+        self.request = self._find(id)
+        self.signature = signature
+        self._steps = NextSteps(store)
+        self._as_json = as_json
+
+    def _find(self, id: str) -> Request:
+        try:
+            return self.portal.get(id)
+        except NotFound:
+            matches = [request for request in self.portal.pending() if request.id.startswith(id)]
+            if not matches:
+                raise
+        if len(id) < _SHORTEST_PREFIX:
+            raise InputError(f"{id!r} is too short; give {_SHORTEST_PREFIX} characters of the id")
+        if len(matches) > 1:
+            ids = ", ".join(request.id for request in matches)
+            raise InputError(f"{id!r} starts several ids; give one of {ids}")
+        return matches[0]
+
+    def report(self, verb: str, decided: Request) -> None:
+        if self._as_json:
+            say_json(decided.to_dict())
+            return
+        say(f"{verb} {self.request.id}: {decided.task_id} in run {decided.run_id}")
+        if decided.resolution is None:
+            say("It needs another person's approval:", *views.inbox_lines([decided], self._steps))
+            return
+        for name, value in decided.resolution.get("edits", {}).items():
+            say(*indented(in_full(f"{name} =", value)))
+        if others := self.portal.pending(decided.run_id):
+            say(f"The run has {count(len(others), 'more open request')}.")
+        run = self.portal.store.get_run(decided.run_id)
+        if run is not None and run.status == "running":
+            say("The run is still going, and picks this up. If its process has died, resume it:")
+        else:
+            say("A worker or a `run --wait` picks this up. Without one, resume the run:")
+        say(f"  {self._steps.resuming(decided.run_id)}")
+        say(f"where TARGET is the file.py:name of the plan {decided.plan}.")
+
+
+@click.command()
+@_decision
+@options.set_option
+def approve(edits: tuple[str, ...], **shared: Any) -> None:
+    """Let a task start, with any changes to its parameters."""
+    desk = _Desk(**shared)
+    changes = read_edits(edits, desk.request)
+    desk.report("Approved", desk.portal.approve(desk.request.id, changes, **desk.signature))
+
+
+@click.command()
+@_decision
+def reject(**shared: Any) -> None:
+    """Refuse an approval or a question."""
+    desk = _Desk(**shared)
+    desk.report("Rejected", desk.portal.reject(desk.request.id, **desk.signature))
+
+
+@click.command(cls=options.TakesValue)
+@_decision
+@click.argument("value")
+def answer(value: str, **shared: Any) -> None:
+    """Answer a question, or give a failed task's output."""
+    desk = _Desk(**shared)
+    given = read_answer(value, desk.request)
+    desk.report("Answered", desk.portal.answer(desk.request.id, given, **desk.signature))
+
+
+@click.command()
+@_decision
+@options.set_option
+def retry(edits: tuple[str, ...], **shared: Any) -> None:
+    """Start again a task that failed or was cut off."""
+    desk = _Desk(**shared)
+    changes = read_edits(edits, desk.request)
+    desk.report("Retried", desk.portal.retry(desk.request.id, changes, **desk.signature))
+
+
+@click.command()
+@_decision
+def skip(**shared: Any) -> None:
+    """Leave out a task that failed or was cut off."""
+    desk = _Desk(**shared)
+    desk.report("Skipped", desk.portal.skip(desk.request.id, **desk.signature))

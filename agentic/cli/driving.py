@@ -1,0 +1,124 @@
+"""Drive a run for a person: show its progress, put its questions, and say how it ended."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from agentic.cli import views
+from agentic.cli.next_steps import NextSteps
+from agentic.cli.output import brief, complain, indented, say, shorten
+from agentic.cli.prompts import Interview
+from agentic.errors import RunBusy, RunFailed
+from agentic.journal.result import RunResult
+from agentic.plans.plan import Plan, RunOptions
+from agentic.runs.opening import new_run_id
+from agentic.runs.registry import Runs
+from agentic.runs.session import borrowed
+from agentic.tasks.task import Task
+
+_MOST_LISTED = 10
+
+
+class PlainProgress:
+    """One line for each change of status."""
+
+    def __init__(self, steps: NextSteps, shows_requests: bool) -> None:
+        self._steps = steps
+        self._shows_requests = shows_requests
+
+    def run_changed(self, run: RunResult, old: str, new: str) -> None:
+        if new == "running":
+            say(f"Run {run.run_id} is running")
+
+    def update(self, event_type: str, task: Task, *args: Any) -> None:
+        if event_type == "status_change":
+            has_failed = task.status in ("failed", "retrying") and task.failure
+            detail = shorten(str(task.failure), 200) if has_failed else views.duration(task)
+            say(f"  {task.status:<11}  {task.id}  {detail}".rstrip())
+        elif event_type == "intervention_requested" and self._shows_requests:
+            say(*views.inbox_lines(args, self._steps), "")
+
+
+def drive(
+    plan: Plan,
+    inputs: Any,
+    target: str | None,
+    options: RunOptions,
+    *,
+    is_plain: bool = False,
+    by: str | None = None,
+) -> RunResult:
+    given_id, store = options.get("run_id"), options.get("store")
+    run_id = new_run_id(plan.name) if given_id is None else given_id
+    steps, observers = NextSteps(store, target), list(options.get("observers", ()))
+    is_terminal = not is_plain and sys.stdout.isatty()
+    can_ask = is_terminal and sys.stdin is not None and sys.stdin.isatty()
+    must_wait = options.get("wait", False)
+
+    def advance(inputs: Any, wait: bool) -> RunResult:
+        with _progress(is_terminal, steps, wait) as progress:
+            own: RunOptions = {"run_id": run_id, "wait": wait, "observers": [*observers, progress]}
+            return plan.run(inputs, **(options | own | {"check": False}))
+
+    try:
+        run = advance(inputs, wait=False)
+        try:
+            interview = Interview(by)
+            while can_ask and run.status == "waiting" and run.requests:
+                with borrowed(store) as opened:
+                    if not interview.put(opened, run.requests):
+                        break
+                run = advance(None, wait=False)
+            if must_wait and run.status == "waiting":
+                say(*views.inbox_lines(run.requests, steps), "", f"Run {run_id} is waiting...")
+                run = advance(None, wait=True)
+        except RunBusy:
+            say("Another process has taken up the run, and will go on with it.")
+            with borrowed(store) as opened:
+                run = Runs(opened).get(run_id)
+    except KeyboardInterrupt:
+        complain(f"\nInterrupted. To resume:\n  {steps.resuming(run_id)}")
+        raise
+    say(*report(run, steps))
+    if run.status == "failed" and options.get("check"):
+        raise RunFailed(views.headline(run), run)
+    return run
+
+
+def _progress(is_terminal: bool, steps: NextSteps, wait: bool) -> AbstractContextManager[Any]:
+    if not is_terminal:
+        return nullcontext(PlainProgress(steps, shows_requests=wait))
+    from agentic.cli.live import live_board
+
+    return live_board()
+
+
+def report(run: RunResult, steps: NextSteps) -> list[str]:
+    lines = ["", views.headline(run)]
+    if run.status == "completed":
+        outputs = list(run.outputs.items())
+        lines += ["  ..."] * (len(outputs) > _MOST_LISTED)
+        lines += [f"  {id} = {brief(output)}" for id, output in outputs[-_MOST_LISTED:]]
+    lost = [task for task in run.tasks.values() if task.status in ("failed", "rejected")]
+    for task in lost[:_MOST_LISTED]:
+        lines.append(f"  {task.id} {task.status}: {views.outcome(task)}".removesuffix(": "))
+    if len(lost) > _MOST_LISTED:
+        lines.append(f"  ... and {len(lost) - _MOST_LISTED} more")
+    if run.status == "failed":
+        details = ["--task", lost[0].id] if lost else []
+        lines += ["", "For details:", f"  {steps.command('show', run.run_id, *details)}"]
+        lines += ["To try again:", f"  {steps.resuming(run.run_id)}"]
+    elif run.requests:
+        lines += views.inbox_lines(run.requests, steps)
+        lines += ["", "Then resume:", f"  {steps.resuming(run.run_id)}"]
+    elif run.status == "waiting":
+        waiting = [task for task in run.tasks.values() if task.status == "waiting"]
+        lines += indented(
+            f"{task.id} waits: {task.note or task.description or 'for its time or event'}"
+            for task in waiting[:_MOST_LISTED]
+        )
+        lines += ["", "To resume, and stay until it can go on:"]
+        lines.append(f"  {steps.resuming(run.run_id, '--wait')}")
+    return lines

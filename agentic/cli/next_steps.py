@@ -1,0 +1,57 @@
+"""The commands that a person can paste to move a run on."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agentic.journal.request import Request
+    from agentic.stores import StoreLike
+
+_PASSWORD = re.compile(r"(://[^/:@]*):.*(?=@)|(?<=[?&])password=[^&]*&?")
+
+
+def _program() -> list[str]:
+    if shutil.which("agentic"):
+        return ["agentic"]
+    if Path(sys.argv[0]).stem == "agentic":
+        return [sys.argv[0]]
+    return [sys.executable, "-m", "agentic"]
+
+
+def _option(name: str, value: str) -> list[str]:
+    return [f"{name}={value}"] if value.startswith("-") else [name, value]
+
+
+def _store_option(store: StoreLike) -> list[str]:
+    if store is None:
+        # Another terminal may not have the variable. A URL stays in it, with its password.
+        location = os.environ.get("AGENTIC_STORE", "")
+        return _option("--store", location) if location and "://" not in location else []
+    path = store if isinstance(store, str | os.PathLike) else getattr(store, "path", None)
+    return _option("--store", _PASSWORD.sub(r"\1", os.fspath(path))) if path else []
+
+
+class NextSteps:
+    def __init__(self, store: StoreLike, target: str | None = None) -> None:
+        self._program = _program()
+        self._store = _store_option(store)
+        self._target = target or "TARGET"
+
+    def command(self, *words: str) -> str:
+        return shlex.join([*self._program, *words, *self._store])
+
+    def deciding(self, request: Request) -> list[str]:
+        return [
+            self.command(action, request.id, *["VALUE"] * (action == "answer"))
+            for action in request.actions
+        ]
+
+    def resuming(self, run_id: str, *more: str) -> str:
+        return self.command("run", self._target, *_option("--run-id", run_id), *more)

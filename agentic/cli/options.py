@@ -1,0 +1,56 @@
+"""Options that commands share."""
+
+import getpass
+import os
+import re
+from pathlib import Path
+
+import click
+
+from agentic.stores import StoreProtocol, open_store
+from agentic.stores.opening import DEFAULT_PATH
+
+
+def os_user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
+
+
+store_option = click.option(
+    "--store", metavar="PATH", help="Default: $AGENTIC_STORE, else .agentic/agentic.db."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+by_option = click.option(
+    "--by", metavar="NAME", default=os_user, help="Who decides. Default: the OS user."
+)
+note_option = click.option("--note", metavar="TEXT", help="Stored with the decision.")
+set_option = click.option(
+    "--set", "edits", metavar="KEY=VALUE", multiple=True, help="Change a parameter first."
+)
+
+
+class TakesValue(click.Command):
+    """For a command with a VALUE argument, where `-5` is a number and not an option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.ignore_unknown_options = any(re.fullmatch(r"-\d[\d.eE+-]*", arg) for arg in args)
+        return super().parse_args(ctx, args)
+
+
+def existing_store(store: str | None) -> StoreProtocol:
+    """Never creates one. It is closed when the command ends."""
+    opened = open_store(store, create=False)
+    click.get_current_context().call_on_close(opened.close)
+    return opened
+
+
+def store_to_list(store: str | None) -> StoreProtocol | None:
+    """None where nothing has run yet, unless the user named the store."""
+    return None if store is None and _is_default_missing() else existing_store(store)
+
+
+def _is_default_missing() -> bool:
+    location = os.environ.get("AGENTIC_STORE") or DEFAULT_PATH
+    return "://" not in location and not os.path.lexists(Path(location).expanduser())

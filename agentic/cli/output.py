@@ -1,0 +1,95 @@
+"""All that the commands write goes through here, so that users' text stays text."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from functools import partial
+from typing import Any, TextIO
+
+import click
+
+from agentic.text import printable
+
+DONE, FAILED, BAD_INPUT, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def exit_code(status: str) -> int:
+    if status == "completed":
+        return DONE
+    return FAILED if status in ("failed", "rejected", "cancelled") else WAITING
+
+
+def _write(stream: TextIO, text: str) -> bool:
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except BrokenPipeError:
+        # A run goes on without its reader, and Python must not complain at exit.
+        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), stream.fileno())
+        return False
+    return True
+
+
+def _joined(lines: Iterable[str]) -> str:
+    return "".join(printable(line) + "\n" for line in lines)
+
+
+def say(*lines: str) -> bool:
+    """Each argument on a line of its own. False at the write that finds the pipe closed."""
+    return _write(sys.stdout, _joined(lines))
+
+
+def complain(message: str) -> None:
+    _write(sys.stderr, _joined(message.split("\n")))
+
+
+def say_json(document: Any, stream: TextIO | None = None) -> None:
+    _write(stream or sys.stdout, json.dumps(document, indent=2) + "\n")
+
+
+def reserve_stdout() -> Callable[[Any], None]:
+    """Send all further output to stderr, and give the one way left to print JSON on stdout."""
+    stdout = sys.stdout
+    if stdout is sys.__stdout__:
+        # Never undone: a task's child process, or a thread past its timeout, may print later.
+        stdout.flush()
+        stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+    click.get_current_context().with_resource(redirect_stdout(sys.stderr))
+    return partial(say_json, stream=stdout)
+
+
+def shorten(text: str, longest: int = 100) -> str:
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def brief(value: Any, longest: int = 100) -> str:
+    """A JSON value on one line; `...` marks a cut."""
+    return shorten(json.dumps(value, ensure_ascii=False), longest)
+
+
+def in_full(label: str, value: Any) -> list[str]:
+    """A JSON value with nothing left out, on one line if it fits."""
+    if len(line := f"{label} {json.dumps(value, ensure_ascii=False)}") <= 100:
+        return [line]
+    first, *rest = json.dumps(value, ensure_ascii=False, indent=2).split("\n")
+    return [f"{printable(label)} {first}", *rest]
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def table(rows: Iterable[Iterable[str]]) -> list[str]:
+    """Aligned columns. A very long cell pushes its own row out, not all the others."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), 48) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)

@@ -1,0 +1,139 @@
+"""Runs, tasks and requests, as lines for people and as documents for `--json`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from agentic.cli.output import brief, count, in_full, indented, shorten, table
+from agentic.tasks.status import ENDED
+
+if TYPE_CHECKING:
+    from agentic.cli.next_steps import NextSteps
+    from agentic.journal.request import Request
+    from agentic.journal.result import RunResult
+    from agentic.tasks.task import Task
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def seconds_taken(task: Task) -> float | None:
+    """By its last attempt, once it has ended."""
+    if task.status in ENDED and task.started_at and task.updated_at:
+        return (task.updated_at - task.started_at).total_seconds()
+    return None
+
+
+def duration(task: Task) -> str:
+    return "" if (seconds := seconds_taken(task)) is None else f"{seconds:.2f}s"
+
+
+def outcome(task: Task) -> str:
+    if task.status == "completed":
+        return brief(task.output)
+    return shorten(str(task.failure or task.note or ""), 200)
+
+
+def tally(statuses: Counter[str]) -> str:
+    return ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in statuses.items() if n)
+
+
+def headline(run: RunResult) -> str:
+    counts = tally(Counter(task.status for task in run.tasks.values()))
+    return f"Run {run.run_id} {_is(run.status)}" + (f": {counts}" if counts else "")
+
+
+def _is(status: str) -> str:
+    return {"completed": "completed", "failed": "failed"}.get(
+        status, f"was {status}" if status in ENDED else f"is {status}"
+    )
+
+
+def request_lines(request: Request) -> list[str]:
+    """Never shortened: this is what a person decides on."""
+    lines = request.question.split("\n")
+    for name, value in request.parameters.items():
+        lines += indented(in_full(f"{name} =", value))
+    if request.failure is not None:
+        lines += f"Failure: {request.failure}".split("\n")
+    if "answer" in request.actions and request.answer_schema not in (None, True, {}):
+        lines += in_full("An answer must meet:", request.answer_schema)
+    if request.count > 1:
+        names = ", ".join(vote["by"] for vote in request.approvals) or "nobody yet"
+        lines.append(f"Needs {request.count} people; approved by {names}")
+    if request.expires_at is not None:
+        lines.append(f"Expires at {local_time(request.expires_at)}")
+    title = f"{request.id}  {request.kind} for {request.task_id} in run {request.run_id}"
+    return [title, *indented(lines)]
+
+
+def inbox_lines(requests: Iterable[Request], steps: NextSteps) -> list[str]:
+    lines: list[str] = []
+    for request in requests:
+        lines += ["", *request_lines(request), *indented(steps.deciding(request))]
+    return lines
+
+
+def run_lines(run: RunResult) -> list[str]:
+    lines = [headline(run), f"Plan {run.plan}, started {local_time(run.created_at)}"]
+    if inputs := run.inputs:
+        lines += ["", "Inputs", *(f"  {key} = {brief(value)}" for key, value in inputs.items())]
+    rows = [(t.id, t.status, str(t.attempt), duration(t), outcome(t)) for t in run.tasks.values()]
+    return [*lines, "", *table([("TASK", "STATUS", "ATTEMPTS", "TIME", "RESULT"), *rows])]
+
+
+def task_lines(task: Task) -> list[str]:
+    took = f", {duration(task)}" if duration(task) else ""
+    lines = [f"Task {task.id} {_is(task.status)}: {count(task.attempt, 'attempt')}{took}"]
+    envelope = task.input
+    if task.description:
+        lines += indented(task.description.split("\n"))
+    lines += in_full("Parameters:", envelope["parameters"])
+    for edit in envelope["metadata"].get("edits", ()):
+        label = f"Input version {edit['version']}, by {edit['by'] or 'someone'} at {edit['at']}:"
+        lines += in_full(label, edit["parameters"])
+    if task.status == "completed":
+        lines += in_full("Output:", task.output)
+    if task.note:
+        lines += f"Note: {task.note}".split("\n")
+    if task.tokens:
+        lines.append(f"Tokens: {task.tokens}")
+    if failure := task.failure:
+        lines += f"Failure: {failure}".split("\n") + indented(failure.traceback.splitlines())
+    return lines
+
+
+def run_entry(run: RunResult) -> dict[str, Any]:
+    return {
+        "run_id": run.run_id,
+        "plan": run.plan,
+        "status": run.status,
+        "created_at": run.created_at.isoformat(),
+        "updated_at": run.updated_at.isoformat(),
+    }
+
+
+def run_document(run: RunResult) -> dict[str, Any]:
+    return run_entry(run) | {
+        "inputs": run.inputs,
+        "outputs": run.outputs,
+        "tasks": {id: task_entry(task) for id, task in run.tasks.items()},
+        "requests": [request.to_dict() for request in run.requests],
+    }
+
+
+def task_entry(task: Task) -> dict[str, Any]:
+    return {
+        "id": task.id,
+        "status": task.status,
+        "attempt": task.attempt,
+        "seconds": seconds_taken(task),
+        "output": task.output,
+        "failure": task.failure and task.failure.to_dict(),
+        "note": task.note,
+        "tokens": task.tokens,
+    }
