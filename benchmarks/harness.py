@@ -1,0 +1,79 @@
+"""What the benchmarks share: timing, checking and the table."""
+
+import gc
+import os
+import platform
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str = ""
+    at_most: float | None = None
+
+    @property
+    def is_missed(self) -> bool:
+        return self.at_most is not None and self.value > self.at_most
+
+
+def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    """The seconds that it took, and its result. The collector stays on, as it is for users."""
+    gc.collect()
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def best_of(rounds: int, cases: Mapping[Key, Callable[[], float]]) -> dict[Key, float]:
+    """Each case's lowest sample. Cases take turns, so that a busy spell hits them all alike."""
+    samples = [{key: case() for key, case in cases.items()} for _ in range(rounds)]
+    return {key: min(sample[key] for sample in samples) for key in cases}
+
+
+def require(is_right: bool, what: str) -> None:
+    """A wrong result has no speed."""
+    if not is_right:
+        raise SystemExit(f"wrong result: expected {what}")
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    """A path in a new folder under $TMPDIR, which decides the disk that is measured."""
+    with TemporaryDirectory(prefix="agentic-bench-") as folder:
+        yield Path(folder, "store.db")
+
+
+def describe_machine() -> str:
+    return (
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
+        f"load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}, "
+        f"SQLite {sqlite3.sqlite_version}"
+    )
+
+
+def show(title: str, figures: Iterable[Figure]) -> None:
+    table = Table(title, "measured", "target", "", box=box.SIMPLE)
+    for figure in figures:
+        value = f"{figure.value:,.0f}" if figure.value >= 100 else f"{figure.value:.4g}"
+        cells = [figure.name, f"{value} {figure.unit}"]
+        if figure.at_most is not None:
+            cells += [f"<= {figure.at_most:g}", "MISSED" if figure.is_missed else "met"]
+        table.add_row(*map(Text, cells))
+    Console(width=100).print(table)
