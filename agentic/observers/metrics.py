@@ -1,4 +1,4 @@
-"""`MetricsCollector`: counts and timings, from the stored time of each event."""
+"""`MetricsCollector`: counts and timings, from the times stored with each event."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from agentic.journal.result import RunResult
     from agentic.tasks.task import Task
 
-# Stored times are whole milliseconds. A task that began and ended within one counts as half.
-_SHORTEST_SECONDS = 0.0005
+# A call can be quicker than the clock's tick.
+_SHORTEST_SECONDS = 1e-7
 
 
 class _Transition(NamedTuple):
@@ -25,13 +25,30 @@ class _Transition(NamedTuple):
 
 
 @dataclass(slots=True)
+class _Stopwatch:
+    """Adds up a task's time in each status, from its first start."""
+
+    at: datetime
+    last_call: float | None
+    seconds: float = 0
+
+    def lap(self, at: datetime, last_call: float | None) -> None:
+        # A call that has just ended timed itself, which leaves out the observers around it.
+        if last_call is not None and last_call != self.last_call:
+            self.seconds += last_call
+        else:
+            self.seconds += max(0, (at - self.at).total_seconds())
+        self.at, self.last_call = at, last_call
+
+
+@dataclass(slots=True)
 class _Run:
     """What was heard of one run."""
 
     status: str | None = None
     transitions: list[_Transition] = field(default_factory=list)
     statuses: dict[str, str] = field(default_factory=dict)
-    starts: dict[str, datetime] = field(default_factory=dict)
+    stopwatches: dict[str, _Stopwatch] = field(default_factory=dict)
     # When each task completed, and the seconds that it took.
     timings: dict[str, tuple[datetime, float]] = field(default_factory=dict)
     tokens: dict[str, int] = field(default_factory=dict)
@@ -54,12 +71,14 @@ class _Run:
         id, _, new, at = transition
         self.transitions.append(transition)
         self.statuses[id] = new
+        if id in self.stopwatches:
+            self.stopwatches[id].lap(at, task.seconds)
         if new == "in_progress":
-            self.starts.setdefault(id, at)
+            self.stopwatches.setdefault(id, _Stopwatch(at, task.seconds))
             self.attempts += 1
             self.retries += task.attempt > 1
-        elif new == "completed" and (start := self.starts.pop(id, None)):
-            self.timings[id] = at, max((at - start).total_seconds(), _SHORTEST_SECONDS)
+        elif new == "completed" and (stopwatch := self.stopwatches.pop(id, None)):
+            self.timings[id] = at, max(round(stopwatch.seconds, 7), _SHORTEST_SECONDS)
 
 
 class MetricsCollector:
@@ -136,8 +155,8 @@ def _spread(seconds: list[float]) -> dict[str, float | None]:
     ranks = {"p50": 0.5, "p95": 0.95, "max": 1}
     return {
         "count": count,
-        "total": round(total, 6),
-        "mean": round(total / count, 6) if count else None,
+        "total": round(total, 7),
+        "mean": round(total / count, 7) if count else None,
         **{
             name: seconds[ceil(count * rank) - 1] if count else None for name, rank in ranks.items()
         },

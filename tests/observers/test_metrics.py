@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -18,8 +19,8 @@ def flaky(failures: int, context: Context) -> int:
 
 
 def stored_seconds(run_id):
-    moves = [e for e in Runs().events(run_id) if e.type == "status_change"]
-    return max((moves[-1].at - moves[0].at).total_seconds(), 0.0005)
+    (only,) = Runs().get(run_id).tasks.values()
+    return only.seconds
 
 
 @settings(max_examples=20)
@@ -45,7 +46,8 @@ def test_late_delivery_changes_nothing():
     plan.run(run_id="r", observers=[live, lambda *event: heard.append(event)])
     for event in heard:
         late.update(*event)
-    assert late.task_timings == live.task_timings == {"f": stored_seconds("r")}
+    assert late.task_timings == live.task_timings
+    assert live.task_timings["f"] > stored_seconds("r")
     assert late.status_transitions == live.status_transitions
     assert [(move["from"], move["to"]) for move in live.status_transitions["f"]] == [
         ("pending", "in_progress"),
@@ -53,6 +55,13 @@ def test_late_delivery_changes_nothing():
         ("retrying", "in_progress"),
         ("in_progress", "completed"),
     ]
+
+
+def test_an_observer_that_holds_up_the_run_is_not_timed():
+    plan, metrics = Plan("p"), MetricsCollector()
+    plan.add("f", flaky, failures=0)
+    plan.run(run_id="r", observers=[lambda *event: time.sleep(0.02), metrics])
+    assert metrics.task_timings == {"f": stored_seconds("r")}
 
 
 def test_overlapping_runs_with_equal_task_ids_stay_apart():
