@@ -1,0 +1,174 @@
+"""Audit the licences of the installed packages, and write their notices.
+
+A package that the policy does not allow outright goes to a person. The decision stands for as
+long as that package's version, licence and texts stay the same.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+import licence_metadata
+import licence_policy
+from licence_metadata import Package, digest
+from pydantic import BaseModel
+
+from agentic import AgenticError, MetricsCollector, Plan, RunResult, Runs, Task, ask, each
+from agentic.cli import run_interactively
+from agentic.text import printable
+
+
+class Finding(BaseModel):
+    package: str
+    licence: str
+    doubts: list[str]
+    case: str  # identifies exactly what a person decides on
+
+
+def list_packages() -> list[dict[str, str]]:
+    """List the installed packages."""
+    return [{"name": name} for name in licence_metadata.installed()]
+
+
+def verify(package: Package) -> Finding:
+    """Check a package against the policy."""
+    licence, doubts = licence_policy.judge(
+        package.expression, package.field, package.classifiers, package.texts
+    )
+    title, case = f"{package.name} {package.version}", digest([package.model_dump(), doubts])
+    return Finding(package=title, licence=licence, doubts=doubts, case=case)
+
+
+def needs_person(finding: Finding, decided: list[str]) -> bool:
+    return bool(finding.doubts) and finding.case not in decided
+
+
+review = Plan("review", goal="Review one package")
+read = review.add("read", licence_metadata.read, name=review.input["package"]["name"])
+finding = review.add("verify", verify, package=read.output).output
+unclear = review.add("unclear", needs_person, finding=finding, decided=review.input["decided"])
+question = ask(
+    finding["package"].apply(lambda package: f"May we ship {package}?"),
+    schema={"type": "string", "enum": ["allow", "deny"]},
+)
+shown = {key: finding[key] for key in ("licence", "doubts", "case")}
+review.add("decide", question, **shown).when(unclear.output)
+
+plan = Plan("licence-audit", goal="Know the licence of every installed package")
+packages = each(plan.add("list", list_packages).output, key="name")
+plan.add("review", review, package=packages, decided=plan.input["decisions"].apply(list))
+
+
+class Checklist:
+    """A custom observer: one line for each package, as soon as it is verified."""
+
+    def update(self, event_type: str, task: Task, *args: Any) -> None:
+        if event_type == "output_available" and task.id.endswith("/verify"):
+            found = Finding(**args[0])
+            mark = "unclear" if found.doubts else "ok"
+            print(printable(f"  {mark:8}{found.package:38} {found.licence}"))
+
+
+def decisions_in(runs: Runs, run: RunResult) -> dict[str, dict[str, Any]]:
+    """By case: those that the run was given, and those that people have made in it."""
+    decisions: dict[str, dict[str, Any]] = run.inputs["decisions"]
+    for event in runs.events(run.run_id):
+        if event.type == "intervention_resolved":
+            request = event.data["request"]
+            if (made := request["resolution"])["action"] in ("answer", "reject"):
+                decisions[request["parameters"]["case"]] = made
+    return decisions
+
+
+def choose_run(runs: Runs, fresh: bool) -> tuple[str | None, dict[str, Any]]:
+    """The last run, if the packages and this code are unchanged; else a new one's inputs."""
+    sources = (__file__, licence_metadata.__file__, licence_policy.__file__)
+    code = [Path(source).read_text(encoding="utf-8") for source in sources]
+    inputs = {"fingerprint": digest([licence_metadata.fingerprint(), code]), "decisions": {}}
+    for last in runs.list(plan=plan.name, limit=1):
+        is_current = last.inputs["fingerprint"] == inputs["fingerprint"]
+        if is_current and not fresh and last.status != "cancelled":
+            print(f"Nothing has changed since run {last.run_id}, so it resumes.")
+            return last.run_id, last.inputs
+        runs.cancel(last.run_id, note="a newer audit replaces it")  # clears its questions
+        if not fresh:
+            print("Starting a new audit. Decisions on unchanged packages stand.")
+            inputs["decisions"] = decisions_in(runs, last)
+    return None, inputs
+
+
+def status_of(found: Finding, decision: dict[str, Any] | None) -> str:
+    if not found.doubts:
+        return "allowed by policy"
+    if decision is None:
+        return "UNDECIDED"
+    word = "allowed" if decision.get("value") == "allow" else "DENIED"
+    note = f" ({decision['note']})" if decision["note"] else ""
+    return f"{word} by {decision['by'] or 'a person'}{note}"
+
+
+def write_notices(path: Path, run: RunResult, decisions: dict[str, dict[str, Any]]) -> None:
+    """Outside the plan, so that a run which still waits has its notices too."""
+    sections = ["THIRD-PARTY NOTICES"]
+    for name in (package["name"] for package in run.outputs["list"]):
+        found = Finding(**run.tasks[f"review[{name}]/verify"].output)
+        status = status_of(found, decisions.get(found.case))
+        lines = ["=" * 78, found.package, f"Licence: {found.licence}", f"Status: {status}"]
+        lines += [f"Doubt: {doubt}" for doubt in found.doubts]
+        sections.append("\n".join(map(printable, lines)))
+        for file, text in run.tasks[f"review[{name}]/read"].output["texts"].items():
+            sections.append(f"--- {printable(file)} ---\n\n{text}")
+        if found.doubts:
+            print(printable(f"{found.package}: {status}"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    print(f"Wrote the notices of {len(run.outputs['list'])} packages to {path}")
+
+
+def print_next_steps(run: RunResult, store: str, notices: Path) -> None:
+    agentic = shutil.which("agentic", path=sysconfig.get_path("scripts")) or "agentic"
+    for request in run.requests:
+        print("\n" + printable(request.question))
+        for doubt in request.parameters["doubts"]:
+            print(printable(f"  - {doubt}"))
+        print("To allow it (to refuse, write deny for allow):")
+        print("  " + shlex.join([agentic, "answer", request.id, "allow", "--store", store]))
+    print("\nThen resume, which rewrites the notices:")
+    options = ["--store", store, "--notices", str(notices)]
+    print("  " + shlex.join([sys.executable, __file__, *options]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store", default=os.environ.get("AGENTIC_STORE") or ".agentic/agentic.db")
+    parser.add_argument("--notices", type=Path, default=Path("build/THIRD_PARTY_NOTICES.txt"))
+    parser.add_argument("--fresh", action="store_true", help="drop earlier decisions and ask again")
+    options = parser.parse_args()
+    store, notices = str(Path(options.store).expanduser().absolute()), options.notices.absolute()
+
+    runs, metrics = Runs(store), MetricsCollector()
+    run_id, inputs = choose_run(runs, options.fresh)
+    start = run_interactively if sys.stdin.isatty() and sys.stdout.isatty() else Plan.run
+    observers = [Checklist(), metrics]
+    run = start(plan, inputs, run_id=run_id, store=store, observers=observers, check=True)
+
+    print("\nMetrics for this call:")
+    for name, value in metrics.summary().items():
+        print(f"  {name:15}{json.dumps(value)}")
+    print()
+    write_notices(notices, run, decisions_in(runs, run))
+    if run.requests:
+        print_next_steps(run, store, notices)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (AgenticError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,88 @@
+import re
+import sys
+from importlib import metadata
+
+import pexpect
+
+from agentic import HumanInterventionPortal
+
+
+def install(user, name, version, licence):
+    site = user.folder / "site"
+    user.env["PYTHONPATH"] = str(site)
+    info = site / f"{name}.dist-info"
+    info.mkdir(parents=True, exist_ok=True)
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\nLicense: {licence}\n")
+    (info / "LICENSE").write_text(f"The terms of {name}.")
+    (info / "RECORD").write_text(f"{info.name}/LICENSE,,\n")
+
+
+def notices(user):
+    return (user.folder / "build/THIRD_PARTY_NOTICES.txt").read_text(encoding="utf-8")
+
+
+def statuses(user):
+    return dict(re.findall(r"^={78}\n(\S+) .*\n.*\nStatus: (.*)", notices(user), re.MULTILINE))
+
+
+def portal(user):
+    return HumanInterventionPortal(user.folder / ".agentic/agentic.db")
+
+
+def audit(user, *options):
+    return user.python(user.examples / "licence_audit.py", *options)
+
+
+def test_without_a_terminal_it_prints_commands_that_work(user):
+    first = audit(user)
+    assert re.search(r"ok +blinker", first.stdout)
+    assert "durations" in first.stdout
+    assert set(statuses(user)) == {found.name for found in metadata.distributions()}
+    assert "Permission is hereby granted" in notices(user)
+    # It is a dependency, so the smallest environment has a question too.
+    assert statuses(user)["typing_extensions"] == "UNDECIDED"
+    *answers, resume = user.commands_in(first)
+    assert len(answers) == list(statuses(user).values()).count("UNDECIDED")
+    assert user.commands_in(audit(user)) == [*answers, resume]
+
+    user.paste(answers[0])
+    for request in portal(user).pending():
+        portal(user).answer(request.id, "deny", by="legal", note="not yet")
+    assert user.commands_in(user.paste(resume)) == []
+    words = [status.split()[0] for status in statuses(user).values()]
+    assert (words.count("UNDECIDED"), words.count("DENIED")) == (0, len(answers) - 1)
+    assert "DENIED by legal (not yet)" in statuses(user).values()
+
+
+def test_decisions_outlive_a_change_to_other_packages(user):
+    for name in ("kept", "refused", "upgraded", "open"):
+        install(user, name, "1", "BSD")
+    audit(user)
+    ids = {request.task_id: request.id for request in portal(user).pending()}
+    for name in ("kept", "upgraded"):
+        portal(user).answer(ids[f"review[{name}]/decide"], "allow", by="legal")
+    portal(user).reject(ids["review[refused]/decide"], by="legal")
+    install(user, "upgraded", "2", "BSD")
+    install(user, "added", "1", "MIT")
+    audit(user)
+    now = statuses(user)
+    assert (now["kept"], now["refused"]) == ("allowed by legal", "DENIED by legal")
+    assert (now["upgraded"], now["open"]) == ("UNDECIDED", "UNDECIDED")
+    assert now["added"] == "allowed by policy"
+    assert len(portal(user).pending()) == list(now.values()).count("UNDECIDED")
+    audit(user, "--fresh")
+    assert statuses(user)["kept"] == "UNDECIDED"
+
+
+def test_on_a_terminal_it_asks(user):
+    terminal = user.on_terminal(sys.executable, user.examples / "licence_audit.py")
+    asked = 0
+    while terminal.expect([pexpect.EOF, r"(?s)May we ship.*?\[a\]nswer.*?: "]):
+        terminal.sendline("a")
+        terminal.expect("Answer .*: ")
+        terminal.sendline("allow")
+        asked += 1
+    assert terminal.wait() == 0
+    by_people = [status for status in statuses(user).values() if status != "allowed by policy"]
+    assert len(by_people) == asked > 0
+    assert all(status.startswith("allowed by") for status in by_people)
