@@ -16,6 +16,7 @@ from agentic.plans.plan import Plan, RunOptions
 from agentic.runs.opening import new_run_id
 from agentic.runs.registry import Runs
 from agentic.runs.session import borrowed
+from agentic.stores import StoreLike
 from agentic.tasks.task import Task
 
 _MOST_LISTED = 10
@@ -70,14 +71,18 @@ def drive(
                 with borrowed(store) as opened:
                     if not interview.put(opened, run.requests):
                         break
-                run = advance(None, wait=False)
+                    row = opened.get_run(run_id)
+                # To resume a run that has failed elsewhere meanwhile would be to retry it.
+                if row is not None and row.status == "failed":
+                    run = _as_stored(store, run_id, wait=False)
+                else:
+                    run = advance(None, wait=False)
             if must_wait and run.status == "waiting":
                 say(*views.inbox_lines(run.requests, steps), "", f"Run {run_id} is waiting...")
                 run = advance(None, wait=True)
         except RunBusy:
             say("Another process has taken up the run, and will go on with it.")
-            with borrowed(store) as opened:
-                run = Runs(opened).get(run_id)
+            run = _as_stored(store, run_id, wait=must_wait)
     except KeyboardInterrupt:
         complain(f"\nInterrupted. To resume:\n  {steps.resuming(run_id)}")
         raise
@@ -85,6 +90,14 @@ def drive(
     if run.status == "failed" and options.get("check"):
         raise RunFailed(views.headline(run), run)
     return run
+
+
+def _as_stored(store: StoreLike, run_id: str, *, wait: bool) -> RunResult:
+    with borrowed(store) as opened:
+        runs = Runs(opened)
+        for _ in runs.follow(run_id) if wait else ():
+            pass
+        return runs.get(run_id)
 
 
 def _progress(is_terminal: bool, steps: NextSteps, wait: bool) -> AbstractContextManager[Any]:

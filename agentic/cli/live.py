@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
@@ -81,17 +81,21 @@ class Board:
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
         with self._lock:
-            # Events tell nothing of what an earlier process did, nor of an empty fan-out.
             if not self._title or new not in ("running", "waiting"):
-                tasks = run.tasks
-                for id in self._statuses.keys() - tasks.keys():
-                    self._count(self._row(id), id, None)
-                for task in tasks.values():
-                    self._place(task)
-            self._title = f"Run {run.run_id}"
+                self._catch_up(run)
+
+    def _catch_up(self, run: RunResult) -> None:
+        """Events tell nothing of what an earlier process did, nor of an empty fan-out."""
+        self._title = f"Run {run.run_id}"
+        for id in self._statuses.keys() - run.tasks.keys():
+            self._count(self._row(id), id, None)
+        for task in run.tasks.values():
+            self._place(task)
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
         with self._lock:
+            if not self._title:
+                self._catch_up(RunResult.of(_run_of(task)))
             if event_type == "status_change":
                 row = self._place(task)
                 self._recent.pop(row.step, None)
@@ -122,7 +126,8 @@ class Board:
     def _place(self, task: Task) -> _Row:
         row = self._row(task.id)
         if task.id != row.step and not row.is_group:
-            row.is_group, row.items = True, _members(task, row.step)
+            # Members that have not started send no event.
+            row.is_group, row.items = True, len(_run_of(task).tasks[row.step].members or ())
             self._count(row, row.step, None)
         self._count(row, task.id, task.status)
         failure = shorten(str(task.failure or ""), 200)
@@ -153,15 +158,13 @@ class Board:
             yield line
 
 
-def _members(task: Task, step: str) -> int:
-    """How many the step has, since those that have not started send no event."""
-    run = task._state.run
-    return len(run.tasks[step].members or ()) if isinstance(run, RunState) else 0
+def _run_of(task: Task) -> RunState:
+    return cast(RunState, task._state.run)
 
 
 def _bar(done: float, total: float | None) -> str:
     if not total:
-        return f"{done:g}"
+        return f"{done:.10g}"
     filled = round(10 * min(1, max(0, done / total)))
     return f"[{'#' * filled:.<10}] {done:.10g}/{total:.10g}"
 

@@ -53,10 +53,10 @@ def say_json(document: Any, stream: TextIO | None = None) -> None:
 
 def reserve_stdout() -> Callable[[Any], None]:
     """Send all further output to stderr, and give the one way left to print JSON on stdout."""
-    stdout = sys.stdout
-    if stdout is sys.__stdout__:
+    stdout: TextIO = sys.stdout
+    if sys.__stdout__ and stdout is sys.__stdout__:
         # Never undone: a task's child process, or a thread past its timeout, may print later.
-        stdout.flush()
+        _write(sys.stdout, "")
         stdout = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)
     click.get_current_context().with_resource(redirect_stdout(sys.stderr))

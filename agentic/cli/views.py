@@ -21,15 +21,9 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def seconds_taken(task: Task) -> float | None:
-    """By its last attempt, once it has ended."""
-    if task.status in ENDED and task.started_at and task.updated_at:
-        return (task.updated_at - task.started_at).total_seconds()
-    return None
-
-
 def duration(task: Task) -> str:
-    return "" if (seconds := seconds_taken(task)) is None else f"{seconds:.2f}s"
+    """Of its last attempt, once it has ended."""
+    return f"{task.seconds:.2f}s" if task.status in ENDED and task.seconds is not None else ""
 
 
 def outcome(task: Task) -> str:
@@ -48,9 +42,9 @@ def headline(run: RunResult) -> str:
 
 
 def _is(status: str) -> str:
-    return {"completed": "completed", "failed": "failed"}.get(
-        status, f"was {status}" if status in ENDED else f"is {status}"
-    )
+    if status in ("completed", "failed"):
+        return status
+    return f"was {status}" if status in ENDED else f"is {status}"
 
 
 def request_lines(request: Request) -> list[str]:
@@ -131,7 +125,7 @@ def task_entry(task: Task) -> dict[str, Any]:
         "id": task.id,
         "status": task.status,
         "attempt": task.attempt,
-        "seconds": seconds_taken(task),
+        "seconds": task.seconds,
         "output": task.output,
         "failure": task.failure and task.failure.to_dict(),
         "note": task.note,
