@@ -166,7 +166,7 @@ class RunState:
             return
         group.has_output = True
         if group.group == "each":
-            group.output = [state.output for state in states]
+            group.output = [state.output for state in states if not state.retired]
         elif group.group == "until":
             group.output = states[-1].output
         else:

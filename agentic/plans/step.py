@@ -136,7 +136,7 @@ class Step:
         """Repeat until `predicate(output)`. Reaching `limit` rounds without that fails."""
         if not callable(predicate) or iscoroutinefunction(predicate) or not is_count(limit):
             raise PlanError(
-                f"step {self.id!r}: until() takes a sync function of the output and a limit of 1 or "
+                f"step {self.id!r}: until() takes a sync function and a limit of 1 or "
                 'more, as in until(lambda output: output["done"], limit=10)'
             )
         self.loop = Loop(predicate, limit)

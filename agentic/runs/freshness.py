@@ -125,11 +125,10 @@ def _inputs(node: Node) -> Iterator[_Vertex]:
 def _above(node: Node, is_inputs: bool) -> Iterator[_Vertex]:
     if is_inputs or node.members is None:
         yield from _inputs(node)
-    elif not node.members:
-        yield node, True
-    else:
-        members = node.members[-1:] if node.layer == "until" else node.members
+    elif members := node.members[-1:] if node.layer == "until" else node.current_members:
         yield from ((member, False) for member in members)
+    else:
+        yield node, True
 
 
 def _stands(node: Node) -> bool:
@@ -148,7 +147,7 @@ def _stands(node: Node) -> bool:
 
 def _regroup(run: LiveRun, group: Node) -> None:
     """Hand the group's members its new parameters. Those that are stale are found next."""
-    verdict = group.verdict()
+    verdict = group.verdict(afresh=True)
     try:
         if verdict is End.COMPLETED and conditions_hold(group):
             _refill(run, group, *groups.describe(run, group))
@@ -169,17 +168,16 @@ def _drop(run: LiveRun, group: Node, end: End) -> None:
 
 
 def _refill(run: LiveRun, group: Node, change: Change, packed: Change | None) -> None:
-    _check_items_stay(group, change["parameters"])
+    _check_items_stay(run, group, change["parameters"])
     starts_over = group.layer == "until" and group.end is not None
     if starts_over:
         change["first_round"] = len(change["members"])
     run.reopen(group, {"ended": None})
     staying = set(change["members"])
-    for member in group.members or ():
+    for member in group.current_members:
         if member.id not in staying:
-            group.unended -= member.end is None
+            change["members"].append(member.id)
             run.change(member, {"retired": True})
-            member.is_inherited = True
             run.scheduler.agenda.append(member)
     run.change(group, {**change, "redo": "outdated", "dropped": None}, sources_of(group), packed)
     group.values = change["parameters"]
@@ -189,14 +187,14 @@ def _refill(run: LiveRun, group: Node, change: Change, packed: Change | None) ->
         groups.add_round(run, group)
 
 
-def _check_items_stay(group: Node, values: dict[str, object]) -> None:
+def _check_items_stay(run: LiveRun, group: Node, values: dict[str, object]) -> None:
     """Without keys, an item that has had its effect could come round again at another index."""
     step, text = group.placed.step, strict_json.canonical
     if group.layer != "each" or not step.fanned or step.fan_key or not group.placed.has_once:
         return
     old, new = group.values[step.fanned], values[step.fanned]
-    for member in group.members or ():
-        has_begun = member.state.once or member.members is not None
+    for member in group.current_members:
+        has_begun = any(task.once for task in (member.state, *run.state.walk(member.state)))
         index = slice(member.position, member.position + 1)
         if has_begun and isinstance(new, list) and text(old[index]) != text(new[index]):
             raise InputError(
@@ -206,12 +204,13 @@ def _check_items_stay(group: Node, values: dict[str, object]) -> None:
 
 
 def _rearrange(run: LiveRun, group: Node) -> None:
-    members = []
-    for position, (id, key) in enumerate(groups.item_keys(run, group, group.values).items()):
+    keys, members = groups.item_keys(run, group, group.values), []
+    for position, id in enumerate(group.state.members or ()):
         member = run.scheduler.nodes.get(id) or run.scheduler.add_member(group, id)
-        if member.state.retired:
-            group.unended += member.end is None
-            run.change(member, {"retired": False})
-        member.position, member.key = position, key
+        member.position, member.key = position, keys.get(id)
         members.append(member)
+        if member.state.retired and id in keys:
+            run.change(member, {"retired": False})
+            if member.state.status == "skipped" and not member.state.by_person:
+                run.reopen(member, {"status": "pending", "redo": "outdated"})
     group.members = members

@@ -90,8 +90,11 @@ class Node:
         """This node and the groups around it, from the inside out, but for the root."""
         return [self, *self.parent.lineage()] if self.id else []
 
-    def verdict(self) -> End | None:
-        """COMPLETED if it may start, else how it must end. None until that is known."""
+    def verdict(self, *, afresh: bool = False) -> End | None:
+        """COMPLETED if it may start, else how it must end. None until that is known.
+
+        `afresh` sets aside that fresh evidence dropped this group before.
+        """
         verdict = End.COMPLETED
         for need, edge in self.needs:
             if need.end and edge is not Edge.OUTCOME:
@@ -99,16 +102,20 @@ class Node:
                 verdict = verdict if is_excused else max(verdict, _PASSED_DOWN[need.end])
         if self.unmet and verdict is not End.BLOCKED:
             return None
-        if self.state.retired:
-            return End.LEFT_OUT
-        if dropped := self.parent.state.dropped:
-            return max(verdict, End[dropped.upper()])
+        around = self.parent if afresh else self
+        while around.id:
+            if around.state.retired or around.state.dropped:
+                verdict = max(verdict, End[(around.state.dropped or "left_out").upper()])
+            around = around.parent
         return verdict
 
+    @property
+    def current_members(self) -> list[Node]:
+        """Without the items that fresh evidence took out, which stay only until they end."""
+        return [member for member in self.members or () if not member.state.retired]
+
     def worst_member(self) -> End:
-        members = self.members or []
-        if self.layer == "until":
-            members = members[-1:]
+        members = (self.members or [])[-1:] if self.layer == "until" else self.current_members
         ends = {member.end for member in members if member.end is not None}
         if self.state.dropped:
             ends.add(End[self.state.dropped.upper()])

@@ -34,7 +34,9 @@ def describe(run: LiveRun, node: Node) -> tuple[Change, Change | None]:
     resolved, inner = Resolved(run, node), node.placed.inner
     values, secrets = resolved.values, resolved.secrets_in(resolved.values)
     if node.layer == "each":
-        members = list(item_keys(run, node, values))
+        keys, tasks = item_keys(run, node, values), run.state.tasks
+        retired = (id for id in node.state.members or () if tasks[id].retired and id not in keys)
+        members = [*keys, *retired]
     elif node.layer == "until":
         stored = node.state.members if node.state.group == "until" else None
         members = list(stored or [f"{node.id}#1"])
@@ -53,12 +55,10 @@ def build(run: LiveRun, node: Node, values: dict[str, Any]) -> None:
     node.values, node.members = values, []
     if node.layer == "plan" and node.placed.inner is not None:
         run.scheduler.add_steps(node, node.placed.inner)
-    elif node.layer == "each":
-        for id, key in item_keys(run, node, values).items():
-            run.scheduler.add_member(node, id).key = key
     else:
+        keys = item_keys(run, node, values) if node.layer == "each" else {}
         for id in node.state.members or ():
-            run.scheduler.add_member(node, id)
+            run.scheduler.add_member(node, id).key = keys.get(id)
     if not node.members:
         run.scheduler.agenda.append(node)
 

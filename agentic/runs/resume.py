@@ -42,7 +42,7 @@ class Restorer:
             return
         self._restore_members(root)
         for id, task in run.state.tasks.items():
-            if id not in self._scheduler.nodes and task.is_touched and not self._is_retired(task):
+            if id not in self._scheduler.nodes and task.is_touched:
                 self.conflicts[id] = "has started, finished or asked, but the plan no longer has it"
         for node in list(self._scheduler.nodes.values()):
             if node.state.status in RUNNING and node.id not in self.conflicts:
@@ -57,11 +57,6 @@ class Restorer:
                 "Put the code back, or start from its outputs with fork(run_id, redo=[...])",
                 [Problem(id, why) for id, why in self.conflicts.items()],
             )
-
-    def _is_retired(self, task: TaskState) -> bool:
-        cuts = [n for n, character in enumerate(task.id) if character in "/#"]
-        around = (self._run.state.tasks.get(task.id[:n]) for n in cuts)
-        return task.retired or any(group and group.retired for group in around)
 
     def _restore_members(self, group: Node) -> None:
         for member in group.members or ():
@@ -106,7 +101,7 @@ class Restorer:
         try:
             if state.group != node.layer:
                 raise NotReady(node.id)
-            if run.state.has_refreshed and (state.dropped or is_outdated(node)):
+            if run.state.has_refreshed and (state.dropped or state.retired or is_outdated(node)):
                 groups.build(run, node, _with_secrets(state))
             else:
                 groups.open_group(run, node)

@@ -79,10 +79,9 @@ class Scheduler:
                 self.agenda.append(dependent)
         if self._waiters:
             self.agenda.extend(self._waiters.pop(node, ()))
-        if not node.state.retired:
-            node.parent.unended -= 1
-            if not node.parent.unended and node.parent.id:
-                self.agenda.append(node.parent)
+        node.parent.unended -= 1
+        if not node.parent.unended and node.parent.id:
+            self.agenda.append(node.parent)
 
     def unsettle(self, node: Node) -> list[Node]:
         """Take back a node's end, and every end that only followed from it. Gives them all."""
@@ -98,9 +97,8 @@ class Scheduler:
                 dependent.unmet += 1
                 if dependent.members is None and dependent.end in (End.BLOCKED, End.LOST):
                     stack.append(dependent)
-            if not node.state.retired:
-                node.parent.unended += 1
-                stack.append(node.parent)
+            node.parent.unended += 1
+            stack.append(node.parent)
         return undone
 
     def wait_for(self, node: Node, others: list[Node]) -> None:

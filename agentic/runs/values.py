@@ -102,7 +102,7 @@ def _look_up(scope: Node, reference: Reference) -> Any:
         return _outcome(source)
     if source.state.status == "failed":
         return [{"key": None, **_outcome(source)}]
-    return [{"key": member.key, **_outcome(member)} for member in source.members or ()]
+    return [{"key": member.key, **_outcome(member)} for member in source.current_members]
 
 
 def _output(source: Node) -> Any:
@@ -118,7 +118,7 @@ def _outcome(node: Node) -> dict[str, Any]:
     # A group speaks through the member that it ended like.
     worst = node
     while not worst.state.is_task and node.end is not End.COMPLETED:
-        alike = [member for member in worst.members or () if member.end is node.end]
+        alike = [member for member in worst.current_members if member.end is node.end]
         if not alike:
             break
         worst = alike[0]
