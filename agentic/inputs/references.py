@@ -104,6 +104,7 @@ class Reference:
         raise AttributeError(f"a reference has no attribute {name!r}; write {self!r}[{name!r}]")
 
     __str__ = __format__
+    __contains__ = _operator
     __hash__ = object.__hash__
     __lt__ = __le__ = __gt__ = __ge__ = __len__ = __int__ = __float__ = _operator
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _operator

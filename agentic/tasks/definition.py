@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cached_property, update_wrapper
+from dataclasses import replace
+from functools import cached_property, partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
@@ -31,12 +32,27 @@ class TaskDefinition(Generic[P, R]):
         self.options = Options.of(self.name, given)
         self._given = dict(given)
         fallback = self.options.fallback
-        self.fallback = None if fallback is None else as_definition(fallback).function
+        self.fallback = None if fallback is None else self._as_fallback(as_definition(fallback))
         self._given_validators = {
             option: self._checked(option)
             for option in ("input_schema", "output_schema")
             if given.get(option) is not None
         }
+
+    def _as_fallback(self, other: AnyDefinition) -> TaskFunction:
+        """A fallback runs under this task's options, which must not lose it a safeguard."""
+        own, its = self.options, other.options
+        lost = {
+            "approval": its.approval and not own.approval,
+            "once": its.once and not own.once,
+            "tags": set(its.tags) - set(own.tags),
+        }
+        if option := next((name for name, is_lost in lost.items() if is_lost), None):
+            raise PlanError(
+                f"the fallback {other.name!r} would run without its {option}; give task "
+                f"{self.name!r} the same {option}, or make the fallback a step that reads .outcome"
+            )
+        return other.function
 
     def _checked(self, option: str) -> InputValidator:
         try:
@@ -125,7 +141,24 @@ def as_definition(fn: Any) -> AnyDefinition:
             f"expected a function, got a {type(fn).__name__}; pass the function without calling "
             'it, as in plan.add("order", fetch, order_id=...), and options by name'
         )
-    return TaskDefinition(TaskFunction(fn), {})
+    return TaskDefinition(TaskFunction(fn), _inherited_options(fn))
+
+
+def _inherited_options(fn: Any) -> dict[str, Any]:
+    """A partial of a task, or a decorator above `@task`, keeps its approval and other options."""
+    fn = inspect.unwrap(fn, stop=lambda layer: isinstance(layer, TaskDefinition | partial))
+    if isinstance(fn, TaskDefinition):
+        return fn._given
+    if not isinstance(fn, partial) or not (given := dict(_inherited_options(fn.func))):
+        return {}
+    # The predicate and the fallback expect the parameters that the partial binds, too.
+    bound = dict(zip(inspect.signature(fn.func).parameters, fn.args, strict=False)) | fn.keywords
+    options = Options.of(TaskFunction(fn).name, given)
+    if options.approval and (when := options.approval.when):
+        given["approval"] = replace(options.approval, when=lambda rest: when(bound | rest))
+    if options.fallback:
+        given["fallback"] = partial(options.fallback, **bound)
+    return given
 
 
 @overload
