@@ -11,6 +11,7 @@ import shlex
 import shutil
 import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -154,7 +155,9 @@ def main() -> None:
 
     runs, metrics = Runs(store), MetricsCollector()
     run_id, inputs = choose_run(runs, options.fresh)
-    start = run_interactively if sys.stdin.isatty() and sys.stdout.isatty() else Plan.run
+    # Only this script rewrites the notices, so it prints its own resume command.
+    asking = partial(run_interactively, next_steps=False)
+    start = asking if sys.stdin.isatty() and sys.stdout.isatty() else Plan.run
     observers = [Checklist(), metrics]
     run = start(plan, inputs, run_id=run_id, store=store, observers=observers, check=True)
 

@@ -50,6 +50,7 @@ def drive(
     *,
     is_plain: bool = False,
     by: str | None = None,
+    next_steps: bool = True,
 ) -> RunResult:
     given_id, store = options.get("run_id"), options.get("store")
     run_id = new_run_id(plan.name) if given_id is None else given_id
@@ -86,7 +87,8 @@ def drive(
     except KeyboardInterrupt:
         complain(f"\nInterrupted. To resume:\n  {steps.resuming(run_id)}")
         raise
-    say(*report(run, steps))
+    is_brief = run.status == "waiting" and not next_steps
+    say(*(["", views.headline(run)] if is_brief else report(run, steps)))
     if run.status == "failed" and options.get("check"):
         raise RunFailed(views.headline(run), run)
     return run

@@ -1,5 +1,7 @@
 """Putting requests to the person at the terminal."""
 
+import sys
+import termios
 from collections.abc import Iterable
 
 from agentic.cli.options import os_user
@@ -89,6 +91,8 @@ def _choose(choices: Iterable[str]) -> str:
     by_key = {choice[0]: choice for choice in choices}
     default = by_key.get("l") or by_key["b"]
     menu = ", ".join(f"[{key}]{choice[1:]}" for key, choice in by_key.items())
+    # Keys pressed before this menu appeared were not meant for it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
     while word := input(f"  {menu} (Enter: {default}): ").strip().lower():
         if by_key.get(word[0], "").startswith(word):
             return by_key[word[0]]

@@ -162,3 +162,14 @@ def test_the_board_of_a_resumed_run_keeps_the_plans_order():
     plan.run(run_id="r", observers=[board])
     lines = [line.plain.split()[:2] for line in board.__rich_console__(console, console.options)]
     assert lines == [["Run", "r"], ["completed", "first"], ["completed", "second"]]
+
+
+def test_keys_typed_ahead_decide_nothing(terminal, project):
+    child = terminal("-m", "agentic", "run", "plans.py:slow")
+    child.expect_exact("3/10")
+    child.send("r\n\n")
+    child.expect_exact("r\r\n")  # the echo: the terminal holds the keys
+    (project / "go").touch()
+    converse(child, ("[l]ater", "l"))
+    assert exit_code(child) == 3
+    assert len(HumanInterventionPortal().pending()) == 1

@@ -86,3 +86,13 @@ def test_on_a_terminal_it_asks(user):
     by_people = [status for status in statuses(user).values() if status != "allowed by policy"]
     assert len(by_people) == asked > 0
     assert all(status.startswith("allowed by") for status in by_people)
+
+
+def test_a_question_left_for_later_has_one_resume_command(user):
+    terminal = user.on_terminal(sys.executable, user.examples / "licence_audit.py")
+    terminal.expect_exact("[q]uit")
+    terminal.sendline("q")
+    printed = terminal.read()
+    assert terminal.wait() == 0
+    assert printed.count("Then resume") == 1
+    assert "--notices" in printed
