@@ -64,6 +64,7 @@ def reserve_stdout() -> Callable[[Any], None]:
 
 
 def shorten(text: str, longest: int = 100) -> str:
+    text = " ".join(line.strip() for line in text.split("\n"))
     return text if len(text) <= longest else text[: longest - 3] + "..."
 
 

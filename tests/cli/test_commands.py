@@ -194,3 +194,12 @@ def test_a_short_or_ambiguous_prefix_decides_nothing(cli, monkeypatch):
 def test_printed_commands_hold_no_password():
     command = NextSteps("postgresql://app:p@ss@db/plans").command("inbox")
     assert shlex.split(command)[-1] == "postgresql://app@db/plans"
+
+
+def test_a_failure_of_several_lines_reads_as_one(cli, project):
+    (project / "typed.py").write_text(
+        "from agentic import Plan\n"
+        "def count() -> int: return 'many'\n"
+        "plan = Plan('p'); plan.add('count', count)"
+    )
+    assert "is not valid: - " in cli("run", "typed.py:plan", code=1).output
