@@ -13,6 +13,7 @@ _COMMANDS = {
     "running": "run check",
     "people": "inbox approve reject answer retry skip",
     "reading": "runs show why",
+    "worker": "worker",
 }
 _MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}
 

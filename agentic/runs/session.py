@@ -20,7 +20,7 @@ from agentic.runs.live import LiveRun
 from agentic.runs.opening import Opening, new_run_id
 from agentic.runs.resume import Restorer
 from agentic.runs.settings import RunSettings
-from agentic.stores import StoreLike, StoreProtocol, open_store
+from agentic.stores import Claim, StoreLike, StoreProtocol, open_store
 from agentic.tasks.task import Task
 
 _FINAL = ("completed", "rejected", "cancelled")
@@ -81,6 +81,14 @@ class RunSession:
                     f"run {self.run_id!r} is being driven by another process or thread; "
                     "Runs(store).get(run_id) shows how it is going"
                 )
+            stack.callback(claim.release)
+            return self._drive(Journal(store, self.run_id, claim))
+
+    def execute_claimed(self, store: StoreProtocol, claim: Claim) -> RunResult:
+        """`execute`, for a caller that has claimed the run already. It releases the claim."""
+        with ExitStack() as stack:
+            stack.callback(self._loop.close)
+            stack.callback(self._audience.drain)
             stack.callback(claim.release)
             return self._drive(Journal(store, self.run_id, claim))
 

@@ -1,0 +1,71 @@
+"""The command that drives runs as they become due."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from agentic.cli.options import store_option
+from agentic.cli.output import DONE, FAILED, say
+from agentic.cli.targets import _load, load_plan
+from agentic.errors import InputError
+from agentic.observers.logger import TaskLogger
+from agentic.runs.worker import RunWorker, logger
+from agentic.text import suggest
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(*self.format(record).split("\n"))
+
+
+@click.command()
+@click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
+@click.option("--runs", type=click.IntRange(1), default=8, help="Most runs at once. Default: 8.")
+@click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
+@click.option("--until-idle", is_flag=True, help="Leave once no run can go on now.")
+@store_option
+def worker(
+    targets: tuple[str, ...], runs: int, resources: str | None, until_idle: bool, store: str | None
+) -> None:
+    """Drive queued runs, and those that can go on.
+
+    TARGET is file.py:name or module:name. Any number of workers may share a store.
+    """
+    run_worker = RunWorker(
+        [load_plan(target) for target in targets],
+        store,
+        runs=runs,
+        observers=[TaskLogger(logger)],
+        resources=None if resources is None else _load_resources(resources),
+    )
+    _print_log()
+    if until_idle:
+        click.get_current_context().exit(FAILED if run_worker.run_until_idle() else DONE)
+    run_worker.run()
+
+
+def _load_resources(target: str) -> Mapping[str, Any]:
+    source, _, name = target.rpartition(":")
+    if not source:
+        raise InputError(f"--resources takes file.py:name or module:name, not {target!r}")
+    names = vars(_load(source))
+    dicts = {k: v for k, v in names.items() if isinstance(v, Mapping) and not k.startswith("__")}
+    if name not in dicts:
+        raise InputError(f"{source} has no dict {name!r} for --resources; {suggest(name, dicts)}")
+    return dicts[name]
+
+
+def _print_log() -> None:
+    handler, level, propagates = _Lines(), logger.level, logger.propagate
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+    @click.get_current_context().call_on_close
+    def restore() -> None:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagates
