@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
@@ -19,13 +19,12 @@ from agentic.journal.writer import Entry
 from agentic.runs.audience import Audience
 from agentic.runs.failures import attempt_failed, cut_off
 from agentic.runs.gate import Candidate
-from agentic.runs.hub import BoundCheck, VerificationHub
+from agentic.runs.hub import VerificationHub, bind_checks, judge
 from agentic.runs.link import LocalLink
 from agentic.runs.live import LiveRun
 from agentic.runs.settings import RunSettings
 from agentic.tasks.context import Context
 from agentic.tasks.state import Change, TaskState
-from agentic.tasks.task import Task
 
 # Other threads hand the driver what it should do next.
 Mailbox = SimpleQueue[Callable[[], None]]
@@ -71,7 +70,7 @@ class Attempts:
         self._mail = mail
         self._threads = ThreadExecutor()
         self._timed: dict[str, Attempt] = {}
-        run.journal.status_change.connect(self._verify_when_due, weak=False)
+        VerificationHub.steer(run.journal, self._verify)
 
     def launch(self, candidate: Candidate) -> None:
         attempt, state, definition = Attempt(candidate), candidate.node.state, candidate.definition
@@ -165,24 +164,12 @@ class Attempts:
             else:
                 self._complete(attempt)
 
-    def _verify_when_due(self, task: TaskState, old: str, new: str) -> None:
-        if new == "verifying":
-            attempt = self.running[task.id]
-            judge = partial(VerificationHub.judge, list(self._checks(attempt)), self._loop.resolve)
-            future = self._threads.submit(copy_context().run, judge)
-            self._follow(attempt, future, self._verified, has_begun=True)
-            self.has_new_checks = True
-
-    def _checks(self, attempt: Attempt) -> Iterator[BoundCheck]:
-        load = partial(attempt.definition.function.hints.load_output, attempt.output)
-        for check in attempt.definition.options.verify:
-            yield _name(check), partial(lambda check: check(load()), check)
-        shown = attempt.node.state.snapshot()
-        shown.output = attempt.output
-        for hub in self._audience.hubs_for(attempt.node.id):
-            yield from (
-                (_name(check), partial(check, Task._showing(shown))) for check in hub.checks
-            )
+    def _verify(self, task: TaskState) -> None:
+        attempt, hubs = self.running[task.id], self._audience.hubs_for(task.id)
+        checks = bind_checks(attempt.definition, hubs, task, attempt.output)
+        future = self._threads.submit(copy_context().run, judge, checks, self._loop.resolve)
+        self._follow(attempt, future, self._verified, has_begun=True)
+        self.has_new_checks = True
 
     def _verified(self, attempt: Attempt) -> None:
         result = attempt.future.result()
@@ -253,7 +240,3 @@ def _is_interrupt(error: BaseException | None) -> bool:
     if error is None or isinstance(error, Exception | SystemExit):
         return False
     return type(error).__name__ != "CancelledError"
-
-
-def _name(check: Callable[..., Any]) -> str:
-    return getattr(check, "__name__", type(check).__name__)

@@ -135,6 +135,9 @@ class Driver:
                 self._refused(start, verdict)
         if rest is not None and not is_at_rest:
             self._check_holds()
+        elif self._run.state.status == "waiting" and self._journal.has_news():
+            # An observer has just answered.
+            self._rest, self._has_news, is_at_rest = None, True, False
         return is_at_rest
 
     def _hear(self, record: Record) -> None:

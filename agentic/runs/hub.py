@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from agentic.errors import PlanError
+from agentic.journal.writer import Journal
+from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.failure import Failure
+from agentic.tasks.state import TaskState
 from agentic.tasks.task import Task
 from agentic.tasks.verification import VerificationResult
 
@@ -27,18 +31,43 @@ class VerificationHub:
         self.checks = checks
 
     @staticmethod
-    def judge(checks: Iterable[BoundCheck], resolve: Callable[[Any], Any]) -> VerificationResult:
-        """The first refusal; or a pass, with the lowest confidence that a check gave."""
-        passes = []
-        for name, check in checks:
-            result = _ask(name, check, resolve)
-            if not result.ok:
-                reason = result.reason or f"the check {name} refused the output"
-                return VerificationResult(False, reason, result.confidence)
-            passes.append(result)
-        confidences = [result.confidence for result in passes if result.confidence is not None]
-        reason = "; ".join(str(result.reason) for result in passes if result.reason)
-        return VerificationResult(True, reason, min(confidences, default=None))
+    def steer(journal: Journal, verify: Callable[[TaskState], None]) -> None:
+        """Start a task's checks as soon as it is `verifying`, before the turn commits."""
+
+        def on_status_change(task: TaskState, old: str, new: str) -> None:
+            if new == "verifying":
+                verify(task)
+
+        journal.status_change.connect(on_status_change, weak=False)
+
+
+def bind_checks(
+    definition: AnyDefinition, hubs: Iterable[VerificationHub], task: TaskState, output: Any
+) -> list[BoundCheck]:
+    """The task's own checks, which see the typed output, and then the hubs', which see the task."""
+
+    def with_typed_output(check: Callable[[Any], Any]) -> Any:
+        return check(definition.function.hints.load_output(output))
+
+    shown = task.snapshot()
+    shown.output = output
+    own = [(check, partial(with_typed_output, check)) for check in definition.options.verify]
+    shared = [(check, partial(check, Task._showing(shown))) for hub in hubs for check in hub.checks]
+    return [(getattr(fn, "__name__", type(fn).__name__), call) for fn, call in (*own, *shared)]
+
+
+def judge(checks: Iterable[BoundCheck], resolve: Callable[[Any], Any]) -> VerificationResult:
+    """The first refusal; or a pass, with the lowest confidence that a check gave."""
+    passes = []
+    for name, check in checks:
+        result = _ask(name, check, resolve)
+        if not result.ok:
+            reason = result.reason or f"the check {name} refused the output"
+            return VerificationResult(False, reason, result.confidence)
+        passes.append(result)
+    confidences = [result.confidence for result in passes if result.confidence is not None]
+    reason = "; ".join(str(result.reason) for result in passes if result.reason)
+    return VerificationResult(True, reason, min(confidences, default=None))
 
 
 def _ask(name: str, check: Callable[[], Any], resolve: Callable[[Any], Any]) -> VerificationResult:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from inspect import iscoroutinefunction
 from typing import Any
 
 from agentic.errors import PlanError, Problem
@@ -40,8 +41,8 @@ class Approval:
     expires: float | None = None
 
     def __post_init__(self) -> None:
-        if self.when is not None and not callable(self.when):
-            raise PlanError("Approval(when=) takes a function of the parameters; omit it to ask")
+        if self.when is not None and (not callable(self.when) or iscoroutinefunction(self.when)):
+            raise PlanError("an approval's predicate must be a sync function of the parameters")
         if not is_count(self.count):
             raise PlanError(f"Approval(count=) must be 1 or more, not {self.count!r}")
         check_expires(self.expires)

@@ -158,3 +158,8 @@ def test_other_inputs_do_not_resume_a_run():
     with pytest.raises(InputError, match="leave the inputs out") as caught:
         plan.run({"amount": 501}, run_id="r")
     assert [problem.path for problem in caught.value.problems] == ["amount"]
+
+
+def test_an_answer_given_as_the_run_comes_to_rest_is_picked_up(portal):
+    notifier = HumanInterventionPortal(notify=lambda request: portal.answer(request.id, 1))
+    assert single(ask("Well?")).run(observers=[notifier]).outputs == {"t": 1}

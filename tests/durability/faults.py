@@ -1,0 +1,101 @@
+"""Stores that fail on cue, and checks that hold for every run."""
+
+import threading
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+
+from agentic import Kernel, Runs, StoreError
+from agentic.clock import Clock
+from agentic.stores import MemoryStore, SqliteStore
+from agentic.tasks.status import TRANSITIONS
+
+
+class Injected(StoreError):
+    pass
+
+
+class JumpingClock(Clock):
+    """Moves only when a test moves it, or when a run has nothing to do but wait."""
+
+    ms = 1_000_000
+
+    def now_ms(self):
+        return self.ms
+
+    def idle_until(self, due_ms):
+        self.ms = max(self.ms, due_ms)
+        return 0
+
+
+class Faults:
+    """Counts each write, and the moments before and after each commit. Fails at `fail_at`."""
+
+    fail_at = None
+    points = 0
+    _local = None
+
+    def arm(self, n):
+        self.fail_at, self.points = n, 0
+
+    def _point(self):
+        self.points += 1
+        if self.points == self.fail_at:
+            raise Injected(f"fault {self.points}")
+
+    @contextmanager
+    def transaction(self, trace_id, claim=None):
+        self._local = self._local or threading.local()
+        depth = self._local.depth = getattr(self._local, "depth", 0) + 1
+        try:
+            with super().transaction(trace_id, claim):
+                yield
+                if depth == 1:
+                    self._point()
+        finally:
+            self._local.depth -= 1
+        if depth == 1:
+            self._point()
+
+    def append(self, *args, **kwargs):
+        self._point()
+        return super().append(*args, **kwargs)
+
+    def put_run(self, row):
+        self._point()
+        super().put_run(row)
+
+    def put_request(self, row):
+        self._point()
+        super().put_request(row)
+
+
+class FaultyMemory(Faults, MemoryStore):
+    pass
+
+
+class FaultySqlite(Faults, SqliteStore):
+    pass
+
+
+class Inline(Executor):
+    """Runs each task as it is launched, which makes a run repeatable."""
+
+    def submit(self, fn, /, *args, **kwargs):
+        future = Future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+def assert_sound(store, run_id):
+    """The chain is whole, the events are a legal path, and the indexes agree with the records."""
+    runs, now = Runs(store), {}
+    assert Kernel(store=store).verify(run_id).ok
+    for event in runs.events(run_id):
+        if event.type == "status_change":
+            old, new = event.data["old"], event.data["new"]
+            assert old == now.get(event.task_id, "pending"), event
+            assert new in TRANSITIONS[old], event
+            now[event.task_id] = new
+    result = runs.get(run_id)
+    assert store.get_run(run_id).status == result.status
+    assert {row.id for row in store.open_requests(run_id)} == {r.id for r in result.requests}
