@@ -28,8 +28,12 @@ if TYPE_CHECKING:
     from agentic.journal.events import Event as Event
     from agentic.journal.request import Request as Request
     from agentic.journal.result import RunResult as RunResult
+    from agentic.observers.background import Background as Background
     from agentic.observers.logger import TaskLogger as TaskLogger
     from agentic.observers.metrics import MetricsCollector as MetricsCollector
+    from agentic.observers.subscription import DeliveryError as DeliveryError
+    from agentic.observers.subscription import Subscription as Subscription
+    from agentic.observers.webhook import WebhookNotifier as WebhookNotifier
     from agentic.plans.builtins import ask as ask
     from agentic.plans.builtins import choose as choose
     from agentic.plans.builtins import sleep as sleep
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
     from agentic.runs.hub import VerificationHub as VerificationHub
     from agentic.runs.orchestrator import PlanOrchestrator as PlanOrchestrator
     from agentic.runs.registry import Runs as Runs
+    from agentic.runs.worker import RunWorker as RunWorker
     from agentic.tasks.context import Context as Context
     from agentic.tasks.definition import task as task
     from agentic.tasks.failure import Failure as Failure
@@ -62,8 +67,11 @@ _NAMES = {
     "journal.events": "Event",
     "journal.request": "Request",
     "journal.result": "RunResult",
+    "observers.background": "Background",
     "observers.logger": "TaskLogger",
     "observers.metrics": "MetricsCollector",
+    "observers.subscription": "DeliveryError Subscription",
+    "observers.webhook": "WebhookNotifier",
     "plans.builtins": "ask choose sleep wait_for",
     "plans.plan": "Plan",
     "plans.resolver": "DependencyResolver",
@@ -71,6 +79,7 @@ _NAMES = {
     "runs.hub": "VerificationHub",
     "runs.orchestrator": "PlanOrchestrator",
     "runs.registry": "Runs",
+    "runs.worker": "RunWorker",
     "tasks.context": "Context",
     "tasks.definition": "task",
     "tasks.failure": "Failure",
@@ -80,7 +89,7 @@ _NAMES = {
     "tasks.verification": "VerificationResult",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
-_SUBMODULES = ("blackboard", "executors", "signals", "stores")
+_SUBMODULES = ("blackboard", "executors", "signals", "stores", "testing")
 
 if not TYPE_CHECKING:
     __all__ = sorted([*_MODULE_OF, "signals"])

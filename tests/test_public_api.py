@@ -10,7 +10,7 @@ import pytest
 
 import agentic
 
-HEAVY = {"asyncio", "jsonschema", "networkx", "pydantic", "rich", "tenacity"}
+HEAVY = {"asyncio", "httpx", "jsonschema", "networkx", "pydantic", "rich", "tenacity"}
 
 
 def typed_imports():
@@ -61,3 +61,10 @@ def test_importing_loads_no_heavy_library(statement):
     loaded = set(words_printed_by(f"import sys; {statement}; print(*sys.modules)"))
     assert "agentic" in loaded
     assert not HEAVY & loaded
+
+
+def test_the_testing_module_and_the_notifier_load_no_framework_or_client():
+    code = "import sys, agentic; agentic.testing.Recorder, agentic.WebhookNotifier"
+    loaded = set(words_printed_by(f"{code}; print(*sys.modules)"))
+    assert "agentic.testing" in loaded
+    assert not {"pytest", "unittest", "httpx"} & loaded

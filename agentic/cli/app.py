@@ -13,6 +13,9 @@ _COMMANDS = {
     "running": "run check",
     "people": "inbox approve reject answer retry skip",
     "reading": "runs show why",
+    "listening": "events notify",
+    "managing": "cancel prune",
+    "forking": "fork",
     "worker": "worker",
 }
 _MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}

@@ -1,0 +1,47 @@
+"""The commands that end or delete runs."""
+
+import re
+
+import click
+
+from agentic.cli import views
+from agentic.cli.options import by_option, existing_store, json_option, note_option, store_option
+from agentic.cli.output import count, say, say_json
+from agentic.errors import InputError
+from agentic.runs.registry import Runs
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@by_option
+@note_option
+@store_option
+@json_option
+def cancel(run_id: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
+    """Stop a run for good, wherever it is being driven."""
+    run = Runs(existing_store(store)).cancel(run_id, by=by, note=note)
+    if run.status != "cancelled":
+        raise InputError(f"run {run_id!r} has already ended as {run.status}; nothing was changed")
+    if as_json:
+        say_json(views.run_document(run))
+    else:
+        say(views.headline(run))
+
+
+@click.command()
+@click.option(
+    "--older-than", "age", metavar="AGE", required=True, help="Seconds, or as in 90m, 12h, 30d, 2w."
+)
+@store_option
+@json_option
+def prune(age: str, store: str | None, as_json: bool) -> None:
+    """Delete the runs that finished long enough ago."""
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw]?)", age)):
+        raise InputError(f"{age!r} is no age; write seconds, or as in 90m, 12h, 30d or 2w")
+    pruned = Runs(existing_store(store)).prune(float(match[1]) * _SECONDS[match[2]])
+    if as_json:
+        say_json({"pruned": pruned})
+    else:
+        say(f"Pruned {count(pruned, 'run')}.")

@@ -1,0 +1,233 @@
+"""`Subscription`: the stored events of all runs, from a cursor that the store keeps."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+from agentic import strict_json
+from agentic.errors import AgenticError, InputError, PlanError
+from agentic.executors.loop import EventLoop
+from agentic.journal import names
+from agentic.journal.events import Happening, RunChanged, absorb, arguments, events_of
+from agentic.journal.result import RunResult
+from agentic.journal.state import RunState
+from agentic.plans.builtins import LONGEST_NAME, is_event_name
+from agentic.runs.audience import update_of
+from agentic.runs.hub import VerificationHub
+from agentic.stores import Claim, Record, StoreLike, StoreProtocol, open_store
+from agentic.tasks.options import is_seconds
+from agentic.tasks.task import Task
+
+logger = logging.getLogger("agentic")
+
+_BATCH = 200
+# With a slow observer the cursor is saved this often, so that a crash repeats little.
+_SAVE_SECONDS = 0.2
+# Past this many records, the runs that have been quiet longest are forgotten, down to a few.
+_CACHED_RECORDS = 50_000
+_FEWEST_CACHED_RUNS = 16
+
+
+class DeliveryError(AgenticError):
+    """An event cannot be delivered for now. `retry_after` is the least wait, in seconds."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class _Cursor(NamedTuple):
+    feed: str | None = None
+    # The record after `feed`, if only its first `events` have been delivered.
+    record: str | None = None
+    events: int = 0
+
+
+@dataclass
+class _Replay:
+    """A run as it stood just after one record."""
+
+    state: RunState
+    seq: int = 0
+    record: str = ""
+    happening: Happening | None = None
+
+
+class _Replays:
+    """The runs last heard of, so that a new record costs no reading of the old ones."""
+
+    def __init__(self, store: StoreProtocol) -> None:
+        self._store = store
+        self._runs: OrderedDict[str, _Replay] = OrderedDict()
+        self._records = 0
+        self._checked: set[str] = set()
+
+    def distrust(self) -> None:
+        """While another poller had the cursor, a run may have been pruned and its id reused."""
+        self._checked.clear()
+
+    def after(self, record: Record) -> _Replay | None:
+        """None for a record that belongs to no run, or to one that is gone."""
+        run_id = record.prov.trace_id
+        replay = self._take(run_id, record)
+        if replay is None:
+            if self._store.get_run(run_id) is None:
+                return None
+            replay = _Replay(RunState(run_id))
+        if replay.record != record.id and not self._advance(replay, record):
+            return None
+        if replay.state.status not in ("completed", "rejected"):
+            self._keep(run_id, replay)
+        return replay
+
+    def _take(self, run_id: str, record: Record) -> _Replay | None:
+        is_checked = run_id in self._checked
+        if (replay := self._forget(run_id)) is None or replay.record == record.id:
+            return replay
+        is_same_run = is_checked or self._store.get(replay.record) is not None
+        return replay if is_same_run and replay.seq < record.seq else None
+
+    def _advance(self, replay: _Replay, record: Record) -> bool:
+        if (gap := record.seq - replay.seq) > 1:
+            missed = self._store.read(replay.state.run_id, replay.seq, gap)
+            if record.id not in (earlier.id for earlier in missed):
+                return False
+            for earlier in missed:
+                if earlier.seq < record.seq:
+                    replay.state.absorb(earlier)
+        replay.happening = absorb(replay.state, record)
+        replay.seq, replay.record = record.seq, record.id
+        return True
+
+    def _keep(self, run_id: str, replay: _Replay) -> None:
+        self._runs[run_id] = replay
+        self._checked.add(run_id)
+        self._records += replay.seq
+        while self._records > _CACHED_RECORDS and len(self._runs) > _FEWEST_CACHED_RUNS:
+            self._forget(next(iter(self._runs)))
+
+    def _forget(self, run_id: str) -> _Replay | None:
+        self._checked.discard(run_id)
+        if (replay := self._runs.pop(run_id, None)) is not None:
+            self._records -= replay.seq
+        return replay
+
+
+class Subscription:
+    """Delivers each stored event at least once. A new name starts at the oldest in the store."""
+
+    def __init__(self, store: StoreLike, name: str, observer: Any) -> None:
+        if not is_event_name(name):
+            raise InputError(f"a subscription's name is 1 to {LONGEST_NAME} printable characters")
+        if isinstance(observer, VerificationHub):
+            raise PlanError("a VerificationHub cannot check stored events; pass it to plan.run")
+        self.name = name
+        self._observer = observer
+        self._update = update_of(observer)
+        self.store = open_store(store)
+        self._owns_store = self.store is not store
+        # Claims go by run id, and no run id holds a tab.
+        self._key = f"subscription\t{name}"
+        self._replays = _Replays(self.store)
+        self._cursor = self._saved = _Cursor()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+    def close(self) -> None:
+        """Close the store, unless it is the caller's own object."""
+        if self._owns_store:
+            self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def poll(self) -> int:
+        """Deliver what is new, and give how many events. 0 while another poller has the name."""
+        if not self.store.feed(self._stored_cursor().feed, 1):
+            return 0
+        if (claim := self.store.claim(self._key)) is None:
+            return 0
+        try:
+            self._cursor = self._saved = self._stored_cursor()
+            self._replays.distrust()
+            with closing(EventLoop()) as loop:
+                try:
+                    return self._deliver(claim, loop)
+                finally:
+                    self._save(claim, loop)
+        finally:
+            claim.release()
+
+    def follow(
+        self, stop: threading.Event | None = None, interval: float = 0.2, longest_wait: float = 60
+    ) -> None:
+        """Poll until `stop` is set. An error is logged, and the wait doubles until one succeeds."""
+        if not (is_seconds(interval) and is_seconds(longest_wait) and 0 < interval <= longest_wait):
+            raise InputError("interval and longest_wait are seconds: 0 < interval <= longest_wait")
+        stop, wait = stop or threading.Event(), interval
+        while not stop.is_set():
+            try:
+                self.poll()
+                wait = interval
+            except DeliveryError as error:
+                wait = max(min(wait * 2, longest_wait), error.retry_after)
+                logger.warning("%s; trying again in %.1f s", error, wait)
+            except Exception:
+                wait = min(wait * 2, longest_wait)
+                logger.exception("%r failed; trying again in %.1f s", self, wait)
+            stop.wait(wait)
+
+    def _stored_cursor(self) -> _Cursor:
+        text = self.store.get_cursor(self._key)
+        return _Cursor() if text is None else _Cursor(*strict_json.parse(text))
+
+    def _deliver(self, claim: Claim, loop: EventLoop) -> int:
+        delivered, save_at = 0, time.monotonic() + _SAVE_SECONDS
+        while True:
+            batch = self.store.feed(self._cursor.feed, _BATCH)
+            for following, record in batch:
+                done = self._cursor.events if self._cursor.record == record.id else 0
+                for receiver, args in islice(self._calls(record), done, None):
+                    loop.resolve(receiver(*args))
+                    delivered, done = delivered + 1, done + 1
+                    self._cursor = _Cursor(self._cursor.feed, record.id, done)
+                self._cursor = _Cursor(following)
+                if time.monotonic() >= save_at:
+                    self._save(claim, loop)
+                    save_at = time.monotonic() + _SAVE_SECONDS
+            if len(batch) < _BATCH:
+                return delivered
+
+    def _calls(self, record: Record) -> Iterator[tuple[Callable[..., Any], tuple[Any, ...]]]:
+        if not record.kind.startswith((names.TASK, "run:")):
+            return
+        if (replay := self._replays.after(record)) is None:
+            return
+        if isinstance(happening := replay.happening, RunChanged):
+            if (hook := getattr(self._observer, "run_changed", None)) is not None:
+                yield hook, (RunResult.of(replay.state), *happening)
+        elif happening is not None and self._update is not None:
+            for event_type, state, data in events_of(happening):
+                yield self._update, (event_type, Task._showing(state), *arguments(data).values())
+
+    def _save(self, claim: Claim, loop: EventLoop) -> None:
+        if self._cursor == self._saved:
+            return
+        # What an observer has only queued would be lost in a crash.
+        if (drain := getattr(self._observer, "drain", None)) is not None:
+            loop.resolve(drain())
+        with self.store.transaction(self._key, claim):
+            self.store.put_cursor(self._key, strict_json.dumps(list(self._cursor)))
+        self._saved = self._cursor

@@ -1,0 +1,42 @@
+"""Time that passes only when a run has nothing else to do, or when a test says so."""
+
+import threading
+from datetime import UTC, datetime, timedelta
+
+from agentic.clock import Clock, as_datetime
+from agentic.errors import InputError
+from agentic.tasks.options import is_seconds
+
+
+class VirtualClock(Clock):
+    """Give it to the store: `MemoryStore(clock=VirtualClock())`."""
+
+    def __init__(self, start: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
+        if not isinstance(start, datetime) or start.tzinfo is None or start.timestamp() <= 0:
+            raise InputError("start must be a datetime after 1970, with a time zone")
+        self._start_ms = self._now_ms = round(start.timestamp() * 1000)
+        self._lock = threading.Lock()
+
+    def now_ms(self) -> int:
+        return self._now_ms
+
+    @property
+    def now(self) -> datetime:
+        return as_datetime(self._now_ms)
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the start."""
+        return (self._now_ms - self._start_ms) / 1000
+
+    def advance(self, seconds: float | timedelta) -> None:
+        amount = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+        if not is_seconds(amount):
+            raise InputError(f"advance takes seconds or a timedelta, 0 or more, not {seconds!r}")
+        with self._lock:
+            self._now_ms += round(amount * 1000)
+
+    def idle_until(self, due_ms: int) -> float:
+        with self._lock:
+            self._now_ms = max(self._now_ms, due_ms)
+        return 0

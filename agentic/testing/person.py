@@ -1,0 +1,139 @@
+"""A person who decides by a script."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from agentic.errors import AgenticError, InputError, NotFound, StoreError
+from agentic.intervention.portal import HumanInterventionPortal
+from agentic.journal.request import Request
+from agentic.runs.session import borrowed
+from agentic.stores import StoreLike
+from agentic.tasks.task import Task
+
+_BY = "tester"
+
+
+class ScriptError(BaseException):
+    """The script does not fit the run. An observer's `Exception` would only be logged."""
+
+
+class Decision(NamedTuple):
+    action: str
+    args: tuple[Any, ...] = ()
+    by: str = _BY
+    note: str | None = None
+
+
+def approve(
+    parameters: Mapping[str, Any] | None = None, *, by: str = _BY, note: str | None = None
+) -> Decision:
+    return Decision("approve", (parameters,), by, note)
+
+
+def reject(*, by: str = _BY, note: str | None = None) -> Decision:
+    return Decision("reject", (), by, note)
+
+
+def answer(value: Any, *, by: str = _BY, note: str | None = None) -> Decision:
+    return Decision("answer", (value,), by, note)
+
+
+def retry(
+    parameters: Mapping[str, Any] | None = None, *, by: str = _BY, note: str | None = None
+) -> Decision:
+    return Decision("retry", (parameters,), by, note)
+
+
+def skip(*, by: str = _BY, note: str | None = None) -> Decision:
+    return Decision("skip", (), by, note)
+
+
+def leave() -> Decision:
+    """Leave the request open on purpose, for instance to let it expire."""
+    return Decision("leave")
+
+
+class ScriptedPerson:
+    """An observer that resolves each request of a run on `store` as it opens.
+
+    The script maps a task id, or a pattern with `*` and `?`, to a decision or a list of them.
+    Each task uses each of its decisions once, so that a retry cannot go round for ever.
+    """
+
+    def __init__(
+        self, script: Mapping[str, Decision | Sequence[Decision]], store: StoreLike = None
+    ) -> None:
+        if not isinstance(script, Mapping):
+            raise InputError('the script must be a dict, such as {"pay": approve()}')
+        self._script = {key: _as_list(key, given) for key, given in script.items()}
+        self._store = store
+        self._used: Counter[tuple[str, str]] = Counter()
+        self._reached: set[tuple[str, int]] = set()
+        self.asked: list[Request] = []
+
+    @property
+    def unused(self) -> list[str]:
+        """The script's keys that hold a decision which no request has called for."""
+        sizes = {key: len(decisions) for key, decisions in self._script.items()}
+        return [key for key, size in sizes.items() if (key, size - 1) not in self._reached]
+
+    def update(self, event_type: str, task: Task, *args: Any) -> None:
+        if event_type == "intervention_requested":
+            self.decide(args[0])
+
+    def decide(self, request: Request) -> None:
+        """Also for a request that opened before this person was observing."""
+        self.asked.append(request)
+        while (decision := self._next(request)).action != "leave":
+            decided = self._apply(decision, request)
+            # Otherwise it needs a further approver.
+            if decided.resolution is not None or decided.id != request.id:
+                return
+
+    def _next(self, request: Request) -> Decision:
+        id = request.task_id
+        matching = (key for key in self._script if _matches(key, id))
+        key = id if id in self._script else next(matching, None)
+        used = self._used[request.run_id, id]
+        if key is None or used == len(self._script[key]):
+            raise ScriptError(
+                f"the script has no {'further ' * bool(used)}decision for {request!r}, which "
+                f"asks {request.question!r}; add {' or '.join(request.actions)} under {key or id!r}"
+            )
+        self._used[request.run_id, id] += 1
+        self._reached.add((key, used))
+        return self._script[key][used]
+
+    def _apply(self, decision: Decision, request: Request) -> Request:
+        try:
+            with borrowed(self._store, create=False) as store:
+                resolve = getattr(HumanInterventionPortal(store), decision.action)
+                decided: Request = resolve(
+                    request.id, *decision.args, by=decision.by, note=decision.note
+                )
+                return decided
+        except (NotFound, StoreError) as error:
+            raise ScriptError("give ScriptedPerson the same store= as the run") from error
+        except AgenticError as error:
+            raise ScriptError(f"cannot {decision.action} {request!r}: {error}") from error
+
+
+def _as_list(key: str, given: Any) -> list[Decision]:
+    decisions = [given] if isinstance(given, Decision) else given
+    is_list = isinstance(decisions, list | tuple) and len(decisions) > 0
+    if not (isinstance(key, str) and is_list and all(isinstance(d, Decision) for d in decisions)):
+        raise InputError(
+            f"the script's entry {key!r} must map a task id to a decision or a list of them, "
+            'such as "pay": approve() or "ship": answer(True)'
+        )
+    return list(decisions)
+
+
+def _matches(pattern: str, task_id: str) -> bool:
+    """Brackets are part of task ids, so unlike in fnmatch they stand for themselves."""
+    expression = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
+    return re.fullmatch(expression, task_id, re.DOTALL) is not None

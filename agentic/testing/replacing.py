@@ -1,0 +1,103 @@
+"""A copy of a plan in which one step calls another function."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property
+from typing import Any
+
+from agentic.errors import PlanError
+from agentic.inputs.hints import FunctionHints
+from agentic.inputs.references import Reference
+from agentic.plans.builtins import Builtin, Choose
+from agentic.plans.plan import Plan
+from agentic.plans.step import Step
+from agentic.tasks.definition import AnyDefinition, TaskDefinition, as_definition
+from agentic.tasks.function import TaskFunction
+from agentic.text import suggest
+
+
+def replace_step(plan: Plan, path: str, fn: Callable[..., Any]) -> Plan:
+    """A copy of `plan` whose step calls `fn`, under the original's options, schemas and types.
+
+    `path` is a step's id, `step/inner` in a sub-plan, or `step/name` for a task of `choose`.
+    """
+    id, _, rest = path.partition("/")
+    if id not in plan.steps:
+        raise PlanError(f"plan {plan.name!r} has no step {id!r}; {suggest(id, plan.steps)}")
+    twin = copy(plan)
+    twin._blueprint, twin.observers = None, copy(plan.observers)
+    twin.steps = {key: _moved(step, twin) for key, step in plan.steps.items()}
+    step = twin.steps[id]
+    work = step.work
+    if isinstance(work, TaskDefinition) and not rest:
+        step.work = _calling(work, fn)
+    elif isinstance(work, Plan) and rest:
+        step.work = replace_step(work, rest, fn)
+    elif isinstance(work, Choose) and rest in work.tools:
+        tools = {**work.tools, rest: _calling(work.tools[rest], fn)}
+        step.work = dataclasses.replace(work, tools=tools)
+    else:
+        raise PlanError(f"{path!r} names no function of plan {plan.name!r}; {_fix(step, path)}")
+    return twin
+
+
+def _fix(step: Step, path: str) -> str:
+    if isinstance(work := step.work, Plan | Choose):
+        inner = work.steps if isinstance(work, Plan) else work.tools
+        return suggest(path, [f"{step.id}/{name}" for name in inner])
+    if isinstance(work, Builtin):
+        return "drive it with a ScriptedPerson, a VirtualClock or Runs.send"
+    return f"write {step.id!r}"
+
+
+def _moved(step: Step, plan: Plan) -> Step:
+    """A reference knows its plan, so the copy needs its own."""
+
+    def rebound(value: Any) -> Any:
+        if isinstance(value, Reference):
+            operations = tuple((name, rebound(argument)) for name, argument in value.operations)
+            owner = plan if value.plan is step.plan else value.plan
+            return Reference(value.source, value.field, operations, owner)
+        if type(value) is dict:
+            return {key: rebound(item) for key, item in value.items()}
+        return [rebound(item) for item in value] if type(value) is list else value
+
+    twin = copy(step)
+    twin.plan, twin.template = plan, rebound(step.template)
+    twin.conditions, twin.predecessors = rebound(step.conditions), rebound(step.predecessors)
+    return twin
+
+
+def _calling(definition: AnyDefinition, fn: Callable[..., Any]) -> AnyDefinition:
+    twin = copy(definition)
+    twin.function = _StandIn(definition.function, as_definition(fn).function)
+    original, given = twin.function.hints, as_definition(fn).function.hints
+    lacking = [] if given.takes_extra else [n for n in original.names if n not in given.names]
+    needless = sorted(given.required - {*original.names, original.context_parameter})
+    if lacking or (needless and not original.takes_extra):
+        raise PlanError(
+            f"the replacement does not fit {definition.name}({', '.join(original.names)}); "
+            "give it the same parameters, or **parameters"
+        )
+    return twin
+
+
+class _StandIn(TaskFunction):
+    """Calls one function with the type hints of another."""
+
+    def __init__(self, original: TaskFunction, replacement: TaskFunction) -> None:
+        self.fn, self.name = replacement.fn, original.name
+        self._original, self._replacement = original, replacement
+
+    @cached_property
+    def hints(self) -> FunctionHints:
+        hints, given = copy(self._original.hints), self._replacement.hints
+        by_name = hints.context_parameter if hints.context_parameter in given.names else None
+        hints.is_async, hints.context_parameter = given.is_async, given.context_parameter or by_name
+        return hints
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _StandIn, (self._original, self._replacement)
