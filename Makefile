@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench soak
 
 demo: .venv/installed
 	@$(BIN)/python examples/licence_audit.py
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks
+
+soak: .venv/installed
+	$(BIN)/python -m soak
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

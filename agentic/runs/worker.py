@@ -220,7 +220,8 @@ class _DueRuns:
             if is_whole and not self._has_moved:
                 return
             # Room for all that will be passed over, so that they crowd out nothing.
-            limit = 2 * max(limit, len(driving) + len(self._probe_at) + len(self.setbacks)) + _BATCH
+            passed_over = len(driving) + len(self._probe_at) + len(self.setbacks)
+            limit = 2 * max(passed_over, 0 if is_whole else limit) + _BATCH
             is_whole = self._list(limit)
 
     def _list(self, limit: int) -> bool:

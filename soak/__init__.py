@@ -1,0 +1,1 @@
+"""Kills workers at random while people answer, then checks that nothing went wrong."""

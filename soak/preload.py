@@ -1,0 +1,12 @@
+"""Imported once by the fork server, so that a new worker starts in milliseconds."""
+
+import gc
+
+import jsonschema  # noqa: F401
+import tenacity  # noqa: F401
+
+from soak.actors import plan
+
+plan.check()
+plan.preview(inputs={"order_id": "A-17"})
+gc.freeze()
