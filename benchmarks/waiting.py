@@ -8,9 +8,8 @@ from statistics import median
 
 from click.testing import CliRunner
 
-from agentic import HumanInterventionPortal, Plan, Runs, ask
+from agentic import HumanInterventionPortal, Plan, Runs, RunWorker, ask
 from agentic.cli import main
-from agentic.runs.worker import RunWorker
 from agentic.stores import SqliteStore, open_store
 from benchmarks._plans import chain, fan_out
 from benchmarks.harness import Figure, best_of, require, scratch_file, timed

@@ -5,7 +5,8 @@ import gc
 import jsonschema  # noqa: F401
 import tenacity  # noqa: F401
 
-from soak.actors import plan
+import soak.actors  # noqa: F401
+from examples.refund import plan
 
 plan.check()
 plan.preview(inputs={"order_id": "A-17"})
