@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from agentic.inputs.references import carry as carry
     from agentic.inputs.references import each as each
     from agentic.inputs.references import secret as secret
+    from agentic.inputs.templates import InputTemplate as InputTemplate
+    from agentic.inputs.templates import interpolate as interpolate
     from agentic.inputs.transformer import InputTransformer as InputTransformer
     from agentic.inputs.validator import InputValidator as InputValidator
     from agentic.intervention.portal import HumanInterventionPortal as HumanInterventionPortal
@@ -61,6 +63,7 @@ _NAMES = {
     "RequestClosed RunBusy RunFailed StoreError VerificationError",
     "inputs.envelope": "ContextManager",
     "inputs.references": "carry each secret",
+    "inputs.templates": "InputTemplate interpolate",
     "inputs.transformer": "InputTransformer",
     "inputs.validator": "InputValidator",
     "intervention.portal": "HumanInterventionPortal",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 from agentic.cli import views
@@ -51,7 +53,9 @@ def drive(
     is_plain: bool = False,
     by: str | None = None,
     next_steps: bool = True,
+    fork: tuple[str, Iterable[str]] | None = None,
 ) -> RunResult:
+    """`fork` is the source run and the steps to redo."""
     given_id, store = options.get("run_id"), options.get("store")
     run_id = new_run_id(plan.name) if given_id is None else given_id
     steps, observers = NextSteps(store, target), list(options.get("observers", ()))
@@ -59,13 +63,15 @@ def drive(
     can_ask = is_terminal and sys.stdin is not None and sys.stdin.isatty()
     must_wait = options.get("wait", False)
 
-    def advance(inputs: Any, wait: bool) -> RunResult:
+    start = partial(plan.fork, *fork) if fork else partial(plan.run, inputs)
+
+    def advance(call: Callable[..., RunResult], wait: bool) -> RunResult:
         with _progress(is_terminal, steps, wait) as progress:
             own: RunOptions = {"run_id": run_id, "wait": wait, "observers": [*observers, progress]}
-            return plan.run(inputs, **(options | own | {"check": False}))
+            return call(**(options | own | {"check": False}))
 
     try:
-        run = advance(inputs, wait=False)
+        run = advance(start, wait=False)
         try:
             interview = Interview(by)
             while can_ask and run.status == "waiting" and run.requests:
@@ -77,10 +83,10 @@ def drive(
                 if row is not None and row.status == "failed":
                     run = _as_stored(store, run_id, wait=False)
                 else:
-                    run = advance(None, wait=False)
+                    run = advance(plan.run, wait=False)
             if must_wait and run.status == "waiting":
                 say(*views.inbox_lines(run.requests, steps), "", f"Run {run_id} is waiting...")
-                run = advance(None, wait=True)
+                run = advance(plan.run, wait=True)
         except RunBusy:
             say("Another process has taken up the run, and will go on with it.")
             run = _as_stored(store, run_id, wait=must_wait)

@@ -2,16 +2,32 @@
 
 import sys
 import termios
+import time
 from collections.abc import Iterable
+from functools import partial
+from select import select
+from typing import Any
 
+import click
+
+from agentic.cli.editing import edit_answer, edit_parameters
 from agentic.cli.options import os_user
 from agentic.cli.output import in_full, indented, say
 from agentic.cli.values import read_answer, read_edits
 from agentic.cli.views import request_lines
 from agentic.errors import InputError, LimitError, RequestClosed
+from agentic.intervention import decisions
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.request import Request
 from agentic.stores import StoreProtocol
+
+_POLL_SECONDS = 0.2
+# After a prompt is taken away, keys that were meant for it must not reach the next one.
+_SETTLE_SECONDS = 1.0
+
+
+class _RunMoved(Exception):
+    """Something else in the run was decided or sent, so it may be able to go on."""
 
 
 class Interview:
@@ -21,6 +37,7 @@ class Interview:
         self._by = by or os_user()
         self._left: set[str] = set()
         self._has_quit = False
+        self._settled_at = 0.0
 
     def put(self, store: StoreProtocol, requests: list[Request]) -> bool:
         """True if any of them has been closed, by anyone, so that the run may go on."""
@@ -30,71 +47,124 @@ class Interview:
                 continue
             if (current := portal.get(request.id)).resolution is None:
                 say("", *request_lines(current))
-                self._put_one(portal, current)
+                time.sleep(max(0, self._settled_at - time.monotonic()))
+                try:
+                    self._put_one(_Prompt(portal, current, self._by))
+                except (RequestClosed, _RunMoved) as error:
+                    say("", f"  Meanwhile, {error}")
+                    self._settled_at = time.monotonic() + _SETTLE_SECONDS
+                    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+                    if isinstance(error, _RunMoved):
+                        return True
+                    break
         still_open = {request.id for request in portal.pending(requests[0].run_id)}
         return any(request.id not in still_open for request in requests)
 
-    def _put_one(self, portal: HumanInterventionPortal, request: Request) -> None:
+    def _put_one(self, prompt: "_Prompt") -> None:
         while True:
             try:
-                decided = self._decide(portal, request)
+                decided = prompt.decide()
             except (InputError, LimitError) as error:
-                say(*indented(str(error).split("\n")))
+                _explain(error)
                 continue
-            except RequestClosed as error:
-                say(f"  Too late: {error}")
             except EOFError:
                 say("")
+                decided = None
+            if decided is None:
                 self._has_quit = True
-            else:
-                if decided.resolution is None:
-                    self._left.add(decided.id)
+            elif decided.resolution is None:
+                self._left.add(decided.id)
             return
 
-    def _decide(self, portal: HumanInterventionPortal, request: Request) -> Request:
-        id, by = request.id, self._by
+
+class _Prompt:
+    """One request. While it waits for a line, it watches what other people do."""
+
+    def __init__(self, portal: HumanInterventionPortal, request: Request, by: str | None) -> None:
+        self._portal = portal
+        self._request = request
+        self._by = by
+        self._seq = portal.store.last_seq(request.run_id)
+
+    def decide(self) -> Request | None:
+        """The request as it then stands, or None to quit."""
+        portal, request, by = self._portal, self._request, self._by
         can_edit = request.kind != "question" and bool(request.parameters)
         first, *others = request.actions
-        action = _choose([first, *["edit"] * can_edit, *others, "later", "quit"])
-        edits = None
-        if action == "edit":
-            say("  Type KEY=VALUE for each change, then an empty line.")
-            edits = read_edits(iter(lambda: input("  set: "), ""), request)
-            for name, value in (request.parameters | edits).items():
-                say(*indented(indented(in_full(f"{name} =", value))))
-            if (action := _choose([first, "back"])) == "back":
-                raise InputError("Nothing was changed.")
-        match action:
+        edits = ["edit", "open editor"] * can_edit
+        writes = ["write answer in editor"] * ("answer" in request.actions)
+        match self._choose([first, *edits, *others, *writes, "later", "quit"], is_main=True):
             case "approve":
-                return portal.approve(id, edits, by=by)
+                return portal.approve(request.id, by=by)
             case "retry":
-                return portal.retry(id, edits, by=by)
+                return portal.retry(request.id, by=by)
+            case "edit":
+                say("  Type KEY=VALUE for each change, then an empty line.")
+                return self._confirm(read_edits(iter(lambda: self._read("  set: "), ""), request))
+            case "open editor":
+                return edit_parameters(request, {}, self._confirm, self._wants_another_try)
             case "skip":
-                return portal.skip(id, by=by)
+                return portal.skip(request.id, by=by)
             case "reject":
-                return portal.reject(id, by=by, note=input("  Why (optional): ") or None)
+                return portal.reject(
+                    request.id, by=by, note=self._read("  Why (optional): ") or None
+                )
             case "answer":
-                return self._answer(portal, request)
-        self._has_quit = action == "quit"
+                return self._answer()
+            case "write answer in editor":
+                submit = partial(portal.answer, request.id, by=by)
+                return edit_answer(request, None, submit, self._wants_another_try)
+            case "quit":
+                return None
         return request
 
-    def _answer(self, portal: HumanInterventionPortal, request: Request) -> Request:
-        while text := input("  Answer (empty to go back): "):
+    def _confirm(self, edits: dict[str, Any]) -> Request:
+        request = self._request
+        for name, value in (request.parameters | edits).items():
+            say(*indented(indented(in_full(f"{name} =", value))))
+        if (action := self._choose([request.actions[0], "back"])) == "back":
+            raise InputError("Nothing was changed.")
+        resolve = self._portal.approve if action == "approve" else self._portal.retry
+        return resolve(request.id, edits, by=self._by)
+
+    def _wants_another_try(self, error: Exception) -> bool:
+        _explain(error)
+        return self._choose(["edit it again", "back"]) != "back"
+
+    def _answer(self) -> Request:
+        request = self._request
+        while text := self._read("  Answer (empty to go back): "):
             try:
-                return portal.answer(request.id, read_answer(text, request), by=self._by)
+                return self._portal.answer(request.id, read_answer(text, request), by=self._by)
             except (InputError, LimitError) as error:
-                say(*indented(str(error).split("\n")))
+                _explain(error)
         raise InputError("Nothing was answered.")
 
+    def _choose(self, choices: Iterable[str], is_main: bool = False) -> str:
+        by_key = {choice[0]: choice for choice in choices}
+        default = by_key.get("l") or by_key["b"]
+        menu = ", ".join(f"[{key}]{choice[1:]}" for key, choice in by_key.items())
+        # Keys pressed before this menu appeared were not meant for it.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        while word := self._read(f"  {menu} (Enter: {default}): ", is_main).strip().lower():
+            if by_key.get(word[0], "").startswith(word):
+                return by_key[word[0]]
+            say(f"  Type one of {', '.join(by_key)}.")
+        return default
 
-def _choose(choices: Iterable[str]) -> str:
-    by_key = {choice[0]: choice for choice in choices}
-    default = by_key.get("l") or by_key["b"]
-    menu = ", ".join(f"[{key}]{choice[1:]}" for key, choice in by_key.items())
-    # Keys pressed before this menu appeared were not meant for it.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    while word := input(f"  {menu} (Enter: {default}): ").strip().lower():
-        if by_key.get(word[0], "").startswith(word):
-            return by_key[word[0]]
-        say(f"  Type one of {', '.join(by_key)}.")
-    return default
+    def _read(self, prompt: str, is_main: bool = False) -> str:
+        """Only the main menu gives way to news of other tasks: nothing typed is lost there."""
+        store, request = self._portal.store, self._request
+        click.echo(prompt, nl=False)
+        while not select([sys.stdin], [], [], _POLL_SECONDS)[0]:
+            has_moved = store.last_seq(request.run_id) != self._seq
+            decisions.require_open(decisions.find_request(store, request.id), store.clock.now_ms())
+            if is_main and has_moved:
+                raise _RunMoved("the run has had news from elsewhere")
+        if not (line := sys.stdin.readline()):
+            raise EOFError
+        return line.removesuffix("\n")
+
+
+def _explain(error: Exception) -> None:
+    say(*indented(str(error).split("\n")))

@@ -46,9 +46,16 @@ class DeliveryError(AgenticError):
 
 class _Cursor(NamedTuple):
     feed: str | None = None
-    # The record after `feed`, if only its first `events` have been delivered.
-    record: str | None = None
+    # The cursor that follows the next record, if only its first `events` have been delivered.
+    partly: str | None = None
     events: int = 0
+
+
+class _Place(NamedTuple):
+    """The feed's cursors around a record. Its id would not do: a pruned run's can come again."""
+
+    before: str | None
+    after: str
 
 
 @dataclass
@@ -56,8 +63,8 @@ class _Replay:
     """A run as it stood just after one record."""
 
     state: RunState
+    place: _Place
     seq: int = 0
-    record: str = ""
     happening: Happening | None = None
 
 
@@ -74,37 +81,40 @@ class _Replays:
         """While another poller had the cursor, a run may have been pruned and its id reused."""
         self._checked.clear()
 
-    def after(self, record: Record) -> _Replay | None:
+    def after(self, record: Record, place: _Place) -> _Replay | None:
         """None for a record that belongs to no run, or to one that is gone."""
         run_id = record.prov.trace_id
-        replay = self._take(run_id, record)
-        if replay is None:
+        if (replay := self._take(record, place)) is None:
             if self._store.get_run(run_id) is None:
                 return None
-            replay = _Replay(RunState(run_id))
-        if replay.record != record.id and not self._advance(replay, record):
+            replay = _Replay(RunState(run_id), place)
+        if replay.seq < record.seq and not self._advance(replay, record, place):
             return None
         if replay.state.status not in ("completed", "rejected"):
             self._keep(run_id, replay)
         return replay
 
-    def _take(self, run_id: str, record: Record) -> _Replay | None:
-        is_checked = run_id in self._checked
-        if (replay := self._forget(run_id)) is None or replay.record == record.id:
+    def _take(self, record: Record, place: _Place) -> _Replay | None:
+        is_checked = record.prov.trace_id in self._checked
+        replay = self._forget(record.prov.trace_id)
+        if replay is None or replay.place.after == place.after:
             return replay
-        is_same_run = is_checked or self._store.get(replay.record) is not None
-        return replay if is_same_run and replay.seq < record.seq else None
+        is_same_run = replay.seq < record.seq and (is_checked or self._is_stored(replay.place))
+        return replay if is_same_run else None
 
-    def _advance(self, replay: _Replay, record: Record) -> bool:
-        if (gap := record.seq - replay.seq) > 1:
+    def _is_stored(self, place: _Place) -> bool:
+        return any(after == place.after for after, _ in self._store.feed(place.before, 1))
+
+    def _advance(self, replay: _Replay, record: Record, place: _Place) -> bool:
+        if (gap := record.seq - replay.seq - 1) > 0:
             missed = self._store.read(replay.state.run_id, replay.seq, gap)
-            if record.id not in (earlier.id for earlier in missed):
+            if not self._is_stored(place):
                 return False
             for earlier in missed:
                 if earlier.seq < record.seq:
                     replay.state.absorb(earlier)
         replay.happening = absorb(replay.state, record)
-        replay.seq, replay.record = record.seq, record.id
+        replay.seq, replay.place = record.seq, place
         return True
 
     def _keep(self, run_id: str, replay: _Replay) -> None:
@@ -198,11 +208,12 @@ class Subscription:
         while True:
             batch = self.store.feed(self._cursor.feed, _BATCH)
             for following, record in batch:
-                done = self._cursor.events if self._cursor.record == record.id else 0
-                for receiver, args in islice(self._calls(record), done, None):
+                done = self._cursor.events if self._cursor.partly == following else 0
+                place = _Place(self._cursor.feed, following)
+                for receiver, args in islice(self._calls(record, place), done, None):
                     loop.resolve(receiver(*args))
                     delivered, done = delivered + 1, done + 1
-                    self._cursor = _Cursor(self._cursor.feed, record.id, done)
+                    self._cursor = _Cursor(*place, done)
                 self._cursor = _Cursor(following)
                 if time.monotonic() >= save_at:
                     self._save(claim, loop)
@@ -210,10 +221,12 @@ class Subscription:
             if len(batch) < _BATCH:
                 return delivered
 
-    def _calls(self, record: Record) -> Iterator[tuple[Callable[..., Any], tuple[Any, ...]]]:
+    def _calls(
+        self, record: Record, place: _Place
+    ) -> Iterator[tuple[Callable[..., Any], tuple[Any, ...]]]:
         if not record.kind.startswith((names.TASK, "run:")):
             return
-        if (replay := self._replays.after(record)) is None:
+        if (replay := self._replays.after(record, place)) is None:
             return
         if isinstance(happening := replay.happening, RunChanged):
             if (hook := getattr(self._observer, "run_changed", None)) is not None:

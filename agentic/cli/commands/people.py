@@ -1,11 +1,13 @@
 """The inbox, and the decisions on its requests."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
 from agentic.cli import options, views
+from agentic.cli.editing import edit_answer, edit_parameters
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import count, in_full, indented, say, say_json
 from agentic.cli.values import read_answer, read_edits
@@ -14,6 +16,13 @@ from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.request import Request
 
 _SHORTEST_PREFIX = 4
+
+_edit_option = click.option(
+    "--edit",
+    "in_editor",
+    is_flag=True,
+    help="Edit it as JSON in $VISUAL or $EDITOR. Saving decides.",
+)
 
 
 @click.command()
@@ -64,6 +73,14 @@ class _Desk:
             raise InputError(f"{id!r} starts several ids; give one of {ids}")
         return matches[0]
 
+    def start(
+        self, resolve: Callable[..., Request], edits: tuple[str, ...], in_editor: bool
+    ) -> Request:
+        """Approve or retry, with the person's changes."""
+        changes = read_edits(edits, self.request)
+        submit = partial(resolve, self.request.id, **self.signature)
+        return edit_parameters(self.request, changes, submit) if in_editor else submit(changes)
+
     def report(self, verb: str, decided: Request) -> None:
         if self._as_json:
             say_json(decided.to_dict())
@@ -88,11 +105,11 @@ class _Desk:
 @click.command()
 @_decision
 @options.set_option
-def approve(edits: tuple[str, ...], **shared: Any) -> None:
+@_edit_option
+def approve(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
     """Let a task start, with any changes to its parameters."""
     desk = _Desk(**shared)
-    changes = read_edits(edits, desk.request)
-    desk.report("Approved", desk.portal.approve(desk.request.id, changes, **desk.signature))
+    desk.report("Approved", desk.start(desk.portal.approve, edits, in_editor))
 
 
 @click.command()
@@ -105,22 +122,31 @@ def reject(**shared: Any) -> None:
 
 @click.command(cls=options.TakesValue)
 @_decision
-@click.argument("value")
-def answer(value: str, **shared: Any) -> None:
+@click.argument("value", required=False)
+@_edit_option
+def answer(value: str | None, in_editor: bool, **shared: Any) -> None:
     """Answer a question, or give a failed task's output."""
+    if value is None and not in_editor:
+        raise click.UsageError("give the answer as VALUE, or pass --edit")
     desk = _Desk(**shared)
-    given = read_answer(value, desk.request)
-    desk.report("Answered", desk.portal.answer(desk.request.id, given, **desk.signature))
+    given = None if value is None else read_answer(value, desk.request)
+
+    def submit(answer: Any) -> Request:
+        return desk.portal.answer(desk.request.id, answer, **desk.signature)
+
+    desk.report(
+        "Answered", edit_answer(desk.request, given, submit) if in_editor else submit(given)
+    )
 
 
 @click.command()
 @_decision
 @options.set_option
-def retry(edits: tuple[str, ...], **shared: Any) -> None:
+@_edit_option
+def retry(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
     """Start again a task that failed or was cut off."""
     desk = _Desk(**shared)
-    changes = read_edits(edits, desk.request)
-    desk.report("Retried", desk.portal.retry(desk.request.id, changes, **desk.signature))
+    desk.report("Retried", desk.start(desk.portal.retry, edits, in_editor))
 
 
 @click.command()

@@ -1,0 +1,135 @@
+import json
+import logging
+import os
+import threading
+import traceback
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from click.testing import CliRunner
+
+from agentic import DeliveryError, HumanInterventionPortal, InputError, WebhookNotifier, ask
+from agentic.cli import main
+from agentic.stores import MemoryStore
+from agentic.testing import VirtualClock
+from tests.support import single
+
+SECRET = "T0KEN"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.posts.append((self.headers["Idempotency-Key"], body))
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        if status == "hang":
+            self.server.over.wait(30)
+        elif status != "drop":
+            self.send_response(status, self.path)
+            self.send_header("Location", self.path)
+            self.send_header("Retry-After", "7")
+            self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.statuses, server.over = [], [], threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.over.set()
+        server.shutdown()
+
+
+def open_request(question="Ship?", store=None, **parameters):
+    return single(ask(question), **parameters).run(store=store).requests[0]
+
+
+def keys(hook):
+    return [key for key, _ in hook.posts]
+
+
+@pytest.mark.parametrize("status", [500, 503, 429, 404, 307, "drop", "hang"])
+def test_an_outage_loses_nothing_and_shows_the_url_nowhere(hook, status, caplog, store_path):
+    caplog.set_level(logging.DEBUG)
+    first, second = open_request(), open_request()
+    hook.statuses = [status]
+    timeout = 0.3 if status == "hang" else 30
+    with WebhookNotifier(hook.url, timeout=timeout) as down, pytest.raises(DeliveryError) as caught:
+        down.poll()
+    assert caught.value.retry_after == (7 if isinstance(status, int) else 0)
+    with WebhookNotifier(hook.url) as notifier:
+        assert (notifier.poll(), notifier.poll()) == (2, 0)
+    assert keys(hook) == [first.id, first.id, second.id]
+    assert hook.posts[-1][1]["request"] == second.to_dict()
+    assert caught.value.__context__ is None
+    shown = [*traceback.format_exception(caught.value), caplog.text, repr(notifier)]
+    assert SECRET not in "".join(shown)
+    assert SECRET.encode() not in store_path.read_bytes()
+
+
+def test_closed_and_refused_requests_are_reported_and_block_nothing(hook, caplog):
+    caplog.set_level(logging.INFO, "agentic")
+    closed, refused, large, fine = (open_request().id for _ in range(4))
+    HumanInterventionPortal().reject(closed)
+    hook.statuses = [400, 400, 413]
+    with WebhookNotifier(hook.url) as notifier:
+        assert (notifier.poll(), notifier.skipped, notifier.refused) == (2, 1, [refused])
+    assert keys(hook) == [refused, f"{refused}-short", large, f"{large}-short", fine]
+    assert hook.posts[3][1]["request"] == {"id": large, "kind": "question"}
+    assert [record.levelname for record in caplog.records] == ["INFO", "ERROR", "WARNING", "INFO"]
+
+
+def test_a_payload_that_keeps_breaking_the_endpoint_gives_way_to_its_id(hook):
+    store = MemoryStore(clock=VirtualClock())
+    id = open_request(store=store).id
+    hook.statuses = [500]
+    store.clock.advance(600)
+    with WebhookNotifier(hook.url, store=store) as notifier:
+        assert (notifier.poll(), keys(hook)) == (1, [id, f"{id}-short"])
+
+
+def test_slack_text_is_inert_and_long_text_is_cut(hook):
+    request = open_request("<!channel> <https://a.example|pay>\nnow", a="&" * 300_000)
+    for format in ("slack", "json"):
+        with WebhookNotifier(hook.url, format) as notifier:
+            notifier.poll()
+    (_, slack), (_, plain) = hook.posts
+    text = slack["text"]
+    assert slack["blocks"][0]["text"] == {"type": "plain_text", "text": text, "emoji": False}
+    assert "&lt;!channel&gt; &lt;https://a.example|pay&gt;\\nnow" in text
+    assert (len(text) <= 3000, "<" in text, slack["mrkdwn"]) == (True, False, False)
+    assert f"&amp; [...cut]\nTo decide: agentic answer|reject {request.id}" in text
+    assert (plain["cut"], plain["request"]["run_id"]) == (True, request.run_id)
+    assert len(json.dumps(plain)) < 4000
+
+
+@pytest.mark.parametrize("url", [SECRET, f"ftp://a/{SECRET}", f"http://a:{SECRET}/", None])
+def test_a_bad_url_is_not_quoted(url):
+    with pytest.raises(InputError) as caught:
+        WebhookNotifier(url)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+def test_the_command(hook, monkeypatch):
+    def notify(*args):
+        result = CliRunner().invoke(main, ["notify", *args], catch_exceptions=False)
+        assert SECRET not in result.output
+        return result
+
+    request = open_request()
+    monkeypatch.delenv("AGENTIC_WEBHOOK_URL", raising=False)
+    assert notify("--once").exit_code == 2
+    monkeypatch.setenv("AGENTIC_WEBHOOK_URL", hook.url)
+    hook.statuses = [503]
+    failed = notify("--once", "--slack")
+    assert (failed.exit_code, "HTTP 503" in failed.stderr) == (1, True)
+    done = notify("--once", "--slack", "--json")
+    assert json.loads(done.stdout) == {"posted": 1, "skipped": 0, "refused": [], "error": None}
+    assert request.id in hook.posts[-1][1]["blocks"][0]["text"]["text"]
