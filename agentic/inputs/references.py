@@ -9,8 +9,9 @@ from typing import Any, Literal, NoReturn
 from agentic.errors import PlanError
 from agentic.strict_json import Path
 
-Field = Literal["input", "output", "outcome"]
-Operation = tuple[Literal["key", "apply", "default"], Any]
+# A "value" has no source: its first operation holds a template of other references.
+Field = Literal["input", "output", "outcome", "value"]
+Operation = tuple[Literal["key", "apply", "default", "value"], Any]
 
 
 class ReferenceMisuse(PlanError, TypeError):
@@ -71,6 +72,8 @@ class Reference:
         return tuple(keys)
 
     def __repr__(self) -> str:
+        if self.field == "value":
+            return "interpolate(...)"
         start = "plan.input" if self.field == "input" else f"{self.source}.{self.field}"
         return start + "".join(
             f"[{argument!r}]" if name == "key" else f".{name}(...)"

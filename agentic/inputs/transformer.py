@@ -44,7 +44,8 @@ class InputTransformer:
         return template
 
     def _follow(self, reference: Reference) -> Any:
-        value = self._lookup(reference)
+        is_made = reference.field == "value"
+        value = self._default(reference.operations[0][1]) if is_made else self._lookup(reference)
         for name, argument in reference.operations:
             if value is LEFT_OUT or isinstance(value, _Missing):
                 if name == "default":
@@ -83,6 +84,6 @@ def _child(value: Any, key: str | int) -> Any:
 
 
 def _apply(reference: Reference, fn: Callable[[Any], Any], value: Any) -> Any:
-    if reference.field == "input" and any(find(value, Secret)):
+    if any(find(value, Secret)):
         raise InputError(f"{reference!r} would read a secret; pass it to the task as it is")
     return to_json(fn(strict_json.copy(value)), what=f"the result of {reference!r}")

@@ -81,7 +81,7 @@ def fresh_json(value: Any, other: Callable[[Any, Path], Any], path: Path = ()) -
         if wrong := _reason(value):
             raise Refused.at(path, wrong)
         return value
-    if isinstance(value, dict | list) and len(path) >= MAX_DEPTH + 5:
+    if isinstance(value, dict | list) and len(path) >= MAX_DEPTH:
         raise Refused.at(path, TOO_DEEP)
     if isinstance(value, list):
         return [fresh_json(item, other, (*path, index)) for index, item in enumerate(value)]

@@ -5,6 +5,7 @@ import re
 from agentic.errors import InputError
 
 RUN_INPUTS = "run:inputs"
+RUN_UPGRADE = "run:upgrade"
 RUN_OUTLINE = "run:outline"
 RUN_CONTEXT = "run:context"
 RUN_STATUS = "run:status"

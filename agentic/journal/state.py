@@ -30,6 +30,9 @@ class RunState:
         self.created_ms = 0
         self.updated_ms = 0
         self.outline: dict[str, Any] = {"goal": "", "graph": {}}
+        # The steps as they were when the run began, and the version of its inputs.
+        self.first_graph: dict[str, Any] = {}
+        self.version = 1
         self.user_context: dict[str, Any] = {}
         self.fork: dict[str, Any] | None = None
         # The group of the plan's own steps. Its parameters are the run's inputs.
@@ -65,7 +68,7 @@ class RunState:
             self.sent.setdefault(payload["name"], []).append(sent)
         else:
             self.apply_to_run(kind, payload, ts_ms)
-            if kind == names.RUN_INPUTS:
+            if kind in (names.RUN_INPUTS, names.RUN_UPGRADE):
                 self.root.record = record.id
 
     def subject_of(self, record: Record) -> TaskState | None:
@@ -82,10 +85,13 @@ class RunState:
             self.plan, self.fork = payload["plan"], payload.get("fork")
             self.root.parameters, self.root.basis = payload["inputs"], payload["basis"]
             self.created_ms = self.updated_ms = ts_ms
+            self.version = payload.get("version", 1)
+        elif kind == names.RUN_UPGRADE:
+            self.root.parameters, self.version = payload["inputs"], payload["version"]
         elif kind == names.RUN_CONTEXT:
             self.user_context = payload["user_context"]
         elif kind == names.RUN_OUTLINE:
-            self.outline = payload
+            self.outline, self.first_graph = payload, self.first_graph or payload["graph"]
             self._set_members(self.root, [path for path in payload["graph"] if "/" not in path])
 
     def apply(self, task: TaskState, change: Change, ts_ms: int) -> None:

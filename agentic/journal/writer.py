@@ -20,6 +20,7 @@ from agentic.tasks.status import TRANSITIONS, RunStatus
 
 _RUN_RECORDS: dict[str, Any] = {
     names.RUN_INPUTS: ("tool", "percepts", "COMMIT"),
+    names.RUN_UPGRADE: ("tool", "percepts", "COMMIT"),
     names.RUN_CONTEXT: ("tool", "percepts", "COMMIT"),
     names.RUN_OUTLINE: ("planner", "plans", "PROPOSE"),
     names.RUN_STATUS: ("evidence_validator", "evidence", "COMMIT"),
@@ -178,9 +179,13 @@ class Journal:
 
     def _write_for_run(self, kind: str, payload: Change, ts_ms: int) -> None:
         role, slot, mode = _RUN_RECORDS[kind]
-        id = self.kernel.append(role, slot, mode, kind, payload, self.state.run_id, ts_ms=ts_ms)
-        if kind == names.RUN_INPUTS:
-            self.state.root.record = id
+        run_id, root = self.state.run_id, self.state.root
+        refs = [root.record] if kind == names.RUN_UPGRADE else []
+        id = self.kernel.append(
+            role, slot, mode, kind, payload, run_id, input_refs=refs, ts_ms=ts_ms
+        )
+        if kind in (names.RUN_INPUTS, names.RUN_UPGRADE):
+            root.record = id
 
     def _write_entry(self, entry: Entry, ts_ms: int) -> None:
         task, change = entry.task, entry.change

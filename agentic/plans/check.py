@@ -62,6 +62,8 @@ class PlanChecker:
 
     def _shape(self, reference: Reference) -> Shape:
         """What the reference can be. Raises `RuledOut` for a key that cannot exist."""
+        if reference.field == "value":
+            return _UNKNOWN
         if reference.field == "input":
             validator = self._plan.input_validator
             shape = Shape(validator.schema) if validator else _UNKNOWN

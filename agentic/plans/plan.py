@@ -15,6 +15,7 @@ from agentic.plans.blueprint import Blueprint
 from agentic.plans.step import Step
 from agentic.tasks.definition import as_definition
 from agentic.tasks.engine import engine
+from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -54,7 +55,14 @@ class Plan:
         inputs: Any = None,
         observers: Iterable[Any] = (),
         escalate: Iterable[str | type[BaseException]] = ESCALATE,
+        *,
+        version: int = 1,
+        upgrade: Callable[[dict[str, Any], int], Any] | None = None,
     ) -> None:
+        if not is_count(version) or not (upgrade is None or callable(upgrade)):
+            raise PlanError(
+                "version takes a number from 1, and upgrade(inputs, version) a function"
+            )
         if not builtins.is_event_name(name):
             raise PlanError('a plan needs a name of 1 to 200 printable characters: Plan("refund")')
         if not isinstance(goal, str):
@@ -63,6 +71,8 @@ class Plan:
             raise PlanError(f"escalate takes a list of names: escalate=[{escalate!r}]")
         self.name = name
         self.goal = goal
+        self.version = version
+        self.upgrade = upgrade
         self.observers = observers if not isinstance(observers, Iterable) else list(observers)
         self.escalate = frozenset(e if isinstance(e, str) else e.__name__ for e in escalate)
         self.input_validator = None if inputs is None else InputValidator(schema_of(inputs))

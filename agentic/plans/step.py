@@ -167,10 +167,11 @@ class Step:
 
 def _references(template: Any, at_most: Edge) -> Iterator[tuple[Reference, Edge]]:
     for _, reference in find(template, Reference):
-        if reference.field == "outcome":
-            yield reference, Edge.OUTCOME
+        edge = Edge.DEFAULTED if reference.has_default else at_most
+        if reference.field == "value":
+            yield from _references(reference.operations[0][1], edge)
         else:
-            yield reference, Edge.DEFAULTED if reference.has_default else at_most
+            yield reference, Edge.OUTCOME if reference.field == "outcome" else edge
         for name, argument in reference.operations:
             if name == "default":
                 yield from _references(argument, Edge.DEFAULTED)

@@ -17,8 +17,8 @@ from agentic.executors.loop import EventLoop
 from agentic.executors.threads import ThreadExecutor
 from agentic.journal.writer import Entry
 from agentic.runs.audience import Audience
+from agentic.runs.candidate import Candidate
 from agentic.runs.failures import attempt_failed, cut_off
-from agentic.runs.gate import Candidate
 from agentic.runs.hub import VerificationHub, bind_checks, judge
 from agentic.runs.link import LocalLink
 from agentic.runs.live import LiveRun

@@ -14,7 +14,7 @@ from agentic.journal.writer import Rest
 from agentic.runs.attempts import Attempts, Mailbox
 from agentic.runs.audience import Audience
 from agentic.runs.cancel import cancel_tasks
-from agentic.runs.gate import Candidate
+from agentic.runs.candidate import Candidate
 from agentic.runs.live import LiveRun
 from agentic.runs.settings import RunSettings
 from agentic.runs.visits import Visitor

@@ -71,7 +71,16 @@ class Forker(Restorer):
         if self._source.has_refreshed:
             # The source may have kept an output whose inputs it later refreshed.
             self.conflicts.pop(node.id, None)
-        kept = ("output", "parameters", "produced_ms", "by_person", "once", "note", "tool")
+        kept = (
+            "output",
+            "parameters",
+            "produced_ms",
+            "by_person",
+            "once",
+            "note",
+            "tool",
+            "version",
+        )
         change = {name: getattr(prior, name) for name in kept if name in vars(prior)}
         packed = None
         with suppress(Exception):

@@ -13,6 +13,7 @@ from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
+from agentic.runs.versions import upgrade_inputs
 
 
 def new_run_id(plan_name: str) -> str:
@@ -47,7 +48,10 @@ class Opening:
     def create_with(
         self, journal: Journal, inputs: Mapping[str, Any], basis: str | None, more: dict[str, Any]
     ) -> None:
-        payload = {"plan": self._blueprint.plan.name, "inputs": inputs, "basis": basis, **more}
+        plan = self._blueprint.plan
+        payload = {"plan": plan.name, "inputs": inputs, "basis": basis, **more}
+        if plan.version != 1:
+            payload["version"] = plan.version
         journal.stage_for_run(names.RUN_INPUTS, payload)
         journal.stage_for_run(names.RUN_OUTLINE, self._blueprint.outline)
 
@@ -65,7 +69,7 @@ class Opening:
             )
         if self.given is None or strict_json.digest(self.given) == state.root.basis:
             return
-        stored, given = state.root.parameters, self.valid_inputs()
+        stored, given = upgrade_inputs(self._blueprint, state), self.valid_inputs()
         if problems := [
             Problem(key, "differs from what the run was started with")
             for key in {**stored, **given}

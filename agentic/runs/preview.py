@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from agentic.plans.builtins import Ask
 from agentic.runs import groups
-from agentic.runs.gate import Candidate
+from agentic.runs.candidate import Candidate
+from agentic.runs.gate import approval_question
 from agentic.runs.graph import End, Node
 from agentic.runs.resume import Restorer
 from agentic.runs.values import conditions_hold
@@ -45,7 +46,7 @@ class Previewer(Restorer):
         if node.layer == "task" and node.placed.step.definitions:
             with suppress(Exception):
                 candidate.prepare()
-                return "run" if candidate.approval_question() is None else "ask"
+                return "run" if approval_question(candidate) is None else "ask"
         # Its parameters are not known yet, so a predicate may go either way.
         may_ask = any(definition.options.approval for definition in node.placed.step.definitions)
         return "ask" if may_ask else "run"

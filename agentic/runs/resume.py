@@ -16,6 +16,7 @@ from agentic.runs.freshness import is_outdated
 from agentic.runs.graph import End, Node, end_of
 from agentic.runs.live import LiveRun, definition_of
 from agentic.runs.values import NotReady, Resolved
+from agentic.runs.versions import is_same_once_upgraded, upgrade_inputs
 from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, RUNNING
 
@@ -36,7 +37,11 @@ class Restorer:
         has_history, had_failed = run.state.changes > 0, run.state.status == "failed"
         if run.state.outline != run.blueprint.outline:
             run.journal.stage_for_run(names.RUN_OUTLINE, run.blueprint.outline)
-        root.values = dict(run.state.root.parameters)
+        root.values = upgrade_inputs(run.blueprint, run.state)
+        if (version := run.blueprint.plan.version) != run.state.version:
+            run.journal.stage_for_run(
+                names.RUN_UPGRADE, {"inputs": root.values, "version": version}
+            )
         self._scheduler.add_steps(root, run.blueprint)
         if not has_history and not self._looks_ahead:
             return
@@ -87,7 +92,10 @@ class Restorer:
         if stored.basis is None or (self._run.state.has_refreshed and is_outdated(node)):
             return
         try:
-            is_same = Resolved(self._run, node).basis == stored.basis
+            resolved, definition = Resolved(self._run, node), definition_of(node)
+            is_same = resolved.basis == stored.basis or (
+                definition is not None and is_same_once_upgraded(definition, stored, resolved)
+            )
             why = "has completed, but would now get different parameters"
         except NotReady as source:
             is_same, why = False, f"has completed, but now reads {source}, which has not"

@@ -20,6 +20,7 @@ from agentic.runs.live import LiveRun
 from agentic.runs.opening import Opening, new_run_id
 from agentic.runs.resume import Restorer
 from agentic.runs.settings import RunSettings
+from agentic.runs.versions import upgrade_inputs
 from agentic.stores import Claim, StoreLike, StoreProtocol, open_store
 from agentic.tasks.task import Task
 
@@ -145,7 +146,9 @@ class RunSession:
             source = RunState.load(journal.store, self._fork[0])
             opening.require_same(source)
             fork = {"fork": describe_fork(self._blueprint, source, self._fork[1])}
-            opening.create_with(journal, source.root.parameters, source.root.basis, fork)
+            opening.create_with(
+                journal, upgrade_inputs(self._blueprint, source), source.root.basis, fork
+            )
             opening.update_context(journal, source.user_context)
             return Forker(run, source, self._fork[1])
         elif self.control.only_resumes:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from agentic.errors import InputError
 from agentic.executors.call import Fault, Outcome
 from agentic.inputs.transformer import LeftOut
 from agentic.intervention import decisions
 from agentic.plans.builtins import Ask, Sleep, WaitFor
-from agentic.runs import freshness, groups, waits
+from agentic.runs import freshness, gate, groups, waits
+from agentic.runs.candidate import Candidate
 from agentic.runs.failures import give_up
-from agentic.runs.gate import Candidate
 from agentic.runs.graph import End, Node, end_of
-from agentic.runs.live import LiveRun, sources_of
+from agentic.runs.live import LiveRun, definition_of, sources_of
 from agentic.runs.values import Resolved, conditions_hold
 from agentic.tasks.definition import TaskDefinition
 from agentic.tasks.status import ENDED
@@ -91,9 +92,15 @@ class Visitor:
             return False
         if run.blueprint.has_ttl and not freshness.is_fresh(run, node):
             return False
-        candidate.prepare()
-        if (question := candidate.approval_question()) is not None:
-            candidate.ask_approval(question)
+        try:
+            candidate.prepare()
+        except InputError as refusal:
+            if not gate.is_refused_edit(candidate):
+                raise
+            gate.ask_approval(candidate, f"The edit of {node.id} was refused. Edit again?", refusal)
+            return False
+        if (question := gate.approval_question(candidate)) is not None:
+            gate.ask_approval(candidate, question)
         elif has_slot:
             candidate.propose()
             return True
@@ -131,7 +138,9 @@ class Visitor:
         is_before_start = request["kind"] in ("approval", "question")
         if is_before_start and node.is_inherited and (verdict := node.verdict()) is not None:
             node.is_inherited = False
-            if verdict is not End.COMPLETED or self._basis(node) != request["basis"]:
+            definition = definition_of(node)
+            is_older = definition is not None and node.state.version < definition.options.version
+            if verdict is not End.COMPLETED or is_older or self._basis(node) != request["basis"]:
                 self.to_close.append((request["id"], "withdraw"))
 
     def _basis(self, node: Node) -> str | None:

@@ -19,8 +19,11 @@ _RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_unde
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body FROM requests"
 _WAKING = f"{_RUNS} WHERE plan = ? AND wake_ms <= ? ORDER BY wake_ms, run_id LIMIT ?"
 # Two ranges, because `!=` would read every run that is rightly held.
-_HELD = " UNION ALL ".join(
-    f"{_RUNS} INDEXED BY runs_held WHERE plan = ?1 AND held_under {side} ?2" for side in "<>"
+_HELD = (
+    " UNION ALL ".join(
+        f"{_RUNS} INDEXED BY runs_held WHERE plan = ?1 AND held_under {side} ?2" for side in "<>"
+    )
+    + " LIMIT ?3"
 )
 
 
@@ -134,7 +137,7 @@ class SqliteStore(SqliteRecords):
         with self._snapshot() as connection:
             for plan in plans:
                 rows += connection.rows(_WAKING, (plan, now_ms, limit))
-                rows += connection.rows(_HELD, (plan, holds))
+                rows += connection.rows(_HELD, (plan, holds, limit))
         return longest_due((RunRow(*row) for row in rows), now_ms, limit)
 
     def get_request(self, request_id: str) -> RequestRow | None:

@@ -69,6 +69,9 @@ class Options:
     context: tuple[str, ...] | None = None
     tags: tuple[str, ...] = ()
     ttl: float | None = None
+    rules: tuple[Callable[[dict[str, Any], dict[str, Any]], Any], ...] = ()
+    version: int = 1
+    upgrade: Callable[[dict[str, Any], int], Any] | None = None
 
     @classmethod
     def of(cls, name: str, given: Mapping[str, Any]) -> Options:
@@ -117,6 +120,7 @@ class Options:
             "priority": None if self.priority == "normal" else self.priority,
             "context": None if self.context is None else list(self.context),
             "tags": list(self.tags) or None,
+            "version": None if self.version == 1 else self.version,
         }
         return {key: value for key, value in summary.items() if value is not None}
 
@@ -126,9 +130,9 @@ def _tidy(key: str, value: Any) -> Any:
         if isinstance(value, bool):
             return Approval() if value else None
         return Approval(when=value) if callable(value) else value
-    if key == "verify" and callable(value):
+    if key in ("verify", "rules") and callable(value):
         return (value,)
-    if key in ("verify", "retry_on", "required_outputs", "context", "tags"):
+    if key in ("verify", "rules", "retry_on", "required_outputs", "context", "tags"):
         return tuple(value) if isinstance(value, list | set | frozenset) else value
     return value
 
@@ -173,4 +177,12 @@ _RULES: dict[str, _Rule] = {
         'a list of names other than "type" and "requires_beliefs", such as ["payments"]',
     ),
     "ttl": _POSITIVE,
+    "rules": (
+        lambda v: (
+            isinstance(v, tuple) and all(callable(r) and not iscoroutinefunction(r) for r in v)
+        ),
+        "a sync function of the parameters and the context, or a list",
+    ),
+    "version": _COUNT,
+    "upgrade": (callable, "a function of the old parameters and their version"),
 }

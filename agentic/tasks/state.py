@@ -53,6 +53,8 @@ class TaskState:
     approvers = 0  # how many it needs, once it has asked for approval
     granted = False  # a `once` task may still make its declared retries
     edits: Mapping[str, Any] = {}
+    version = 1  # of the input schema that its parameters are in
+    upgraded: dict[str, Any] | None = None  # its parameters before edits, if they were upgraded
     note: str | None = None
     by_person = False  # a person gave its output, or skipped it
     produced_ms = 0

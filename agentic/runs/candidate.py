@@ -1,0 +1,118 @@
+"""Works out the parameters that a task would start with."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentic import strict_json
+from agentic.errors import InputError, Problem
+from agentic.journal.writer import Entry
+from agentic.plans.builtins import SUBJECT, Choose
+from agentic.runs import versions
+from agentic.runs.failures import FRESH_ATTEMPTS
+from agentic.runs.graph import Node
+from agentic.runs.live import LiveRun, sources_of
+from agentic.runs.values import Resolved
+from agentic.tasks.definition import AnyDefinition, TaskDefinition
+from agentic.tasks.state import Change
+from agentic.text import suggest
+
+
+class Candidate:
+    definition: AnyDefinition
+    parameters: dict[str, Any]
+    entry: Entry
+
+    def __init__(self, run: LiveRun, node: Node) -> None:
+        self.run = run
+        self.node = node
+        # What is known so far, to be stored with the start, the request or the failure.
+        self.known: Change = {}
+
+    def prepare(self) -> None:
+        """Raises if there are no valid parameters."""
+        state, work, known = self.node.state, self.node.placed.step.work, self.known
+        resolved = Resolved(self.run, self.node)
+        if isinstance(work, Choose):
+            given = self._choose(work, resolved.values)
+        else:
+            assert isinstance(work, TaskDefinition)
+            self.definition, given = work, resolved.values
+        if state.basis == resolved.basis and (state.edits or state.upgraded):
+            given = {**(versions.upgraded_parameters(state, given) or given), **state.edits}
+        elif state.edits or state.upgraded:
+            # They were made from other parameters.
+            known |= {"edits": {}, "upgraded": None}
+        if self.definition.options.version != state.version:
+            given = versions.upgrade_task(self, given, resolved)
+        self._packed = resolved.packed(given)
+        known |= {"basis": resolved.basis, "parameters": given}
+        self.parameters, self.secrets = given, resolved.secrets_in(given)
+        if self.secrets or state.secrets:
+            known["secrets"] = [list(path) for path in self.secrets]
+        valid = self.definition.input_validator.validate(given, what=self._what, skip=self.secrets)
+        if valid is not given:
+            self._packed = resolved.packed(valid)
+        known["parameters"] = self.parameters = valid
+        if self.definition.options.rules:
+            self._apply_rules()
+        elif state.edits:
+            self.typed_parameters()
+
+    @property
+    def _what(self) -> str:
+        return f"the input of task {self.node.id!r}"
+
+    def _choose(self, work: Choose, values: dict[str, Any]) -> dict[str, Any]:
+        name, arguments = values[SUBJECT], values.get("arguments", {})
+        summary = f"step {self.node.id!r} cannot choose a task"
+        if not isinstance(name, str) or name not in work.tools:
+            shown = str(name)[:80]
+            raise InputError(summary, [Problem("", f"no {shown!r}; {suggest(shown, work.tools)}")])
+        self.definition = work.tools[name]
+        self.known["tool"] = {"name": name, **self.definition.options.summary()}
+        if not isinstance(arguments, dict):
+            raise InputError(summary, [Problem("arguments", "must be a dict of parameters")])
+        return arguments
+
+    def typed_parameters(self) -> dict[str, Any]:
+        """A fresh copy in the real types. A parameter that holds a secret stays in JSON form."""
+        hidden = {
+            str(path[0]): strict_json.copy(self.parameters[str(path[0])]) for path in self.secrets
+        }
+        plain = {name: value for name, value in self.parameters.items() if name not in hidden}
+        return {**hidden, **self.definition.function.hints.load_parameters(plain)}
+
+    def _apply_rules(self) -> None:
+        shown, problems = self.node.state.snapshot(), []
+        shown.tool, shown.parameters = self.known.get("tool"), {}
+        for rule in self.definition.options.rules:
+            answer = rule(self.typed_parameters(), self.run.state.envelope(shown)["context"])
+            if answer is not True:
+                name = getattr(rule, "__name__", "rule")
+                why = "refused it" if answer is False else "must return True, False or a reason"
+                is_reason = isinstance(answer, str) and answer
+                problems.append(Problem("", answer if is_reason else f"the rule {name} {why}"))
+        if problems:
+            raise InputError(f"{self._what} breaks a rule", problems)
+
+    @property
+    def is_unchanged(self) -> bool:
+        """These are the parameters that the task last started with, or that a person saw."""
+        state, text = self.node.state, strict_json.canonical
+        is_same_basis = state.basis == self.known["basis"]
+        return is_same_basis and text(state.parameters) == text(self.parameters)
+
+    def propose(self) -> None:
+        """Make `entry`: the start, for the kernel to commit."""
+        state, options = self.node.state, self.definition.options
+        change = {"status": "in_progress", "attempt": state.attempt + 1, **self.known}
+        if state.decision is not None and state.attempt:
+            change |= FRESH_ATTEMPTS
+        if options.once or state.once or state.approvers:
+            change |= {"once": True, "granted": True}
+        if state.hold:
+            change["note"] = None
+        self.node.fresh_since = None
+        action = dict.fromkeys(options.tags, True)
+        self.entry = Entry(state, change, sources_of(self.node), self._packed, action=action)

@@ -1,0 +1,110 @@
+"""Versioned input schemas: bringing what a waiting run has stored up to today's shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agentic import strict_json
+from agentic.errors import InputError, PlanChanged, Problem
+from agentic.inputs.references import Secret, as_template, find
+from agentic.journal import names
+from agentic.journal.state import RunState
+from agentic.plans.blueprint import Blueprint
+from agentic.runs.values import Resolved
+from agentic.tasks.definition import AnyDefinition
+from agentic.tasks.state import TaskState
+
+if TYPE_CHECKING:
+    from agentic.runs.candidate import Candidate
+
+Upgrade = Callable[[dict[str, Any], int], Any]
+
+
+def _upgraded(upgrade: Upgrade, value: Mapping[str, Any], old: int, new: int) -> dict[str, Any]:
+    """`upgrade(value, version)` takes a value from that version to the next."""
+    current = dict(value)
+    for version in range(old, new):
+        current = as_template(upgrade(_copy(current), version), "the result of upgrade")
+        if not isinstance(current, dict):
+            raise InputError("upgrade must return the new input as a dict")
+    return current
+
+
+def _copy(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value
+
+
+def upgrade_inputs(blueprint: Blueprint, state: RunState) -> dict[str, Any]:
+    """A stored run's inputs, as the plan's version takes them."""
+    plan, inputs = blueprint.plan, dict(state.root.parameters)
+    if state.version == plan.version:
+        return inputs
+    summary = (
+        f"run {state.run_id!r} has inputs of version {state.version}, "
+        f"and the plan takes version {plan.version}"
+    )
+    if state.version > plan.version:
+        raise PlanChanged(f"{summary}; resume it with the newer code")
+    try:
+        if plan.upgrade is not None:
+            inputs = _upgraded(plan.upgrade, inputs, state.version, plan.version)
+        valid: dict[str, Any] = blueprint.validate_inputs(inputs)
+    except Exception as error:
+        problems = error.problems if isinstance(error, InputError) else [Problem("", repr(error))]
+        fix = "Plan(upgrade=) must convert them, as upgrade(inputs, version)"
+        raise PlanChanged(f"{summary}. {fix}", problems) from error
+    return valid
+
+
+def upgraded_parameters(task: TaskState, given: dict[str, Any]) -> dict[str, Any] | None:
+    """What an earlier upgrade made of these parameters, with their secrets marked again."""
+    if task.upgraded is None:
+        return None
+    parameters = strict_json.copy(task.upgraded)
+    known = {secret.name for _, secret in find(given, Secret)}
+    for *path, last in task.secrets or ():
+        holder = parameters
+        for key in path:
+            holder = holder[key]
+        if holder[last]["$secret"] in known:
+            holder[last] = Secret(holder[last])
+    return dict(parameters)
+
+
+def upgrade_task(candidate: Candidate, given: dict[str, Any], resolved: Resolved) -> dict[str, Any]:
+    """The parameters for a task whose version is not the one that the run has stored for it."""
+    state, definition = candidate.node.state, candidate.definition
+    options, old = definition.options, state.version
+    if state.basis is None:
+        old = candidate.run.state.first_graph.get(names.step_path(state.id), {}).get("version", 1)
+    # Parameters that the old version was given are old. Others may be wired for the new one.
+    is_old = state.basis == resolved.basis or not _fits(definition, given, resolved)
+    if options.upgrade is not None and old < options.version and is_old:
+        given = _upgraded(options.upgrade, given, old, options.version)
+        candidate.known |= {"upgraded": given, "edits": {}}
+    candidate.known["version"] = options.version
+    return given
+
+
+def _fits(definition: AnyDefinition, given: dict[str, Any], resolved: Resolved) -> bool:
+    try:
+        definition.input_validator.validate(given, skip=resolved.secrets_in(given))
+    except InputError:
+        return False
+    return True
+
+
+def is_same_once_upgraded(definition: AnyDefinition, task: TaskState, resolved: Resolved) -> bool:
+    """Whether a completed task's new parameters are just its old ones in the new shape."""
+    options = definition.options
+    if options.upgrade is None or task.version >= options.version:
+        return False
+    if task.edits:
+        return True  # What it ran with was a person's, so there is nothing to compare.
+    old = _upgraded(options.upgrade, task.parameters, task.version, options.version)
+    skip, validate = resolved.secrets_in(resolved.values), definition.input_validator.validate
+    then, now = (validate(parameters, skip=skip) for parameters in (old, resolved.values))
+    return strict_json.canonical(then) == strict_json.canonical(now)
