@@ -10,6 +10,7 @@ RUN_OUTLINE = "run:outline"
 RUN_CONTEXT = "run:context"
 RUN_STATUS = "run:status"
 TASK = "task:"
+REFUSED = "refused:"
 EVENT = "event:"
 
 _LONGEST_RUN_ID = 200

@@ -32,6 +32,8 @@ class Request:
     # What `answer` must meet.
     answer_schema: Any
     failure: Failure | None
+    # If the kernel refused the start: the records behind that, as they stood.
+    evidence: list[dict[str, Any]]
     created_at: datetime
     expires_at: datetime | None
     count: int
@@ -55,6 +57,7 @@ class Request:
             schema=body.get("answer_schema" if body["kind"] == "question" else "schema"),
             answer_schema=body.get("answer_schema"),
             failure=failure and Failure(**failure),
+            evidence=body.get("evidence", []),
             created_at=as_datetime(body["created_ms"]),
             expires_at=expires_ms and as_datetime(expires_ms),
             count=body.get("count", 1),

@@ -208,7 +208,7 @@ class Journal:
 
     def _write_start(self, start: Entry, now: int) -> ValidationResult:
         inputs, evidence = _cited(start)
-        return self.kernel.commit_action(
+        verdict = self.kernel.commit_action(
             names.TASK + start.task.id,
             start.action,
             self.state.run_id,
@@ -218,6 +218,14 @@ class Journal:
             require_prediction=start.needs_prediction,
             ts_ms=now,
         )
+        if not verdict.ok and "constraint" not in verdict.context:
+            # As a refused proposal, which is what a learning worker counts.
+            kind, run_id = names.REFUSED + start.task.id, self.state.run_id
+            id = self.kernel.append(
+                "planner", "actions", "PROPOSE", kind, start.action, run_id, input_refs=inputs
+            )
+            self.kernel.invalidate(id, f"{verdict.code}: {verdict.detail}")
+        return verdict
 
     def _write_rest(self, rest: Rest, now: int) -> bool:
         held_under = None

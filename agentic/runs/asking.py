@@ -40,4 +40,5 @@ def open_request(
     if expires is not None:
         request["expires_ms"] = due_ms = now + round(expires * 1000)
         run.scheduler.set_timer(node, due_ms)
-    run.change(node, {"status": "waiting", **(also or {}), "request": request}, sources_of(node))
+    sources = [*sources_of(node), *(record["id"] for record in details.get("evidence") or ())]
+    run.change(node, {"status": "waiting", **(also or {}), "request": request}, sources)

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.errors import InputError, Problem
+from agentic.inputs.hints import to_json
 from agentic.journal.writer import Entry
 from agentic.plans.builtins import SUBJECT, Choose
 from agentic.runs import versions
@@ -14,6 +15,7 @@ from agentic.runs.graph import Node
 from agentic.runs.live import LiveRun, sources_of
 from agentic.runs.values import Resolved
 from agentic.tasks.definition import AnyDefinition, TaskDefinition
+from agentic.tasks.options import is_names
 from agentic.tasks.state import Change
 from agentic.text import suggest
 
@@ -114,5 +116,20 @@ class Candidate:
         if state.hold:
             change["note"] = None
         self.node.fresh_since = None
-        action = dict.fromkeys(options.tags, True)
-        self.entry = Entry(state, change, sources_of(self.node), self._packed, action=action)
+        self.entry = Entry(state, change, sources_of(self.node), self._packed)
+        if options.tags or options.requires_beliefs or options.requires_prediction:
+            self.entry.action = self._action()
+            self.entry.needs_prediction = bool(options.requires_prediction)
+
+    def _action(self) -> dict[str, Any]:
+        """What the kernel checks against constraints, beliefs and predictions."""
+        options = self.definition.options
+        action: dict[str, Any] = dict.fromkeys(options.tags, True)
+        if beliefs := options.requires_beliefs:
+            kinds = beliefs(self.typed_parameters()) if callable(beliefs) else beliefs
+            if not (isinstance(kinds, list | tuple) and is_names(tuple(kinds))):
+                raise InputError("requires_beliefs must give a list of beliefs' kinds")
+            action["requires_beliefs"] = to_json(list(kinds), what="requires_beliefs")
+        if prediction := options.requires_prediction:
+            action["type"] = self.definition.name if prediction is True else prediction
+        return action

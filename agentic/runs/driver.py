@@ -6,7 +6,6 @@ import math
 import time
 from queue import Empty
 
-from agentic.blackboard import ValidationResult
 from agentic.executors.loop import EventLoop
 from agentic.intervention import decisions
 from agentic.journal import names
@@ -16,6 +15,7 @@ from agentic.runs.audience import Audience
 from agentic.runs.cancel import cancel_tasks
 from agentic.runs.candidate import Candidate
 from agentic.runs.live import LiveRun
+from agentic.runs.refusals import start_refused
 from agentic.runs.settings import RunSettings
 from agentic.runs.visits import Visitor
 from agentic.stores import Record
@@ -123,6 +123,7 @@ class Driver:
         return Rest(status, due_ms if is_waiting else None, tuple(scheduler.held))
 
     def _commit(self, starts: list[Candidate], rest: Rest | None) -> bool:
+        has_asked = bool(self._journal.request_rows)
         verdicts, news, is_at_rest = self._journal.commit([start.entry for start in starts], rest)
         self._rest, self._has_news = rest if is_at_rest else None, False
         for record in news:
@@ -132,10 +133,10 @@ class Driver:
             if verdict.ok:
                 self._attempts.launch(start)
             else:
-                self._refused(start, verdict)
+                start_refused(self._run, start, verdict)
         if rest is not None and not is_at_rest:
             self._check_holds()
-        elif self._run.state.status == "waiting" and self._journal.has_news():
+        elif (has_asked or self._run.state.status == "waiting") and self._journal.has_news():
             # An observer has just answered.
             self._rest, self._has_news, is_at_rest = None, True, False
         return is_at_rest
@@ -147,19 +148,11 @@ class Driver:
         elif record.kind.startswith(names.EVENT):
             self._scheduler.event_arrived(record.payload["name"])
 
-    def _refused(self, start: Candidate, verdict: ValidationResult) -> None:
-        node, constraint = start.node, verdict.context["records"][0]
-        self._scheduler.slots.release(node)
-        self._scheduler.agenda.append(node)
-        self._visitor.lifted.discard(constraint)
-        change = {"status": "waiting", "hold": constraint, "note": verdict.detail}
-        self._run.change(node, change, [constraint])
-
     def _check_holds(self) -> None:
         if self._scheduler.held:
             records = self._journal.kernel.constraints_in_force(self._run.state.run_id)
             in_force = {record.id for record in records}
-            self._visitor.lifted.update(id for id in self._scheduler.held if id not in in_force)
+            self._run.lifted.update(id for id in self._scheduler.held if id not in in_force)
             self._scheduler.holds_changed(in_force)
 
     def _wait(self) -> None:

@@ -110,11 +110,17 @@ def cut_off(run: LiveRun, node: Node) -> None:
 
 
 def ask_about_failure(
-    run: LiveRun, node: Node, kind: str, failure: dict[str, Any] | None, change: Change
+    run: LiveRun,
+    node: Node,
+    kind: str,
+    failure: dict[str, Any] | None,
+    change: Change,
+    question: str | None = None,
+    evidence: list[dict[str, Any]] | None = None,
 ) -> None:
     state, definition, also = node.state, _definition(node, change), dict(change)
     parameters, basis = also.pop("parameters", state.parameters), also.pop("basis", state.basis)
-    question = (
+    question = question or (
         f"Task {node.id} may or may not have taken effect. Check, then retry, answer or skip."
         if kind == "unknown"
         else f"Task {node.id} failed. Retry it, give its output, or skip it?"
@@ -128,6 +134,7 @@ def ask_about_failure(
         basis,
         also=also,
         failure=failure,
+        evidence=evidence,
         schema=definition and definition.input_schema,
         answer_schema=definition and definition.output_schema,
         required_outputs=definition and list(definition.options.required_outputs),

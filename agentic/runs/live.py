@@ -22,6 +22,8 @@ class LiveRun:
         self.state = journal.state
         self.clock = journal.store.clock
         self.scheduler = Scheduler(self.state.root, self.state.tasks, concurrency)
+        # The records of constraints that held a task and are no longer in force.
+        self.lifted: set[str] = set()
         # The exceptions behind this driver's failed tasks.
         self.errors: dict[str, BaseException | None] = {}
 

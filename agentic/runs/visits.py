@@ -23,7 +23,6 @@ class Visitor:
         self._scheduler = run.scheduler
         # Requests to close after this turn, with the action. A person may yet get there first.
         self.to_close: list[tuple[str, str]] = []
-        self.lifted: set[str] = set()
 
     def advance(self, *, may_start: bool) -> list[Candidate]:
         """Take every step that can be taken now. Gives the tasks that should start."""
@@ -83,7 +82,7 @@ class Visitor:
         if state.due_ms is not None and state.due_ms > run.clock.now_ms():
             self._scheduler.set_timer(node, state.due_ms, is_backoff=True)
             return False
-        if state.hold is not None and state.hold not in self.lifted:
+        if state.hold is not None and state.hold not in run.lifted:
             self._scheduler.held.setdefault(state.hold, []).append(node)
             return False
         # Only a task that may have to ask is prepared early: a question needs no slot.

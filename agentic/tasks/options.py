@@ -70,6 +70,8 @@ class Options:
     tags: tuple[str, ...] = ()
     ttl: float | None = None
     rules: tuple[Callable[[dict[str, Any], dict[str, Any]], Any], ...] = ()
+    requires_beliefs: tuple[str, ...] | Callable[[dict[str, Any]], Any] = ()
+    requires_prediction: bool | str = False
     version: int = 1
     upgrade: Callable[[dict[str, Any], int], Any] | None = None
 
@@ -132,12 +134,20 @@ def _tidy(key: str, value: Any) -> Any:
         return Approval(when=value) if callable(value) else value
     if key in ("verify", "rules") and callable(value):
         return (value,)
-    if key in ("verify", "rules", "retry_on", "required_outputs", "context", "tags"):
+    if key in (
+        "verify",
+        "rules",
+        "retry_on",
+        "required_outputs",
+        "context",
+        "tags",
+        "requires_beliefs",
+    ):
         return tuple(value) if isinstance(value, list | set | frozenset) else value
     return value
 
 
-def _is_names(value: Any) -> bool:
+def is_names(value: Any) -> bool:
     return isinstance(value, tuple) and all(isinstance(item, str) and item for item in value)
 
 
@@ -155,7 +165,7 @@ def _is_retry_on(value: Any) -> bool:
 _Rule = tuple[Callable[[Any], Any], str]
 _POSITIVE: _Rule = (lambda value: is_seconds(value) and value > 0, "a number above 0")
 _COUNT: _Rule = (is_count, "a whole number, 1 or more")
-_NAMES: _Rule = (_is_names, 'a list of names, such as ["a", "b"]')
+_NAMES: _Rule = (is_names, 'a list of names, such as ["a", "b"]')
 _RULES: dict[str, _Rule] = {
     "retries": (lambda value: is_count(value, 0), "a whole number, 0 or more"),
     "retry_wait": (lambda v: is_seconds(v) or callable(v), "seconds, or a tenacity wait"),
@@ -173,7 +183,7 @@ _RULES: dict[str, _Rule] = {
     "rate": _POSITIVE,
     "context": _NAMES,
     "tags": (
-        lambda value: _is_names(value) and _RESERVED_TAGS.isdisjoint(value),
+        lambda value: is_names(value) and _RESERVED_TAGS.isdisjoint(value),
         'a list of names other than "type" and "requires_beliefs", such as ["payments"]',
     ),
     "ttl": _POSITIVE,
@@ -182,6 +192,14 @@ _RULES: dict[str, _Rule] = {
             isinstance(v, tuple) and all(callable(r) and not iscoroutinefunction(r) for r in v)
         ),
         "a sync function of the parameters and the context, or a list",
+    ),
+    "requires_beliefs": (
+        lambda value: is_names(value) or callable(value),
+        "a list of beliefs' kinds, or a function of the parameters that gives one",
+    ),
+    "requires_prediction": (
+        lambda value: isinstance(value, bool | str),
+        "True, or the action type that predictions name",
     ),
     "version": _COUNT,
     "upgrade": (callable, "a function of the old parameters and their version"),
