@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from agentic.errors import InputError as InputError
     from agentic.errors import LimitError as LimitError
     from agentic.errors import NotFound as NotFound
+    from agentic.errors import OutcomeUnknown as OutcomeUnknown
     from agentic.errors import OutputError as OutputError
     from agentic.errors import PlanChanged as PlanChanged
     from agentic.errors import PlanError as PlanError
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from agentic.observers.subscription import DeliveryError as DeliveryError
     from agentic.observers.subscription import Subscription as Subscription
     from agentic.observers.webhook import WebhookNotifier as WebhookNotifier
+    from agentic.planner import OpenAIModel as OpenAIModel
+    from agentic.planner import TaskPlanner as TaskPlanner
     from agentic.plans.builtins import ask as ask
     from agentic.plans.builtins import choose as choose
     from agentic.plans.builtins import sleep as sleep
@@ -60,7 +63,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "blackboard": "Kernel",
     "errors": "AgenticError InputError LimitError NotFound OutputError PlanChanged PlanError "
-    "RequestClosed RunBusy RunFailed StoreError VerificationError",
+    "OutcomeUnknown RequestClosed RunBusy RunFailed StoreError VerificationError",
     "inputs.envelope": "ContextManager",
     "inputs.references": "carry each secret",
     "inputs.templates": "InputTemplate interpolate",
@@ -75,6 +78,7 @@ _NAMES = {
     "observers.metrics": "MetricsCollector",
     "observers.subscription": "DeliveryError Subscription",
     "observers.webhook": "WebhookNotifier",
+    "planner": "OpenAIModel TaskPlanner",
     "plans.builtins": "ask choose sleep wait_for",
     "plans.plan": "Plan",
     "plans.resolver": "DependencyResolver",
@@ -92,7 +96,7 @@ _NAMES = {
     "tasks.verification": "VerificationResult",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
-_SUBMODULES = ("blackboard", "executors", "signals", "stores", "testing")
+_SUBMODULES = ("blackboard", "connectors", "executors", "signals", "stores", "testing")
 
 if not TYPE_CHECKING:
     __all__ = sorted([*_MODULE_OF, "signals"])

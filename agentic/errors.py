@@ -62,6 +62,10 @@ class VerificationError(AgenticError):
     """A check refused a task's output."""
 
 
+class OutcomeUnknown(AgenticError):
+    """Raised by a task that cannot tell if it took effect. For `once`, a person decides."""
+
+
 class LimitError(AgenticError, ValueError):
     """Something is past a stated limit."""
 

@@ -11,7 +11,7 @@ from inspect import isawaitable
 from typing import Any
 
 from agentic import strict_json
-from agentic.errors import AgenticError, OutputError
+from agentic.errors import AgenticError, OutcomeUnknown, OutputError
 from agentic.executors.secrets import Secrets, bare_copy
 from agentic.inputs.validator import InputValidator
 from agentic.tasks.context import Context
@@ -25,7 +25,7 @@ class Fault(Enum):
     INPUT = auto()  # the function was never called
     RAISED = auto()
     OUTPUT = auto()  # it returned, and what it gave was refused
-    UNKNOWN = auto()  # it timed out or was cut off
+    UNKNOWN = auto()  # it timed out, was cut off, or says that it cannot tell
 
 
 @dataclass
@@ -135,7 +135,8 @@ class Call:
         return outcome
 
     def _raised(self, error: BaseException) -> Outcome:
-        outcome = self._measured(Outcome.of_error(self._stage, error))
+        fault = Fault.UNKNOWN if isinstance(error, OutcomeUnknown) else self._stage
+        outcome = self._measured(Outcome.of_error(fault, error))
         if self._secrets is None or outcome.failure is None:
             return outcome
         failure = self._secrets.redact_failure(outcome.failure)

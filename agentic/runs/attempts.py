@@ -99,7 +99,8 @@ class Attempts:
             self._mail.put(partial(self._announce_live, attempt, event, data))
 
         run = self._run.state
-        attempt.link = LocalLink(run, state, self._settings.resources or {}, tell)
+        resources = self._settings.resources or {}
+        attempt.link = LocalLink(run, state, resources, tell, self._run.journal.kernel)
         failure = state.failure
         return Context(
             attempt.link,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentic import strict_json
+from agentic.blackboard import Kernel
 from agentic.errors import NotFound
 from agentic.journal.names import scope_of
 from agentic.journal.state import RunState
@@ -20,7 +21,9 @@ class LocalLink:
         task: TaskState,
         resources: Mapping[str, Any],
         tell: Callable[[str, dict[str, Any]], None],
+        kernel: Kernel,
     ) -> None:
+        self.kernel = kernel
         self.cancelled = False
         self.resources = resources
         self.tell = tell
@@ -53,6 +56,7 @@ class RemoteLink:
     outputs: dict[str, Any]
     cancelled: bool = False
     resources: Mapping[str, Any] = field(default_factory=dict)
+    kernel: None = None
 
     def envelope(self) -> dict[str, Any]:
         return self.sent_envelope

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from agentic.errors import LimitError
 from agentic.inputs.hints import to_json
+
+if TYPE_CHECKING:
+    from agentic.blackboard import Kernel
 
 
 class TokenLimitExceeded(LimitError):
@@ -21,6 +24,8 @@ class RunLink(Protocol):
     def cancelled(self) -> bool: ...
     @property
     def resources(self) -> Mapping[str, Any]: ...
+    @property
+    def kernel(self) -> Kernel | None: ...
     def envelope(self) -> dict[str, Any]: ...
     def output_of(self, task_id: str) -> Any: ...
     def tell(self, event: str, data: dict[str, Any]) -> None: ...
@@ -64,6 +69,11 @@ class Context:
     @property
     def resources(self) -> Mapping[str, Any]:
         return self._link.resources
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """The blackboard that the run is on. None in another process."""
+        return self._link.kernel
 
     def output_of(self, task_id: str) -> Any:
         """A copy of a completed task's output, in JSON form."""

@@ -20,6 +20,7 @@ class _Link:
     outputs: dict[str, Any]
     resources: Mapping[str, Any]
     cancelled: bool = False
+    kernel: None = None
     reports: list[tuple[float, float | None]] = field(default_factory=list)
     chunks: list[Any] = field(default_factory=list)
 
