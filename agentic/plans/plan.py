@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from agentic.journal.result import RunResult
+    from agentic.plans.document_catalog import Tasks
     from agentic.stores import StoreLike
 
 ESCALATE = ("AuthenticationError", "PermissionDeniedError", "UnknownDomainError")
@@ -79,6 +81,23 @@ class Plan:
         self.steps: dict[str, Step] = {}
         self.revision = 0
         self._blueprint: Blueprint | None = None
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], tasks: Tasks = (), *, trusted: bool = True) -> Plan:
+        """`from_document` for a JSON or YAML file. Each problem gives its line."""
+        from agentic.plans.document import load
+
+        return load(path, tasks, trusted=trusted)
+
+    @staticmethod
+    def from_document(document: Any, tasks: Tasks = (), *, trusted: bool = True) -> Plan:
+        """A checked plan that can name only `tasks`: a mapping, a list or a module.
+
+        With `trusted=False` the document may not read secrets, or set options or escalation.
+        """
+        from agentic.plans.document import build
+
+        return build(document, tasks, trusted=trusted)
 
     def __repr__(self) -> str:
         return f"<Plan {self.name!r} with {len(self.steps)} steps>"
