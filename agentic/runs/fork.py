@@ -29,13 +29,29 @@ def describe_fork(blueprint: Blueprint, source: RunState, redo: Collection[str])
     ]:
         raise PlanError("redo names something that the run does not have", problems)
     ask = dict(source.fork["ask"]) if source.fork else {}
+    shapes = dict(source.fork["shapes"]) if source.fork else {}
+    old, new = source.outline["graph"], blueprint.outline["graph"]
     for task in source.tasks.values():
         path = step_path(task.id)
         is_once = task.once or (path in steps and steps[path].has_once and task.tool is None)
         is_refused = task.approvers and task.status != "completed"
         if (is_once and task.attempt) or is_refused:
             ask |= {task.id: True, f"{path} {task.basis}": True}
-    return {"source": source.run_id, "redo": list(redo), "ask": ask}
+            shapes[path] = _shape(old, path)
+    suspects = set(source.fork["suspects"]) if source.fork else set()
+    if any(_shape(new, path) != shape for path, shape in shapes.items()):
+        # Such a step is gone, and any new one may be the same effect under another id.
+        suspects.update(path for path in new if _shape(new, path) != _shape(old, path))
+    guards = {"ask": ask, "shapes": shapes, "suspects": sorted(suspects)}
+    return {"source": source.run_id, "redo": list(redo), **guards}
+
+
+def _shape(graph: dict[str, Any], path: str) -> list[Any] | None:
+    """The layers of a step and of those around it, which make up its tasks' ids."""
+    if path not in graph:
+        return None
+    around, _, _ = path.rpartition("/")
+    return [*(_shape(graph, around) or ()), graph[path].get("layers")]
 
 
 class Forker(Restorer):

@@ -31,6 +31,8 @@ def approval_question(candidate: Candidate) -> str | None:
         return f"Task {id} has started before. Start it again, with these parameters?"
     if not state.attempt and (source := _started_in_source(candidate)):
         return f"Run {source} already started or refused {id}. Start it in this run?"
+    if not state.attempt and options.once and (source := _moved_from_source(candidate)):
+        return f"Run {source} started or refused a step that is gone, perhaps {id}. Start it?"
     if state.approvers or _predicate_asks(candidate):
         tool = f" ({chosen['name']})" if (chosen := candidate.known.get("tool")) else ""
         return f"Approve {id}{tool}? {candidate.definition.description}".rstrip()
@@ -49,6 +51,11 @@ def _started_in_source(candidate: Candidate) -> str | None:
     id = candidate.node.id
     twin = f"{step_path(id)} {candidate.known['basis']}"
     return fork["source"] if id in fork["ask"] or twin in fork["ask"] else None
+
+
+def _moved_from_source(candidate: Candidate) -> str | None:
+    fork = candidate.run.state.fork
+    return fork["source"] if fork and step_path(candidate.node.id) in fork["suspects"] else None
 
 
 def _predicate_asks(candidate: Candidate) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from agentic import strict_json
@@ -106,6 +107,7 @@ class Restorer:
 
     def _restore_group(self, node: Node) -> None:
         run, state = self._run, node.state
+        stored, ids = state.parameters, state.members or []
         try:
             if state.group != node.layer:
                 raise NotReady(node.id)
@@ -117,11 +119,33 @@ class Restorer:
             # Members that have begun now count as gone. If none has, it is opened afresh.
             run.change(node, {"group": None, "members": []})
             return
+        if node.layer == "each" and state.parameters is not stored:
+            self._compare_items(node, stored, ids)
         self._restore_members(node)
         # A loop that has not ended is left to its visit, which handles a predicate that raises.
         is_closable = node.layer != "until" or state.ended == "completed" or node.worst_member()
         if state.status == "pending" and not node.unended and is_closable:
             groups.close_group(run, node)
+
+    def _compare_items(self, group: Node, stored: Mapping[str, Any], ids: list[str]) -> None:
+        """An item that moves to another id would leave its start, request or rejection behind."""
+        name, text = group.placed.step.fanned or "", strict_json.canonical
+        if not isinstance(old := stored.get(name), list):
+            return
+        was = dict(zip(ids, map(text, old), strict=False))
+        now = dict(zip(group.state.members or (), map(text, group.values[name]), strict=False))
+        arrived = {item for id, item in now.items() if was.get(id) != item}
+        for id, item in was.items():
+            if item in arrived and now.get(id) != item and self._is_guarded(id):
+                self.conflicts[id] = (
+                    "has started or asked, but its item would now have another id; "
+                    'in new runs, tell items apart by a field, as in each(items, key="id")'
+                )
+
+    def _is_guarded(self, id: str) -> bool:
+        state = self._run.state
+        task = state.tasks.get(id)
+        return task is not None and any(t.once or t.approvers for t in (task, *state.walk(task)))
 
     def _revive(self) -> None:
         """Give failed tasks fresh attempts, unless something has acted on their failure."""
