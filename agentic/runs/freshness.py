@@ -17,7 +17,7 @@ from agentic.runs.failures import FRESH_ATTEMPTS
 from agentic.runs.graph import End, Node
 from agentic.runs.live import LiveRun, definition_of, sources_of
 from agentic.runs.values import Resolved, conditions_hold
-from agentic.tasks.state import Change
+from agentic.tasks.state import Change, TaskState
 
 # A node's result, or (True) the parameters that a group hands to its members.
 _Vertex = tuple[Node, bool]
@@ -188,19 +188,25 @@ def _refill(run: LiveRun, group: Node, change: Change, packed: Change | None) ->
 
 
 def _check_items_stay(run: LiveRun, group: Node, values: dict[str, object]) -> None:
-    """Without keys, an item that has had its effect could come round again at another index."""
+    """Without keys, an item that was done or rejected could come round again at another index."""
     step, text = group.placed.step, strict_json.canonical
     if group.layer != "each" or not step.fanned or step.fan_key or not group.placed.has_once:
         return
     old, new = group.values[step.fanned], values[step.fanned]
     for member in group.current_members:
-        has_begun = any(task.once for task in (member.state, *run.state.walk(member.state)))
+        tasks = member.state, *run.state.walk(member.state)
+        has_begun = any(task.once or _is_rejected(task) for task in tasks)
         index = slice(member.position, member.position + 1)
         if has_begun and isinstance(new, list) and text(old[index]) != text(new[index]):
             raise InputError(
-                f"fresh evidence changed the item of {member.id}, which has already begun; "
+                f"fresh evidence changed the item of {member.id}, which has begun or was rejected; "
                 'tell items apart by a field, as in each(items, key="id")'
             )
+
+
+def _is_rejected(task: TaskState) -> bool:
+    action = (task.decision or {}).get("action")
+    return task.approvers > 0 and (task.status == "rejected" or action in ("reject", "expire"))
 
 
 def _rearrange(run: LiveRun, group: Node) -> None:

@@ -3,6 +3,8 @@
 import pytest
 
 from agentic import HumanInterventionPortal, Plan, PlanChanged, each, task
+from agentic.stores import MemoryStore
+from tests.durability.faults import JumpingClock
 from tests.support import Calls, single, statuses
 
 
@@ -76,3 +78,23 @@ def test_a_fork_runs_a_new_once_step_if_no_other_is_gone():
     plan.run(run_id="r")
     plan.add("mail", task(calls.of("mail"), once=True))
     assert (plan.fork("r").status, calls) == ("completed", ["pay", "mail"])
+
+
+def test_fresh_evidence_does_not_move_a_rejected_item_past_a_relaxed_rule():
+    paid, clock = [], JumpingClock()
+    store, people = MemoryStore(clock=clock), ["a", "b"]
+
+    def build(approval):
+        plan = Plan("p")
+        listed = plan.add("list", task(lambda: list(people), ttl=60))
+        plan.add("pay", task(lambda to: paid.append(to), approval=approval), to=each(listed.output))
+        return plan
+
+    first, second = build(True).run(run_id="r", store=store).requests
+    HumanInterventionPortal(store).reject(first.id)
+    HumanInterventionPortal(store).approve(second.id)
+    people[:] = ["c", "b", "a"]
+    clock.ms += 61_000
+    result = build(lambda parameters: False).run(run_id="r", store=store, check=False)
+    assert "a" not in paid
+    assert "key=" in result.tasks["pay[1]"].failure.message

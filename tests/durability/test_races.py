@@ -1,0 +1,61 @@
+"""Cancels that a driver misses, and threads that start one run at once."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from agentic import HumanInterventionPortal, RunBusy, Runs, RunWorker, ask, each, task
+from agentic.runs.driver import Driver
+from agentic.stores import MemoryStore
+from tests.durability.faults import assert_sound
+from tests.support import Calls, single, statuses, until
+
+
+@pytest.mark.parametrize("by_worker", [False, True])
+def test_a_cancel_just_as_the_driver_leaves_ends_every_task(monkeypatch, by_worker):
+    store, drive, plan = MemoryStore(), Driver.drive, single(ask("?"))
+    monkeypatch.setattr(Driver, "drive", lambda self: (drive(self), Runs(store).cancel("r")))
+    plan.submit(run_id="r", store=store)
+    if by_worker:
+        RunWorker(plan, store).run_until_idle()
+    else:
+        plan.run(run_id="r", store=store)
+    assert statuses(Runs(store).get("r")) == {"t": "cancelled"}
+    assert_sound(store, "r")
+
+
+def test_a_cancel_that_its_driver_never_saw_leaves_nothing_running():
+    store, plan = MemoryStore(), single(Calls().of("t", KeyboardInterrupt()))
+    with pytest.raises(KeyboardInterrupt):
+        plan.run(run_id="r", store=store)
+    claim = store.claim("r")
+    Runs(store).cancel("r")
+    claim.release()
+    assert statuses(plan.run(run_id="r", store=store)) == {"t": "cancelled"}
+    assert_sound(store, "r")
+
+
+def test_of_threads_that_start_one_run_at_once_one_drives():
+    calls, barrier, release = Calls(), threading.Barrier(4), threading.Event()
+    plan = single(calls.of("t", lambda: release.wait(30)))
+
+    def start():
+        barrier.wait()
+        return plan.run(run_id="r")
+
+    with ThreadPoolExecutor(4) as pool:
+        starts = [pool.submit(start) for _ in range(4)]
+        until(lambda: sum(started.done() for started in starts) == 3)
+        release.set()
+    assert sum(isinstance(started.exception(), RunBusy) for started in starts) == 3
+    assert calls == ["t"]
+
+
+def test_items_that_finish_in_reverse_over_many_resumes_keep_their_order():
+    calls, items = Calls(), [1, 2, 2, 3] * 3
+    plan = single(task(calls.of("t", lambda n: n * 10), approval=True), n=each(items))
+    for request in reversed(plan.run(run_id="r").requests):
+        HumanInterventionPortal().approve(request.id)
+        result = plan.run(run_id="r")
+    assert (result.outputs, len(calls)) == ({"t": [n * 10 for n in items]}, 12)
