@@ -1,0 +1,116 @@
+"""Asking the model until its draft passes the check, within the attempts and the tokens."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from agentic import strict_json
+from agentic.errors import PlanError
+from agentic.executors.loop import EventLoop
+from agentic.planner import prompts
+from agentic.planner.checking import Proposal, checked_plan
+from agentic.planner.draft import Conversion, read_steps
+from agentic.planner.model import Model, ModelError, Prompt, Reply
+from agentic.tasks.context import TokenLimitExceeded
+from agentic.tasks.definition import AnyDefinition
+from agentic.tasks.options import is_count
+
+# Prose has about 4. JSON has fewer, and a limit should err on the early side.
+_BYTES_PER_TOKEN = 3
+_LONGEST_ECHO = 8000
+
+
+class DraftError(PlanError):
+    """The model gave no valid plan. `problems` are those of its last draft."""
+
+
+def estimate_tokens(*texts: str) -> int:
+    return sum(len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + 1 for text in texts)
+
+
+@dataclass(frozen=True)
+class Drafter:
+    catalog: Mapping[str, AnyDefinition]
+    model: Model
+    name: str
+    attempts: int
+    token_limit: int | None
+    max_steps: int
+
+    def draft(self, goal: str, spend: Callable[[int], None] = lambda tokens: None) -> Proposal:
+        """`spend` hears each reply's tokens, and raises to stop the drafting."""
+        messages = opening = prompts.opening(goal, self.catalog)
+        schema, used = prompts.draft_schema(self.catalog), 0
+        # One loop for all the attempts, since an async client is bound to its first.
+        with closing(EventLoop()) as loop:
+            for attempt in range(1, self.attempts + 1):
+                asked = estimate_tokens(*(message["content"] for message in messages))
+                prompt = Prompt(strict_json.copy(messages), schema, self._left(used, asked))
+                reply, text = _read(loop.resolve(self.model(prompt)))
+                used += (cost := reply.tokens or asked + estimate_tokens(text))
+                spend(cost)
+                if self.token_limit is not None and used > self.token_limit:
+                    raise TokenLimitExceeded(
+                        f"drafting used {used} tokens, past its token_limit of {self.token_limit}"
+                    )
+                if reply.refusal:
+                    raise ModelError(f"the model refused: {reply.refusal[:1000]}")
+                try:
+                    return Proposal(goal, *self._accepted(goal, reply, text), attempt, used)
+                except DraftError:
+                    raise
+                except PlanError as error:
+                    problems = error.problems
+                # Only the last draft goes back, so the prompt does not grow with the attempts.
+                messages = opening + prompts.repair(_echo(text), problems)
+        raise DraftError(
+            f"the model gave no valid plan (attempts={self.attempts}); "
+            "reword the goal, or try a stronger model. Its last draft",
+            problems,
+        )
+
+    def _left(self, used: int, asked: int) -> int | None:
+        if self.token_limit is None:
+            return None
+        if (left := self.token_limit - used - asked) < 1:
+            raise TokenLimitExceeded(
+                f"drafting has used {used} tokens and its next prompt takes about {asked}, which "
+                f"leaves nothing of token_limit={self.token_limit}; raise it, or give fewer tasks"
+            )
+        return left
+
+    def _accepted(
+        self, goal: str, reply: Reply, text: str
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        if reply.truncated:
+            raise PlanError("the reply was cut off at the most tokens allowed; use fewer steps")
+        if not (steps := read_steps(text, self.max_steps)):
+            # Asking again would only press it to make something up.
+            raise DraftError("the model found no plan; reword the goal, or add the tasks it needs")
+        converted = Conversion(steps, self.catalog)
+        document = {"name": self.name, "goal": goal, "steps": converted.steps}
+        checked_plan(document, converted.inputs, self.catalog)
+        return document, converted.inputs
+
+
+def _read(answer: Any) -> tuple[Reply, str]:
+    reply = answer if isinstance(answer, Reply) else Reply(answer)
+    if not isinstance(reply.content, str | dict):
+        kind = type(reply.content).__name__
+        raise ModelError(f"a model must give text, a dict or a Reply, not a {kind}")
+    if not (reply.tokens is None or is_count(reply.tokens, 0)):
+        raise ModelError(f"a reply's tokens must be a whole number or None, not {reply.tokens!r}")
+    if isinstance(reply.content, str):
+        return reply, reply.content
+    try:
+        return reply, json.dumps(reply.content, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ModelError(f"the model's dict must hold only JSON values: {error}") from None
+
+
+def _echo(text: str) -> str:
+    return text[:_LONGEST_ECHO].encode(errors="replace").decode() or "(nothing)"

@@ -1,0 +1,81 @@
+"""The records that join a planning run to the run of its plan."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentic import strict_json
+from agentic.blackboard import Kernel
+from agentic.errors import InputError, NotFound
+from agentic.journal import names
+from agentic.journal.state import RunState
+from agentic.planner.checking import GATE
+from agentic.plans.plan import Plan
+from agentic.stores import StoreProtocol
+from agentic.tasks.task import Task
+
+DRAFT, APPROVE = "draft", "approve"
+PLANNING = ":plan"
+PROPOSAL = "planner:proposal"
+_STARTED = "planner:started"
+_GATE_EVENT = names.EVENT + strict_json.dumps([GATE])
+
+
+class Handover:
+    """Every write happens once, so a resume after a crash may repeat any call."""
+
+    def __init__(self, store: StoreProtocol, run_id: str) -> None:
+        self.run_id = run_id
+        self.planning_id = run_id + PLANNING
+        self._store = store
+        self._kernel = Kernel(store=store)
+
+    def require_own_run(self) -> None:
+        store = self._store
+        was_started = store.latest(self.planning_id, _STARTED) is not None
+        if store.get_run(self.run_id) is None:
+            if was_started:
+                raise NotFound(
+                    f"run {self.run_id!r} was pruned, and its approval is spent; use another run id"
+                )
+        elif store.latest(self.run_id, _GATE_EVENT) is None or not store.get_run(self.planning_id):
+            raise InputError(f"run {self.run_id!r} exists, and is no planner's; use another run id")
+
+    def update(self, event_type: str, task: Task, *args: Any) -> None:
+        """As the planning run's first observer: others hear of a request after the proposal."""
+        if (event_type, task.id) == ("output_available", DRAFT):
+            self.propose()
+
+    def propose(self) -> str | None:
+        """Put the draft on the blackboard, if there is one. Gives the proposal's id."""
+        with self._store.transaction(self.planning_id):
+            for record in self._store.read(self.planning_id):
+                if record.kind == PROPOSAL:
+                    return record.id
+            draft = self._store.latest(self.planning_id, names.TASK + DRAFT)
+            if draft is None or "output" not in draft.payload:
+                return None
+            payload, refs = draft.payload["output"], [draft.id]
+            return self._kernel.append(
+                "planner", "plans", "PROPOSE", PROPOSAL, payload, self.planning_id, input_refs=refs
+            )
+
+    def start(self, plan: Plan, inputs: dict[str, Any], user_context: Any) -> None:
+        """Create the plan's run, with the event that opens its gate and cites the approval."""
+        store, proposal = self._store, self.propose()
+        approval = RunState.load(store, self.planning_id).tasks[APPROVE].record
+        refs = [id for id in (approval, proposal) if id]
+        with store.transaction(self.run_id):
+            self.require_own_run()
+            if store.get_run(self.run_id) is None:
+                plan.submit(inputs, run_id=self.run_id, store=store, user_context=user_context)
+                event = {"name": GATE, "value": {"run_id": self.planning_id, "proposal": proposal}}
+                self._kernel.append(
+                    "tool", "percepts", "COMMIT", _GATE_EVENT, event, self.run_id, input_refs=refs
+                )
+        with store.transaction(self.planning_id):
+            if store.latest(self.planning_id, _STARTED) is None:
+                started = {"run_id": self.run_id}
+                self._kernel.append(
+                    "evidence_validator", "evidence", "COMMIT", _STARTED, started, self.planning_id
+                )
