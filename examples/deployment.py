@@ -1,0 +1,77 @@
+"""Deploy once two people approve, let it soak, and roll back if the probe then fails.
+
+    python examples/deployment.py 2.1 [--soak SECONDS]
+
+"Production" is the file .agentic/live-version, and a release is a tiny program that the probe
+runs. Release 2.2 has a bug. No process waits for the people or the timer: run the script again, or
+leave `agentic worker examples/deployment.py:plan` running.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from agentic import Approval, Plan, TaskLogger, sleep, task
+
+LIVE = Path(".agentic/live-version")
+RELEASES = {"2.0": "print('ok')", "2.1": "print('OK'.lower())", "2.2": "print(ok)"}
+
+
+class Deployment(BaseModel):
+    version: Literal["2.0", "2.1", "2.2"]
+    soak_seconds: float = Field(default=600, ge=0)
+
+
+def live_version() -> str:
+    return LIVE.read_text() if LIVE.exists() else "2.0"
+
+
+@task(approval=Approval(count=2, expires=86_400))
+def deploy(version: str) -> str:
+    """Make this version live."""
+    previous = live_version()
+    LIVE.parent.mkdir(exist_ok=True)
+    LIVE.write_text(version)
+    return previous  # stored, for the rollback
+
+
+@task(retries=2, timeout=30)
+def probe(version: str) -> str:
+    answer = subprocess.run([sys.executable, "-c", RELEASES[version]], capture_output=True)
+    if answer.stdout.strip() != b"ok":
+        raise RuntimeError(f"{version} is unhealthy: {answer.stderr.decode()[-200:]}")
+    return f"{version} is healthy"
+
+
+@task(retries=3, on_failure="ask")
+def roll_back(version: str, previous: str) -> str:
+    if live_version() == version:  # else this is a repeat, or a later deployment took over
+        LIVE.write_text(previous)
+    return live_version()
+
+
+plan = Plan("deployment", goal="Ship a release safely", inputs=Deployment)
+version = plan.input["version"]
+deployed = plan.add("deploy", deploy, version=version)
+soak = plan.add("soak", sleep(plan.input["soak_seconds"])).after(deployed)
+health = plan.add("probe", probe, version=version).after(soak).outcome["status"]
+rollback = plan.add("rollback", roll_back, version=version, previous=deployed.output)
+rollback.when(health.apply(lambda status: status == "failed"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Deploy a release.")
+    parser.add_argument("version", nargs="?", default="2.1", choices=RELEASES)
+    parser.add_argument("--soak", dest="soak_seconds", type=float, default=5)
+    inputs = vars(parser.parse_args())
+    run_id = f"deploy-{inputs['version']}"
+    result = plan.run(inputs, run_id=run_id, observers=[TaskLogger()], check=False)
+    print(f"The run is {result.status}, and {live_version()} is live.")
+    for request in result.requests:
+        print(f"{request.question} It takes {request.count - len(request.approvals)} more:")
+        print(f"  agentic {request.actions[0]} {request.id} --by NAME")
+    sys.exit(result.status in ("failed", "rejected"))
