@@ -11,11 +11,14 @@ from agentic.errors import AgenticError
 # Module in `commands` to the commands that it defines, in the order of `--help`.
 _COMMANDS = {
     "running": "run check",
+    "drawing": "graph",
     "people": "inbox approve reject answer retry skip",
+    "sending": "send",
     "reading": "runs show why",
     "listening": "events notify",
     "managing": "cancel prune",
     "forking": "fork",
+    "planning": "plan",
     "worker": "worker",
 }
 _MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}

@@ -47,7 +47,7 @@ class PlainProgress:
 def drive(
     plan: Plan,
     inputs: Any,
-    target: str | None,
+    target: str | list[str] | None,
     options: RunOptions,
     *,
     is_plain: bool = False,

@@ -39,10 +39,10 @@ def _store_option(store: StoreLike) -> list[str]:
 
 
 class NextSteps:
-    def __init__(self, store: StoreLike, target: str | None = None) -> None:
+    def __init__(self, store: StoreLike, target: str | list[str] | None = None) -> None:
         self._program = _program()
         self._store = _store_option(store)
-        self._target = target or "TARGET"
+        self._target = target if isinstance(target, list) else [target or "TARGET"]
 
     def command(self, *words: str) -> str:
         return shlex.join([*self._program, *words, *self._store])
@@ -54,4 +54,4 @@ class NextSteps:
         ]
 
     def resuming(self, run_id: str, *more: str) -> str:
-        return self.command("run", self._target, *_option("--run-id", run_id), *more)
+        return self.command("run", *self._target, *_option("--run-id", run_id), *more)

@@ -25,6 +25,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 by_option = click.option(
     "--by", metavar="NAME", default=os_user, help="Who decides. Default: the OS user."
 )
+tasks_option = click.option(
+    "--tasks", metavar="MODULE", help="The module or file.py with a plan document's tasks."
+)
 note_option = click.option("--note", metavar="TEXT", help="Stored with the decision.")
 set_option = click.option(
     "--set", "edits", metavar="KEY=VALUE", multiple=True, help="Change a parameter first."

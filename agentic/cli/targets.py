@@ -1,6 +1,7 @@
-"""From `file.py:name` or `module:name` to a plan."""
+"""From `file.py:name`, `module:name` or a plan document to a plan."""
 
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -9,13 +10,38 @@ from types import ModuleType
 
 import agentic
 from agentic.errors import InputError
+from agentic.formats.files import YAML_SUFFIXES
 from agentic.plans.plan import Plan
 from agentic.text import suggest
 
-_FORM = "write file.py:name or module:name"
+_FORM = "write file.py:name, module:name, or a .json or .yaml plan document"
 
 
-def load_plan(target: str) -> Plan:
+def is_document(target: str) -> bool:
+    return target.lower().endswith((".json", *YAML_SUFFIXES))
+
+
+def load_plan(target: str, tasks: str | None = None) -> Plan:
+    return load_plans([target], tasks)[0]
+
+
+def load_plans(targets: Sequence[str], tasks: str | None) -> list[Plan]:
+    """`tasks` is the module or file whose tasks the documents among them may name."""
+    if tasks is not None and not any(map(is_document, targets)):
+        raise InputError("--tasks goes with a .json or .yaml plan document; leave it out")
+    offered = () if tasks is None else _load(tasks)
+    return [
+        Plan.load(target, offered) if is_document(target) else _plan_in_code(target)
+        for target in targets
+    ]
+
+
+def target_words(target: str, tasks: str | None) -> list[str]:
+    """How a later command names the same plan."""
+    return [target] if tasks is None else [target, "--tasks", tasks]
+
+
+def _plan_in_code(target: str) -> Plan:
     source, _, name = target.rpartition(":")
     if not source or target.endswith(".py"):
         source, name = target, ""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
+from agentic.cli.input_check import refuse_unfit
 from agentic.errors import InputError
+from agentic.formats import parse_json, read_document
 from agentic.inputs.compatibility import RuledOut, Shape
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def read_inputs(plan: Plan, pairs: Iterable[str], file: str | None) -> dict[str,
         if (shape := _field(declared, key)).types is None:
             shape = plan.blueprint().input_shapes.get(key, shape)
         inputs[key] = read_value(text, shape)
+    refuse_unfit(plan, inputs)
     return inputs
 
 
@@ -79,17 +81,15 @@ def _split(pairs: Iterable[str]) -> dict[str, str]:
 
 
 def _read_file(file: str) -> dict[str, Any]:
-    where = f"--inputs {file}"
-    try:
-        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-        inputs = strict_json.parse(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {where}: {error.strerror}; name a JSON file") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{where} is not UTF-8 at line {line}; save it as UTF-8") from None
-    except strict_json.NotJson as error:
-        raise InputError(f"{where} is not valid JSON: {error}") from None
+    inputs = _read_stdin() if file == "-" else read_document(file)
     if not isinstance(inputs, dict):
-        raise InputError(f'{where} must hold one JSON object, such as {{"order_id": "A-17"}}')
+        raise InputError(f'--inputs {file} must hold one object, such as {{"order_id": "A-17"}}')
     return inputs
+
+
+def _read_stdin() -> Any:
+    try:
+        text = sys.stdin.buffer.read(strict_json.MAX_BYTES + 1).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("--inputs - is not UTF-8 text; send it as UTF-8") from None
+    return parse_json(text, "--inputs -")

@@ -42,7 +42,9 @@ def read_text(path: str | os.PathLike[str]) -> str:
     except UnicodeDecodeError:
         raise unreadable(source, None, "is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
-        raise unreadable(source, None, f"cannot be read: {error.strerror}") from None
+        raise unreadable(
+            source, None, f"cannot read it ({error.strerror}); check the path"
+        ) from None
     check_size(len(text), source)
     return text
 

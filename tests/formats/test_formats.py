@@ -87,7 +87,7 @@ def test_lines(is_yaml):
 
 def test_files(tmp_path):
     path = tmp_path / "in.YML"
-    with pytest.raises(InputError, match="cannot be read"):
+    with pytest.raises(InputError, match="cannot read"):
         read_document(path)
     path.write_bytes("\ufeffcity: |\r\n  Zürich\r\n".encode())
     assert read_document(path) == {"city": "Zürich\n"}

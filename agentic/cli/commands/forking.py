@@ -4,15 +4,16 @@ import click
 
 from agentic.cli import views
 from agentic.cli.driving import drive
-from agentic.cli.options import by_option, json_option, store_option
+from agentic.cli.options import by_option, json_option, store_option, tasks_option
 from agentic.cli.output import exit_code, reserve_stdout
-from agentic.cli.targets import load_plan
+from agentic.cli.targets import load_plan, target_words
 from agentic.plans.plan import RunOptions
 
 
 @click.command()
 @click.argument("target")
 @click.argument("source", metavar="RUN")
+@tasks_option
 @click.option("--redo", metavar="STEP", multiple=True, help="Run it again, and all below it.")
 @click.option("--run-id", metavar="ID", help="Names the new run.")
 @click.option("--wait", is_flag=True, help="Stay while the new run is waiting.")
@@ -22,6 +23,7 @@ from agentic.plans.plan import RunOptions
 def fork(
     target: str,
     source: str,
+    tasks: str | None,
     redo: tuple[str, ...],
     run_id: str | None,
     wait: bool,
@@ -32,8 +34,8 @@ def fork(
     """Start a new run that keeps another's outputs."""
     print_json = reserve_stdout() if as_json else None
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
-    plan = load_plan(target)
-    result = drive(plan, None, target, options, is_plain=as_json, by=by, fork=(source, redo))
+    plan, words = load_plan(target, tasks), target_words(target, tasks)
+    result = drive(plan, None, words, options, is_plain=as_json, by=by, fork=(source, redo))
     if print_json:
         print_json(views.run_document(result))
     click.get_current_context().exit(exit_code(result.status))

@@ -4,17 +4,18 @@ import click
 
 from agentic.cli import views
 from agentic.cli.driving import drive
-from agentic.cli.options import by_option, json_option, store_option
+from agentic.cli.options import by_option, json_option, store_option, tasks_option
 from agentic.cli.output import count, exit_code, reserve_stdout, say, table
-from agentic.cli.targets import load_plan
+from agentic.cli.targets import load_plan, target_words
 from agentic.cli.values import read_inputs
 from agentic.plans.plan import RunOptions
 
 
 @click.command()
 @click.argument("target")
+@tasks_option
 @click.option("--input", "pairs", metavar="KEY=VALUE", multiple=True, help="One input.")
-@click.option("--inputs", "file", metavar="FILE", help="A JSON object of inputs; - for stdin.")
+@click.option("--inputs", "file", metavar="FILE", help="A JSON or YAML file; - for JSON on stdin.")
 @click.option("--run-id", metavar="ID", help="Names the run. The same id resumes it.")
 @click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
 @click.option("--dry-run", is_flag=True, help="Say what each task would do, and write nothing.")
@@ -23,6 +24,7 @@ from agentic.plans.plan import RunOptions
 @json_option
 def run(
     target: str,
+    tasks: str | None,
     pairs: tuple[str, ...],
     file: str | None,
     run_id: str | None,
@@ -34,10 +36,11 @@ def run(
 ) -> None:
     """Start or resume a run.
 
-    TARGET is file.py:name or module:name. On a terminal, the run's questions are put there.
+    TARGET is file.py:name, module:name or a plan document. On a terminal, the run's questions
+    are put there.
     """
     print_json = reserve_stdout() if as_json else None
-    plan = load_plan(target)
+    plan = load_plan(target, tasks)
     inputs = read_inputs(plan, pairs, file)
     if dry_run:
         labels = plan.preview(run_id, store, inputs=inputs)
@@ -47,7 +50,7 @@ def run(
             say(*table((label, id) for id, label in labels.items()))
         return
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
-    result = drive(plan, inputs, target, options, is_plain=as_json, by=by)
+    result = drive(plan, inputs, target_words(target, tasks), options, is_plain=as_json, by=by)
     if print_json:
         print_json(views.run_document(result))
     click.get_current_context().exit(exit_code(result.status))
@@ -55,12 +58,13 @@ def run(
 
 @click.command()
 @click.argument("target")
+@tasks_option
 @store_option
 @json_option
-def check(target: str, store: str | None, as_json: bool) -> None:
+def check(target: str, tasks: str | None, store: str | None, as_json: bool) -> None:
     """Find a plan's problems without running it."""
     print_json = reserve_stdout() if as_json else None
-    plan = load_plan(target)
+    plan = load_plan(target, tasks)
     plan.check()
     if print_json:
         print_json({"plan": plan.name, "ok": True, "steps": list(plan.steps)})

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from agentic.cli.options import store_option
+from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED, say
-from agentic.cli.targets import _load, load_plan
+from agentic.cli.targets import _load, load_plans
 from agentic.errors import InputError
 from agentic.observers.logger import TaskLogger
 from agentic.runs.worker import RunWorker, logger
@@ -22,19 +22,25 @@ class _Lines(logging.Handler):
 
 @click.command()
 @click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
+@tasks_option
 @click.option("--runs", type=click.IntRange(1), default=8, help="Most runs at once. Default: 8.")
 @click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
 @click.option("--until-idle", is_flag=True, help="Leave once no run can go on now.")
 @store_option
 def worker(
-    targets: tuple[str, ...], runs: int, resources: str | None, until_idle: bool, store: str | None
+    targets: tuple[str, ...],
+    tasks: str | None,
+    runs: int,
+    resources: str | None,
+    until_idle: bool,
+    store: str | None,
 ) -> None:
     """Drive queued runs, and those that can go on.
 
-    TARGET is file.py:name or module:name. Any number of workers may share a store.
+    TARGET is file.py:name, module:name or a plan document. Any number of workers may share a store.
     """
     run_worker = RunWorker(
-        [load_plan(target) for target in targets],
+        load_plans(targets, tasks),
         store,
         runs=runs,
         observers=[TaskLogger(logger)],

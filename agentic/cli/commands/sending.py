@@ -1,0 +1,39 @@
+"""The command that sends an outside event to a run."""
+
+import click
+
+from agentic.cli.next_steps import NextSteps
+from agentic.cli.options import TakesValue, existing_store, json_option, store_option
+from agentic.cli.output import brief, say, say_json
+from agentic.cli.values import read_value
+from agentic.formats import parse_json
+from agentic.inputs.compatibility import Shape
+from agentic.runs.registry import Runs
+
+
+@click.command(cls=TakesValue)
+@click.argument("run_id", metavar="RUN")
+@click.argument("name")
+@click.argument("text", metavar="VALUE")
+@click.option("--key", metavar="KEY", help="Names the event, so that a repeat is ignored.")
+@store_option
+@json_option
+def send(
+    run_id: str, name: str, text: str, key: str | None, store: str | None, as_json: bool
+) -> None:
+    """Send an event to a run's wait_for(NAME).
+
+    VALUE is JSON, or else text.
+    """
+    # Mistyped JSON, sent as text, would fail the step that waits for it.
+    is_json = text.lstrip().startswith(("{", "[", '"'))
+    value = parse_json(text, "VALUE") if is_json else read_value(text, Shape(None))
+    is_new = Runs(existing_store(store)).send(run_id, name, value, key=key)
+    if as_json:
+        say_json({"run_id": run_id, "name": name, "value": value, "sent": is_new})
+    elif is_new:
+        resume = NextSteps(store).resuming(run_id)
+        say(f"Sent {name} to run {run_id}: {brief(value)}")
+        say(f"A worker or a `run --wait` picks this up. Otherwise: {resume}")
+    else:
+        say(f"Run {run_id} already has {name} with the key {key}; nothing was sent.")

@@ -1,0 +1,177 @@
+"""A plan as a picture: boxes and arrows, written as Mermaid or as DOT."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from agentic.inputs.references import Reference, find
+from agentic.plans.builtins import Ask, Choose, Sleep, WaitFor
+from agentic.plans.step import Edge, Step
+from agentic.text import printable
+
+if TYPE_CHECKING:
+    from agentic.plans.blueprint import Blueprint
+    from agentic.plans.plan import Plan
+
+_LONGEST_LINE = 60
+_EDGE_LABELS = {Edge.REQUIRED: "", Edge.DEFAULTED: "default", Edge.OUTCOME: "outcome"}
+_MERMAID_SHAPES = {
+    "task": '["{}"]',
+    "each": '[["{}"]]',
+    "person": '{{{{"{}"}}}}',
+    "wait": '(["{}"])',
+}
+_DOT_SHAPES = {"task": "box", "each": "box3d", "person": "hexagon", "wait": "ellipse"}
+
+
+@dataclass
+class Box:
+    """A step. Its `id` is made up, so that no name can be taken for a keyword."""
+
+    id: str
+    lines: list[str]
+    shape: str
+    inner: Picture | None
+
+
+@dataclass
+class Arrow:
+    source: Box
+    target: Box
+    label: str
+    carries_required_data: bool
+
+
+@dataclass
+class Picture:
+    boxes: list[Box] = field(default_factory=list)
+    arrows: list[Arrow] = field(default_factory=list)
+
+
+def picture_of(blueprint: Blueprint, numbers: Iterator[int] | None = None) -> Picture:
+    numbers = numbers or count(1)
+    boxes: dict[str, Box] = {}
+    arrows = []
+    for id, placed in blueprint.placements.items():
+        name = f"n{next(numbers)}"
+        inner = picture_of(placed.inner, numbers) if placed.inner else None
+        lines = [_shortened(line) for line in (id, *_marks(placed.step))]
+        boxes[id] = Box(name, lines, _shape(placed.step), inner)
+        for source, kinds in _edge_kinds(placed.step).items():
+            label = ", ".join(filter(None, kinds))
+            arrows.append(Arrow(boxes[source], boxes[id], label, "" in kinds))
+    return Picture(list(boxes.values()), arrows)
+
+
+def _shortened(line: str) -> str:
+    return printable(line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE - 3] + "...")
+
+
+def _marks(step: Step) -> Iterator[str]:
+    work = step.work
+    if isinstance(work, Choose):
+        yield f"choose: {', '.join(work.tools)}"
+    elif isinstance(work, Ask | Sleep | WaitFor) and not isinstance(work.subject, Reference):
+        yield f"{step.task_name}: {work.subject}" + " s" * isinstance(work, Sleep)
+    elif step.task_name != step.id:
+        yield step.task_name
+    if step.fanned:
+        yield f"for each {step.fanned}"
+    if step.loop:
+        yield f"repeats, limit {step.loop.limit}"
+    for definition in step.definitions:
+        whose = f"{definition.name} " if isinstance(work, Choose) else ""
+        if approval := definition.options.approval:
+            people = f" by {approval.count}" if approval.count > 1 else ""
+            yield f"{whose}{'may need' if approval.when else 'needs'} approval{people}"
+        elif definition.options.once:
+            yield f"{whose}runs once"
+
+
+def _shape(step: Step) -> str:
+    if isinstance(step.work, Ask) or any(d.options.approval for d in step.definitions):
+        return "person"
+    if isinstance(step.work, Sleep | WaitFor):
+        return "wait"
+    return "each" if step.fanned else "task"
+
+
+def _edge_kinds(step: Step) -> dict[str, dict[str, None]]:
+    uses = {id(part): "when" for part in _within(step.conditions)}
+    uses |= {id(part): "after" for part in step.predecessors}
+    as_data = {id(part) for part in _within(step.template)}
+    kinds: dict[str, dict[str, None]] = {}
+    for reference, edge in step.references():
+        if reference.field != "input":
+            found = kinds.setdefault(reference.source, {})
+            if id(reference) in uses:
+                found[uses[id(reference)]] = None
+            if id(reference) in as_data or edge is not Edge.REQUIRED:
+                found[_EDGE_LABELS[edge]] = None
+    return kinds
+
+
+def _within(template: Any) -> Iterator[Reference]:
+    for _, reference in find(template, Reference):
+        yield reference
+        yield from _within([argument for _, argument in reference.operations])
+
+
+def to_mermaid(plan: Plan) -> str:
+    return "\n".join(["flowchart TD", *_mermaid(picture_of(plan.blueprint()), "  ")])
+
+
+def _mermaid(picture: Picture, indent: str) -> Iterator[str]:
+    for box in picture.boxes:
+        lines = [_mermaid_text(line) for line in box.lines]
+        if box.inner is None:
+            yield indent + box.id + _MERMAID_SHAPES[box.shape].format("<br>".join(lines))
+        else:
+            yield f'{indent}subgraph {box.id}["{" / ".join(lines)}"]'
+            yield from _mermaid(box.inner, indent + "  ")
+            yield f"{indent}end"
+    for arrow in picture.arrows:
+        line = "-->" if arrow.carries_required_data else "-.->"
+        label = f'|"{arrow.label}"|' if arrow.label else ""
+        yield f"{indent}{arrow.source.id} {line}{label} {arrow.target.id}"
+
+
+def _mermaid_text(text: str) -> str:
+    """Labels are read as HTML and Markdown, so all but plain words become character codes."""
+    unsafe = r"[^\w ,?:]|:(?! )|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(unsafe, lambda found: f"#{ord(found[0])};", text)
+
+
+def to_dot(plan: Plan) -> str:
+    body = _dot(picture_of(plan.blueprint()), "  ")
+    return "\n".join([f"digraph {_dot_text([plan.name])} {{", "  compound=true", *body, "}"])
+
+
+def _dot(picture: Picture, indent: str) -> Iterator[str]:
+    for box in picture.boxes:
+        label = f"label={_dot_text(box.lines)}"
+        if box.inner is None:
+            yield f"{indent}{box.id} [{label}, shape={_DOT_SHAPES[box.shape]}]"
+        else:
+            yield f"{indent}subgraph cluster_{box.id} {{"
+            yield f"{indent}  {label}"
+            # An arrow needs a node to aim at; it is cut off at the cluster's border.
+            yield f"{indent}  {box.id} [shape=point, style=invis]"
+            yield from _dot(box.inner, indent + "  ")
+            yield f"{indent}}}"
+    for arrow in picture.arrows:
+        attributes = [f'label="{arrow.label}"'] if arrow.label else []
+        attributes += [] if arrow.carries_required_data else ["style=dashed"]
+        ends = (("ltail", arrow.source), ("lhead", arrow.target))
+        attributes += [f"{end}=cluster_{box.id}" for end, box in ends if box.inner]
+        listed = f" [{', '.join(attributes)}]" if attributes else ""
+        yield f"{indent}{arrow.source.id} -> {arrow.target.id}{listed}"
+
+
+def _dot_text(lines: list[str]) -> str:
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
