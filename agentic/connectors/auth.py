@@ -1,0 +1,121 @@
+"""Credentials: read from the environment for each request, and kept out of all else."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import re
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import quote, quote_plus
+
+from agentic.errors import InputError, PlanError
+from agentic.inputs.references import Secret
+
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
+_CLIENT_LOGGERS = ("httpx", "httpcore.http11", "httpcore.connection", "httpcore.proxy")
+
+
+@dataclass(frozen=True)
+class Auth:
+    """Names a secret, and says how to send it. It never holds the value."""
+
+    secret: Secret
+    header: str = "Authorization"
+    prefix: str = ""
+    user: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.secret, Secret):
+            raise PlanError('a credential must be secret("NAME"), never the value itself')
+        if not isinstance(self.header, str) or not HEADER_NAME.fullmatch(self.header):
+            raise PlanError('header() takes a name first, as in header("X-Key", secret("KEY"))')
+
+
+def bearer(token: Secret) -> Auth:
+    """`Authorization: Bearer TOKEN`."""
+    return Auth(token, prefix="Bearer ")
+
+
+def header(name: str, value: Secret) -> Auth:
+    """The secret as the whole value of a header, such as `X-API-Key`."""
+    return Auth(value, header=name)
+
+
+def basic(user: str, password: Secret) -> Auth:
+    """HTTP Basic authentication."""
+    if not isinstance(user, str) or ":" in user:
+        raise PlanError("basic() takes a user name as text with no colon, then a secret")
+    return Auth(password, prefix="Basic ", user=user)
+
+
+class Credential:
+    """The secret's value, for one request. With no `auth` it sends and hides nothing."""
+
+    def __init__(self, auth: Auth | None) -> None:
+        self.headers: dict[str, str] = {}
+        self._forms: list[str] = []
+        if auth is None:
+            return
+        name = auth.secret.name
+        sent = value = os.environ.get(name, "").strip("\r\n")
+        if not value.strip():
+            raise InputError(f"a secret is not set; set the environment variable {name}")
+        if auth.user is not None:
+            sent = b64encode(os.fsencode(f"{auth.user}:{value}")).decode()
+        if not HEADER_VALUE.fullmatch(sent := sent.strip()):
+            raise InputError(f"the secret {name} must be one line of ASCII to go in a header")
+        self.headers[auth.header] = auth.prefix + sent
+        self._mask = f"[secret {name}]"
+        self._forms = sorted(_quoted(value.strip()) | _quoted(sent), key=len, reverse=True)
+
+    def redact(self, text: str) -> str:
+        if not self._forms:
+            return text
+        return re.sub("|".join(map(re.escape, self._forms)), lambda _: self._mask, text)
+
+    def appears_in(self, text: str) -> bool:
+        return any(form in text for form in self._forms)
+
+    def fingerprint(self, salt: str) -> str:
+        """Tells credentials apart. It is slow to compute, so that it is no help in guessing one."""
+        return _stretch(json.dumps(self.headers), salt) if self.headers else ""
+
+    @contextmanager
+    def hidden_from_logs(self) -> Iterator[None]:
+        """The client logs status lines and reply headers, in which a server may echo it."""
+        for name in _CLIENT_LOGGERS:
+            logging.getLogger(name).addFilter(_redact_record)
+        token = _in_use.set(self)
+        try:
+            yield
+        finally:
+            _in_use.reset(token)
+
+
+_in_use: ContextVar[Credential | None] = ContextVar("credential", default=None)
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    if (credential := _in_use.get()) and credential.appears_in(message := record.getMessage()):
+        record.msg, record.args = credential.redact(message), ()
+    return True
+
+
+def _quoted(text: str) -> set[str]:
+    raw, as_json = os.fsencode(text), json.dumps(text, ensure_ascii=False)[1:-1]
+    in_urls = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    in_json = {as_json, as_json.replace("/", r"\/"), json.dumps(text)[1:-1]}
+    return {text, repr(raw)[2:-1], b64encode(raw).decode(), *in_urls, *in_json}
+
+
+@lru_cache(maxsize=64)
+def _stretch(text: str, salt: str) -> str:
+    return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**14, r=8, p=1).hex()

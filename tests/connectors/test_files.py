@@ -1,0 +1,205 @@
+import csv
+import os
+import tempfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentic import InputError, LimitError, Plan
+from agentic.connectors import FileError, files
+
+ROWS = [{"id": "007", "name": "Zoë, B"}, {"id": "8", "name": "no"}]
+CLEAN = 'id,name\n007,"Zoë, B"\n8,no\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="a.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return files(tmp_path).read(name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", ",,\n"),
+        "id;name\n007;Zoë, B\n;\n8;no",
+        "id\tname\n007\tZoë, B\n8\tno\n",
+        "sep=|\nid|name\n007|Zoë, B\n8|no\n",
+        "Customers\n\n" + CLEAN,
+        "Customers,\n" + CLEAN,
+        CLEAN.replace("id,name", " id ,name\u00a0"),
+        'id, name\n007, "Zoë, B"\n8, no\n',
+    ],
+)
+def test_csv_as_people_save_it(read, text):
+    assert read(text) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n3\n", "line 3: has 1 cells"),
+        ('a,b\n"1\n1",2\n3,4,5\n', "line 4: has 3 cells"),
+        ("a,b,c\n1,2,3\n1,x,y,\n", "line 3: has 4 cells"),
+        ("a,b, a\n1,2,3\n", "line 1: columns 1 and 3 are both called 'a'"),
+        ('a,b\n1,"x\n2,y\n', "line 2: .*close each quoted value"),
+        ("name\nSmith, J\nDoe, K\n", "line 1: .*header=2"),
+        ("Exported,today\n\n" + CLEAN, "line 1: this or line 3 is the header"),
+        ("1,x\n2,y\n", "line 1: looks like data"),
+        (",a,b\n0,1,2\n", "column 1 has values but no name"),
+        ("a;b,c\n1;2,5\n", "pass delimiter="),
+        (CLEAN + CLEAN, "line 4: repeats the header"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4: .*totals"),
+        ("a,b\nkg,m\n1,2\n3,4\n", "line 2: .*units"),
+        ("", "empty"),
+        (CLEAN.encode("cp1252"), "line 2: .*encoding="),
+        ("a,b\n".encode("utf-16-le"), "encoding="),
+    ],
+)
+def test_doubtful_csv_names_the_line_and_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_options_settle_the_doubts(read):
+    assert read(CLEAN + "Total,2\n", skip=[-1]) == ROWS
+    assert read(CLEAN + "Total,2\n", skip=[]) == [*ROWS, {"id": "Total", "name": "2"}]
+    assert read(CLEAN.replace("id", "ID"), columns={"id": "text"}) == ROWS
+    assert read("Exported,today\n" + CLEAN, header=2) == ROWS
+    assert read("Exported,today\n" + CLEAN, columns={"id": "text", "name": "text"}) == ROWS
+    assert read(CLEAN.partition("\n")[2], header=["id", "name"]) == ROWS
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == ROWS
+    assert read("name\nSmith, J\n", delimiter=";") == [{"name": "Smith, J"}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "options", "value"),
+    [
+        ("integer", " -42 ", {}, -42),
+        ("integer", "1,234,567", {}, 1234567),
+        ("integer", "", {}, None),
+        ("number", "1.234,5", {}, 1234.5),
+        ("number", "0.125", {}, 0.125),
+        ("number", "1.990E+01", {}, 19.9),
+        ("number", "1.234", {"decimal": ","}, 1234),
+        ("number", "1.234", {"decimal": "."}, 1.234),
+        ("decimal", "19,90", {}, "19.90"),
+        ("boolean", "FALSE", {}, False),
+        ("date", "01/02/2024", {"date_format": "%d/%m/%Y"}, "2024-02-01"),
+    ],
+)
+def test_typed_columns(read, kind, text, options, value):
+    assert read(f"k|v\nx|{text}\n", columns={"v": kind}, **options) == [{"k": "x", "v": value}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("integer", "007"),
+        ("integer", "3.7"),
+        ("integer", "1.23457E+15"),
+        ("number", "1.234"),
+        ("number", "1,234"),
+        ("number", "NaN"),
+        ("number", "1e999"),
+        ("number", "9007199254740993"),
+        ("date", "01/02/2024"),
+    ],
+)
+def test_a_lossy_or_ambiguous_cell_is_refused(read, kind, text):
+    with pytest.raises(InputError, match=r"line 2: .* in column 'v'"):
+        read(f"k|v\nx|{text}\n", columns={"v": kind})
+
+
+def test_json_lines(read):
+    assert read('\ufeff{"a":"x\u2028y"}\r\n\r\n2', "a.jsonl") == [{"a": "x\u2028y"}, 2]
+    with pytest.raises(InputError, match=r"line 3: .*twice"):
+        read('1\n\n{"a":1,"a":2}\n', "a.jsonl")
+
+
+def round_trip(name, value):
+    with tempfile.TemporaryDirectory() as root:
+        disk = files(root)
+        return disk.read(disk.write(name, value))
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | st.text()
+VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=6)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(["a.json", "a.jsonl", "a.yaml"]), st.lists(VALUES, max_size=3))
+def test_what_is_written_reads_back(name, value):
+    assert round_trip(name, value) == value
+
+
+CELL = st.text('a1 ,;|\t"\n\ré', max_size=5)
+
+
+@given(st.sampled_from(["a.csv", "a.tsv"]), st.lists(st.tuples(CELL, CELL), max_size=4))
+def test_written_csv_reads_back(name, pairs):
+    rows = [{"a": a, "b": b, "c": "x"} for a, b in [("", ""), *pairs]]
+    assert round_trip(name, rows) == rows
+
+
+def test_written_csv_runs_no_formula(tmp_path):
+    values = ["=1+1", "+a", "-a", "@a", "\t=a", "a;=b", "-5", -5, "a-b"]
+    files(tmp_path).write("a.csv", [{"=h": value} for value in values])
+    with (tmp_path / "a.csv").open(newline="") as file:
+        cells = [cell for (cell,) in csv.reader(file)]
+    assert cells == ["'=h", "'=1+1", "'+a", "'-a", "'@a", "\t'=a", "a;'=b", "-5", "-5", "a-b"]
+
+
+def test_a_root_confines_reads_and_writes(tmp_path):
+    root, outside = tmp_path / "root", tmp_path / "outside.json"
+    root.mkdir()
+    outside.write_text("1")
+    (root / "link.json").symlink_to(outside)
+    disk = files(root, overwrite=True)
+    for path in ("../outside.json", str(outside), "link.json", "../root2/a.json"):
+        with pytest.raises(FileError, match="outside the root"):
+            disk.read(path)
+        with pytest.raises(FileError, match="outside the root"):
+            disk.write(path, 2)
+    assert outside.read_text() == "1"
+
+
+def test_a_write_loses_nothing(tmp_path, monkeypatch):
+    disk = files(tmp_path / "out")
+    assert disk.write("a.json", 1) == disk.write("a.json", 1)
+    with pytest.raises(FileError, match="overwrite=True"):
+        disk.write("a.json", 2)
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    replacing = files(tmp_path / "out", overwrite=True)
+    with monkeypatch.context() as patch, pytest.raises(FileError, match="No space"):
+        patch.setattr(os, "fsync", full)
+        replacing.write("a.json", 2)
+    assert disk.read("a.json") == 1
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.json"]
+    assert disk.read(replacing.write("a.json", 2)) == 2
+
+
+def test_a_large_file_is_refused(tmp_path):
+    (tmp_path / "a.json").write_text("[1, 2, 3]")
+    with pytest.raises(LimitError, match="max_bytes=5"):
+        files(tmp_path, max_bytes=5).read("a.json")
+
+
+def test_in_a_plan(tmp_path):
+    (tmp_path / "a.csv").write_text("sku;qty\nA;2\n")
+    disk, plan = files(), Plan("convert")
+    rows = plan.add("rows", disk.read, path=tmp_path / "a.csv", columns={"qty": "integer"})
+    plan.add("saved", disk.write, path=tmp_path / "a.jsonl", data=rows.output)
+    plan.run()
+    assert (tmp_path / "a.jsonl").read_text() == '{"sku":"A","qty":2}\n'
