@@ -1,0 +1,129 @@
+"""`agentic plan`: from a goal in words to an approved run."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agentic.cli import views
+from agentic.cli.driving import PlainProgress, report
+from agentic.cli.next_steps import NextSteps
+from agentic.cli.options import by_option, json_option, store_option
+from agentic.cli.output import complain, exit_code, reserve_stdout, say
+from agentic.cli.prompts import Interview
+from agentic.cli.targets import _load
+from agentic.errors import InputError
+from agentic.journal.result import RunResult
+from agentic.planner import ModelError, OpenAIModel, Prompt, Reply, TaskPlanner
+from agentic.planner.handover import APPROVE, PLANNING
+from agentic.runs.opening import new_run_id
+from agentic.runs.registry import Runs
+from agentic.runs.session import borrowed
+
+_NO_MODEL = "name a model with --model NAME or $AGENTIC_MODEL"
+
+
+class _PlanSteps(NextSteps):
+    def __init__(self, store: str | None, goal: str, options: dict[str, Any]) -> None:
+        super().__init__(store)
+        # A leading dash would read as an option; the planner strips the space.
+        self._words = [f" {goal}" if goal.startswith("-") else goal]
+        self._words += [f"--{name}={value}" for name, value in options.items() if value]
+
+    def resuming(self, run_id: str, *more: str) -> str:
+        return self.command("plan", *self._words, *more)
+
+
+@click.command()
+@click.argument("goal")
+@click.option("--tasks", metavar="MODULE", required=True, help="The tasks that it may use.")
+@click.option("--model", metavar="NAME", envvar="AGENTIC_MODEL", help="Default: $AGENTIC_MODEL.")
+@click.option("--base-url", metavar="URL", help="Default: $OPENAI_BASE_URL, else OpenAI's.")
+@click.option("--token-limit", type=click.IntRange(1), metavar="N", help="For all the drafts.")
+@click.option("--run-id", metavar="ID", help="Names the run. The same id resumes it.")
+@click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
+@click.option("--out", metavar="FILE", help="Save the plan document too, as JSON.")
+@by_option
+@store_option
+@json_option
+def plan(
+    goal: str,
+    tasks: str,
+    model: str | None,
+    base_url: str | None,
+    token_limit: int | None,
+    run_id: str | None,
+    wait: bool,
+    out: str | None,
+    by: str | None,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Have a model draft a plan, and run it once it is approved.
+
+    The key is read from $OPENAI_API_KEY.
+    """
+    print_json = reserve_stdout() if as_json else None
+    if model is None and run_id is None:
+        raise InputError(_NO_MODEL)
+    asked = OpenAIModel(model, base_url=base_url) if model else _no_model
+    planner = TaskPlanner(_load(tasks), asked, token_limit=token_limit)
+    id = new_run_id(planner.name) if run_id is None else run_id.removesuffix(PLANNING)
+    # A URL's password and query may be credentials, which are never shown.
+    url = base_url and re.sub(r"(?<=://)[^/]*@|\?.*", "", base_url)
+    again = {"tasks": tasks, "model": model, "base-url": url, "token-limit": token_limit}
+    steps = _PlanSteps(store, goal, again | {"out": out, "run-id": id})
+
+    def advance(wait: bool) -> RunResult:
+        observers = [PlainProgress(steps, shows_requests=wait)]
+        run = planner.run(goal, run_id=id, store=store, observers=observers, wait=wait, check=False)
+        if out:
+            _save(Path(out), store, id)
+        return run
+
+    try:
+        run, interview = advance(wait=False), Interview(by)
+        while not as_json and sys.stdout.isatty() and sys.stdin.isatty() and run.requests:
+            with borrowed(store) as opened:
+                if not interview.put(opened, run.requests):
+                    break
+                run = Runs(opened).get(run.run_id)
+            # To resume a run that has failed elsewhere meanwhile would be to retry it.
+            if run.status != "failed":
+                run = advance(wait=False)
+        if wait and run.status == "waiting":
+            say(*views.inbox_lines(run.requests, steps), "", f"Run {run.run_id} is waiting...")
+            run = advance(wait=True)
+    except KeyboardInterrupt:
+        complain(f"\nInterrupted. To resume:\n  {steps.resuming(id)}")
+        raise
+    say(*report(run, steps))
+    if print_json:
+        print_json(views.run_document(run))
+    click.get_current_context().exit(exit_code(run.status))
+
+
+def _no_model(prompt: Prompt) -> Reply:
+    """A resume needs no model, unless there is no draft yet."""
+    raise ModelError(_NO_MODEL)
+
+
+def _save(path: Path, store: str | None, run_id: str) -> None:
+    """The plan as last proposed or approved, with its inputs as defaults."""
+    with borrowed(store) as opened:
+        planning = Runs(opened).get(run_id + PLANNING)
+    approval, is_bad_edit = planning.tasks[APPROVE], any(r.failure for r in planning.requests)
+    if is_bad_edit or approval.status not in ("waiting", "completed"):
+        return
+    shown = approval.input["parameters"]
+    defaults = {name: {"default": value} for name, value in shown["inputs"].items()}
+    document = shown["document"] | {"inputs": {"type": "object", "properties": defaults}}
+    try:
+        path.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", "utf-8")
+    except OSError as error:
+        raise InputError(
+            f"cannot write --out {path}: {error.strerror}; go on with --run-id {run_id}"
+        ) from None

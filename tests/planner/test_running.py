@@ -1,0 +1,216 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agentic import (
+    Approval,
+    HumanInterventionPortal,
+    InputError,
+    NotFound,
+    Plan,
+    PlanChanged,
+    RunFailed,
+    Runs,
+    TaskPlanner,
+)
+from agentic.planner import Reply
+from agentic.planner.handover import Handover
+from agentic.stores import open_store
+from tests.planner.shop import GOAL, TASKS, Scripted, calls, ping, refund, step
+
+REFUNDED = [("fetch", "A-17"), ("pay", "A-17", 40, "none")]
+
+
+@pytest.fixture
+def store(tmp_path):
+    calls.clear()
+    opened = open_store(tmp_path / "runs.db")
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def portal(store):
+    return HumanInterventionPortal(store)
+
+
+@pytest.fixture
+def go(store):
+    """Each call has a new planner, whose model fails if it is asked more than it was told."""
+
+    def go(*replies, run_id="r", **options):
+        planner = TaskPlanner(TASKS, Scripted(*replies))
+        return planner.run(GOAL, run_id=run_id, store=store, **options)
+
+    return go
+
+
+def test_it_waits_for_approval_and_then_runs_once(go, portal, store):
+    waiting = go(Reply(refund(), tokens=7))
+    (request,) = portal.pending()
+    assert (waiting.status, request.kind, waiting.tasks["draft"].tokens) == (
+        "waiting",
+        "approval",
+        7,
+    )
+    assert set(request.parameters) == {"goal", "document", "inputs"}
+    assert go().status == "waiting" and not calls and store.get_run("r") is None
+    portal.approve(request.id, by="finance")
+    assert go(run_id=waiting.run_id).outputs["pay"] == "paid"
+    assert go().status == "completed" and calls == REFUNDED
+
+
+def test_why_reaches_the_proposal_and_the_approver(go, portal, store):
+    portal.approve(go({"steps": [step("ping")]}).requests[0].id, by="finance")
+    go()
+    records = Runs(store).why("r", "ping")
+    (proposal,) = [record for record in records if record.slot == "plans"]
+    assert (proposal.mode, proposal.prov.writer_id) == ("PROPOSE", "planner")
+    assert list(proposal.payload["document"]["steps"]) == ["ping"]
+    assert any(r.payload.get("decision", {}).get("by") == "finance" for r in records)
+
+
+def test_nothing_gets_around_an_open_or_rejected_request(go, portal, store):
+    request = go(refund()).requests[0]
+    with pytest.raises(InputError, match="approve"):
+        go(approve=False)
+    assert go(approve=Approval(when=lambda parameters: False)).status == "waiting"
+    portal.reject(request.id)
+    assert go().status == "rejected"
+    assert not calls and store.get_run("r") is None
+
+
+def test_an_edit_is_what_runs(go, portal):
+    portal.approve(go(refund()).requests[0].id, {"inputs": {"order_id": "B-2"}})
+    assert go().inputs == {"order_id": "B-2"}
+    assert calls == [("fetch", "B-2"), ("pay", "B-2", 40, "none")]
+
+
+def document(**only):
+    return {"document": {"name": "planned", "steps": {"s": only}}}
+
+
+@pytest.mark.parametrize(
+    ("edit", "told"),
+    [
+        (document(**step("fetch", order_id={"$secret": "HOME"})), "secret"),
+        (document(task="ping", options={"retries": 1}), "untrusted"),
+        (document(task="other"), "no task"),
+        ({"inputs": {"order_id": [1]}}, "order_id"),
+        ({"inputs": {}}, "missing"),
+        ({"goal": "Another"}, "cannot change"),
+    ],
+)
+def test_a_bad_edit_is_asked_again_and_can_be_mended(go, portal, edit, told):
+    first = go(refund()).requests[0]
+    portal.approve(first.id, edit)
+    (second,) = go().requests
+    assert told in second.failure.message and not calls
+    portal.approve(second.id, first.parameters)
+    assert go().status == "completed" and calls == REFUNDED
+
+
+def test_the_plans_own_approvals_still_ask(go, portal):
+    portal.approve(go(refund(500)).requests[0].id)
+    (request,) = go().requests
+    assert (request.run_id, request.task_id, calls) == ("r", "pay", REFUNDED[:1])
+    portal.approve(request.id)
+    assert go().status == "completed"
+
+
+def test_two_approvers_and_an_observer_that_approves(go, portal):
+    def approve(request):
+        portal.approve(request.id, by="finance")
+        assert not calls
+        portal.approve(request.id, by="on-call")
+
+    observers = iter([HumanInterventionPortal(notify=approve)])
+    assert go(refund(), approve=Approval(count=2), observers=observers).status == "completed"
+
+
+def test_a_stop_between_the_two_runs_loses_nothing(go, portal, monkeypatch):
+    portal.approve(go(refund()).requests[0].id)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Handover, "start", lambda *args: 1 / 0)
+        go()
+    assert go().status == "completed" and calls == REFUNDED
+
+
+def test_a_failed_draft_fails_the_run_and_a_resume_drafts_again(go):
+    with pytest.raises(RunFailed, match="no valid plan"):
+        go("no", "no", "no")
+    assert go(refund()).status == "waiting"
+
+
+def test_another_runs_id_is_refused_and_an_approval_is_spent_once(go, store):
+    other = Plan("planned")
+    other.add("ping", ping)
+    other.run(run_id="taken", store=store)
+    with pytest.raises(InputError, match="no planner's"):
+        go(run_id="taken")
+    go(refund(), approve=False)
+    with pytest.raises(PlanChanged):
+        other.run(run_id="r:plan", store=store)
+    store.delete_trace("r")
+    with pytest.raises(NotFound, match="pruned"):
+        go()
+    assert calls == REFUNDED
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, server):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("AGENTIC_STORE", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    server.says(refund())
+    return ["agentic", "plan", GOAL, "--tasks", "tests.planner.shop", "--model", "m"]
+
+
+def shell(words, code):
+    done = subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "sk-test-key" not in done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_printed_commands_finish_the_job(command, server, tmp_path):
+    shown = shell([*command, "--base-url", server.url, "--out", "plan.json"], 3)
+    lines = [line.strip() for line in shown.splitlines()]
+    approve, _, resume = [shlex.split(line) for line in lines if line.startswith("agentic ")]
+    assert "A-17" in shown and "fetch.total" in shown
+    shell(approve, 0)
+    assert json.loads(shell([*resume, "--json"], 0))["outputs"]["pay"] == "paid"
+    assert len(server.requests) == 1
+    assert not any(b"sk-test-key" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
+    assert Plan.load("plan.json", TASKS).run(store="other.db").outputs["pay"] == "paid"
+
+
+def test_a_terminal_asks(command):
+    pexpect = pytest.importorskip("pexpect")
+    with pexpect.spawn(command[0], command[1:], encoding="utf-8", timeout=60) as terminal:
+        terminal.expect_exact("(Enter: later): ")
+        terminal.sendline("a")
+        terminal.expect('pay = "paid"')
+        terminal.expect(pexpect.EOF)
+    assert terminal.exitstatus == 0
+
+
+def test_wait_survives_a_kill_and_picks_up_the_approval(command, server, tmp_path):
+    command += ["--run-id", "r", "--wait", "--store", "runs.db"]
+    portal = HumanInterventionPortal(tmp_path / "runs.db")
+    for is_killed in (True, False):
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            next(line for line in process.stdout if "is waiting..." in line)
+            if is_killed:
+                process.kill()
+            else:
+                portal.approve(portal.pending()[0].id)
+                assert 'pay = "paid"' in process.stdout.read()
+    portal.store.close()
+    assert (process.returncode, len(server.requests)) == (0, 1)
