@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentic import strict_json
-from agentic.formats.source import check_size, unreadable
+from agentic.formats.source import check_size, malformed, unreadable
 from agentic.strict_json import NotJson, Path
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],\n]|[^\s{}\[\],:"]+')
@@ -23,7 +23,7 @@ def parse_json(text: str, source: str = "the JSON text") -> Any:
     except NotJson as error:
         if isinstance(syntax := error.__context__, json.JSONDecodeError):
             why = f"{syntax.msg.removesuffix(' at')} at column {syntax.colno}; {_SYNTAX}"
-            raise unreadable(source, syntax.lineno, why) from None
+            raise malformed(text, source, syntax.lineno, why) from None
         raise unreadable(source, _line_of(error, text), str(error)) from None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.errors import InputError
-from agentic.formats.source import check_size, unreadable
+from agentic.formats.source import NO_BREAK_SPACE, check_size, malformed, unreadable
 from agentic.strict_json import MAX_DEPTH, NotJson, Path
 
 _WORDS = {
@@ -68,7 +68,8 @@ class _Reader:
         except MarkedYAMLError as error:
             line, begun = error.problem_mark.line + 1, error.context_mark
             context = f" ({error.context} from line {begun.line + 1})" if begun else ""
-            raise unreadable(self._source, line, f"{error.problem}{context}; {_SYNTAX}") from None
+            why = f"{error.problem}{context}; {_SYNTAX}"
+            raise malformed(text, self._source, line, why) from None
         except ReaderError as error:
             why = f"holds the control character U+{error.character:04X}; remove it"
             raise unreadable(self._source, text.count("\n", 0, error.position) + 1, why) from None
@@ -117,6 +118,10 @@ class _Reader:
             raise self._refusal(event, f"the tag {event.tag} is not read; remove it, or use quotes")
 
     def _scalar(self, event: Any, *, is_text: bool) -> Any:
+        if not event.style and (
+            event.value.startswith(("\xa0", "-\xa0")) or ":\xa0" in event.value
+        ):
+            raise self._refusal(event, f"{NO_BREAK_SPACE}, or put quotes around the text")
         try:
             value = event.value if is_text else _plain(event.value)
             if isinstance(value, str) and not value.isascii():
