@@ -68,7 +68,8 @@ def build(model: Model = rule_based_stand_in) -> Plan:
     tools: dict[str, Callable[..., Any]] = {"list_files": list_files, "delete_file": delete_file}
     picked = choose(reply["tool"], tools, on_failure="continue")
     act = turn.add("act", picked, arguments=reply["arguments"]).when(reply["tool"])
-    # Through `outcome`, the model also hears of a rejection, an error or a bad call.
+    # A rejection, an error or a bad call does not end the loop: the model hears of it.
+    act.optional()
     turn.add("messages", remember, messages=messages, reply=reply, result=act.outcome)
 
     plan = Plan("tool-agent")

@@ -56,6 +56,7 @@ class Step:
         self.fan_key: str | None = None
         self.carried: str | None = None
         self.loop: Loop | None = None
+        self.is_optional = False
         self.conditions: list[Reference] = []
         self.predecessors: list[Reference] = []
         self.problems: list[Problem] = []
@@ -140,6 +141,11 @@ class Step:
                 'more, as in until(lambda output: output["done"], limit=10)'
             )
         self.loop = Loop(predicate, limit)
+        return self._changed()
+
+    def optional(self) -> Step:
+        """Its sub-plan completes without it if it is rejected, skipped or fails under "continue"."""
+        self.is_optional = True
         return self._changed()
 
     def _changed(self) -> Step:

@@ -24,6 +24,8 @@ class Candidate:
     definition: AnyDefinition
     parameters: dict[str, Any]
     entry: Entry
+    # A question for a person, if the parameters could be read in two ways.
+    doubt: str | None = None
 
     def __init__(self, run: LiveRun, node: Node) -> None:
         self.run = run

@@ -131,6 +131,7 @@ class Driver:
         self._audience.announce(self._run.state, self._journal.take_happenings())
         for start, verdict in zip(starts, verdicts, strict=False):
             if verdict.ok:
+                self._scheduler.slots.started(start.node, start.node.state.started_ms)
                 self._attempts.launch(start)
             else:
                 start_refused(self._run, start, verdict)

@@ -169,6 +169,7 @@ def _drop(run: LiveRun, group: Node, end: End) -> None:
 
 def _refill(run: LiveRun, group: Node, change: Change, packed: Change | None) -> None:
     _check_items_stay(run, group, change["parameters"])
+    asked = _asked_items(group)
     starts_over = group.layer == "until" and group.end is not None
     if starts_over:
         change["first_round"] = len(change["members"])
@@ -183,6 +184,10 @@ def _refill(run: LiveRun, group: Node, change: Change, packed: Change | None) ->
     group.values = change["parameters"]
     if group.layer == "each":
         _rearrange(run, group)
+        for member in group.current_members if asked else ():
+            # A request binds its item, also at another index.
+            if not member.state.approvers and (approvers := asked.get(_item(member))):
+                run.change(member, {"approvers": approvers})
     elif starts_over:
         groups.add_round(run, group)
 
@@ -202,6 +207,17 @@ def _check_items_stay(run: LiveRun, group: Node, values: dict[str, object]) -> N
                 f"fresh evidence changed the item of {member.id}, which has begun or was rejected; "
                 'tell items apart by a field, as in each(items, key="id")'
             )
+
+
+def _asked_items(group: Node) -> dict[str, int]:
+    members = group.members if group.layer == "each" else None
+    asked = (m for m in members or () if m.state.approvers and not m.state.retired)
+    return {_item(member): member.state.approvers for member in asked}
+
+
+def _item(member: Node) -> str:
+    items = member.parent.values[member.placed.step.fanned or ""]
+    return strict_json.canonical(items[member.position])
 
 
 def _is_rejected(task: TaskState) -> bool:

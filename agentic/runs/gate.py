@@ -6,7 +6,7 @@ import logging
 
 from agentic import strict_json
 from agentic.errors import InputError
-from agentic.journal.names import step_path
+from agentic.journal.names import TASK, step_path
 from agentic.runs.asking import open_request
 from agentic.runs.candidate import Candidate
 from agentic.runs.failures import FRESH_ATTEMPTS
@@ -19,6 +19,8 @@ def approval_question(candidate: Candidate) -> str | None:
     """What a person must be asked before this start, if anything."""
     state, options, id = candidate.node.state, candidate.definition.options, candidate.node.id
     is_once = options.once or state.once
+    if candidate.doubt is not None:
+        return candidate.doubt
     if not (is_once or state.approvers or candidate.run.state.fork):
         return None
     decision = state.decision or {}
@@ -50,7 +52,11 @@ def _started_in_source(candidate: Candidate) -> str | None:
     # An item keeps its parameters when its index, and so its id, shifts.
     id = candidate.node.id
     twin = f"{step_path(id)} {candidate.known['basis']}"
-    return fork["source"] if id in fork["ask"] or twin in fork["ask"] else None
+    if id in fork["ask"] or twin in fork["ask"]:
+        return str(fork["source"])
+    # The source may have gone on since the fork was made.
+    start = candidate.run.journal.store.latest(fork["source"], TASK + id, "actions")
+    return fork["source"] if start is not None and start.payload.get("once") else None
 
 
 def _moved_from_source(candidate: Candidate) -> str | None:

@@ -114,9 +114,14 @@ class Node:
         """Without the items that fresh evidence took out, which stay only until they end."""
         return [member for member in self.members or () if not member.state.retired]
 
+    @property
+    def _counts(self) -> bool:
+        is_optional = self.depth == 0 and self.placed.step.is_optional
+        return not (is_optional and self.end and self.end < End.BLOCKED)
+
     def worst_member(self) -> End:
         members = (self.members or [])[-1:] if self.layer == "until" else self.current_members
-        ends = {member.end for member in members if member.end is not None}
+        ends = {member.end for member in members if member.end is not None and member._counts}
         if self.state.dropped:
             ends.add(End[self.state.dropped.upper()])
         elif self.layer == "plan" and End.COMPLETED in ends:

@@ -82,6 +82,11 @@ class Slots:
             lane.free -= 1
             lane.opens_ms = max(lane.opens_ms, now_ms) + lane.spacing_ms
 
+    def started(self, node: Node, started_ms: int) -> None:
+        """The stored start may be later than the slot was given; the rate counts from it."""
+        if (lane := node.lane) is not None:
+            lane.opens_ms = max(lane.opens_ms, started_ms + lane.spacing_ms)
+
     def release(self, node: Node) -> None:
         node.is_running = False
         self._free += 1

@@ -80,21 +80,35 @@ def upgrade_task(candidate: Candidate, given: dict[str, Any], resolved: Resolved
     options, old = definition.options, state.version
     if state.basis is None:
         old = candidate.run.state.first_graph.get(names.step_path(state.id), {}).get("version", 1)
-    # Parameters that the old version was given are old. Others may be wired for the new one.
-    is_old = state.basis == resolved.basis or not _fits(definition, given, resolved)
-    if options.upgrade is not None and old < options.version and is_old:
-        given = _upgraded(options.upgrade, given, old, options.version)
-        candidate.known |= {"upgraded": given, "edits": {}}
     candidate.known["version"] = options.version
-    return given
-
-
-def _fits(definition: AnyDefinition, given: dict[str, Any], resolved: Resolved) -> bool:
+    if options.upgrade is None or old >= options.version:
+        return given
+    # What the old version was given is old. Anything else may be wired for the new one already.
+    as_new = None if state.basis == resolved.basis else _valid(definition, given, resolved)
     try:
-        definition.input_validator.validate(given, skip=resolved.secrets_in(given))
+        upgraded = _upgraded(options.upgrade, given, old, options.version)
+    except Exception:
+        if as_new is None:
+            raise
+        return given
+    if as_new is not None:
+        if _valid(definition, upgraded, resolved) in (None, as_new):
+            return given
+        candidate.doubt = (
+            f"The parameters of {state.id} fit version {options.version} both as they are and "
+            f"upgraded from version {old}. These are the upgraded ones. Are they right?"
+        )
+    candidate.known |= {"upgraded": upgraded, "edits": {}}
+    return upgraded
+
+
+def _valid(definition: AnyDefinition, given: dict[str, Any], resolved: Resolved) -> str | None:
+    """The validated parameters as comparable text, or None if they are not valid."""
+    try:
+        valid = definition.input_validator.validate(given, skip=resolved.secrets_in(given))
     except InputError:
-        return False
-    return True
+        return None
+    return strict_json.canonical(valid)
 
 
 def is_same_once_upgraded(definition: AnyDefinition, task: TaskState, resolved: Resolved) -> bool:

@@ -5,9 +5,6 @@ from agentic.testing import Recorder, ScriptedPerson, approve, reject
 from examples.tool_agent import FOLDER, build, plan
 
 GOAL = {"goal": "Tidy up."}
-ENDS_THE_LOOP = pytest.mark.xfail(
-    reason="a sub-plan ends as its worst member, even one that it handles through outcome"
-)
 
 
 @pytest.fixture
@@ -49,7 +46,6 @@ def test_text_arrives_in_pieces_and_each_deletion_is_asked_about(folder):
     assert names(folder) == ["keep.txt"]
 
 
-@ENDS_THE_LOOP
 def test_the_model_hears_of_a_rejection_and_goes_on(folder):
     person = ScriptedPerson({"turn#2/act": reject(note="In use."), "turn#3/act": approve()})
     result = plan.run(GOAL, observers=[person])
@@ -65,7 +61,6 @@ def test_the_model_hears_of_a_rejection_and_goes_on(folder):
         ("delete_file", {"name": "../scratch/keep.txt"}, "FileNotFoundError"),
     ],
 )
-@ENDS_THE_LOOP
 def test_the_model_hears_of_its_bad_call(folder, tool, arguments, failure):
     def model(messages):
         if len(messages) == 1:

@@ -145,3 +145,13 @@ def test_without_keys_a_shifted_list_never_pays_an_item_twice():
         ["a"],
         True,
     )
+
+
+def test_an_open_request_follows_its_item_to_another_index():
+    bank, asks = Bank(["a"]), {"a"}
+    pay = bank.pay.with_options(approval=lambda parameters: parameters["amount"] in asks)
+    bank.plan.add("pay", pay, amount=each(bank.read.output))
+    bank.run()
+    asks.clear()
+    result = bank.approve_late(["x", "a"])
+    assert (len(result.requests), bank.paid) == (2, [])

@@ -68,9 +68,19 @@ def test_a_waiting_tasks_parameters_and_edits_are_upgraded_and_asked_about_again
     assert paying(2, to_cents).run({"amount": 700}).requests[0].parameters == {"amount": 700}
 
 
-def test_parameters_that_are_wired_for_the_new_version_are_not_upgraded_too():
-    paying().run({"amount": 5}, run_id="r")
-    assert paying(2, to_cents, times=100).run(run_id="r").requests[0].parameters == {"amount": 500}
+def test_parameters_that_fit_both_versions_go_to_a_person(portal):
+    def build(**options):
+        plan = Plan("p")
+        pay = plan.add("pay", task(lambda amount: amount, **options), amount=plan.input["amount"])
+        pay.after(plan.add("q", ask("?")))
+        return plan
+
+    portal.answer(build().run({"amount": 5}, run_id="r").requests[0].id, 1)
+    newer = build(version=2, upgrade=to_cents)
+    (request,) = newer.run(run_id="r").requests
+    assert (request.parameters, "upgraded" in request.question) == ({"amount": 500}, True)
+    portal.approve(request.id)
+    assert newer.run(run_id="r").outputs["pay"] == 500
 
 
 def test_a_task_not_yet_reached_gets_stored_outputs_in_the_new_shape(portal):
