@@ -185,6 +185,8 @@ class _Builder:
                 step.after(steps[id])
             else:
                 self.findings.add((*at, "after"), f"there is no step {id!r}; {suggest(id, steps)}")
+        if fields.get("optional"):
+            step.optional()
         if "when" in fields:
             step.when(values.condition(fields["when"], (*at, "when")))
         if "until" in fields:

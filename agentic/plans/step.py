@@ -144,7 +144,7 @@ class Step:
         return self._changed()
 
     def optional(self) -> Step:
-        """Its sub-plan completes without it if it is rejected, skipped or fails under "continue"."""
+        """Its sub-plan completes without it after a rejection, skip or tolerated failure."""
         self.is_optional = True
         return self._changed()
 

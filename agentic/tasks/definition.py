@@ -85,7 +85,7 @@ class TaskDefinition(Generic[P, R]):
     @property
     def description(self) -> str:
         fn = self.function.fn
-        text = fn.__doc__ if inspect.isroutine(fn) else None
+        text = fn.__doc__ if inspect.isroutine(fn) else getattr(fn, "__dict__", {}).get("__doc__")
         return (text or "").strip().partition("\n")[0]
 
     @cached_property
