@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import quote, quote_plus
 
 from agentic.errors import InputError, PlanError
+from agentic.inputs.mask import Mask
 from agentic.inputs.references import Secret
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -61,7 +61,7 @@ class Credential:
 
     def __init__(self, auth: Auth | None) -> None:
         self.headers: dict[str, str] = {}
-        self._forms: list[str] = []
+        self._mask = Mask()
         if auth is None:
             return
         name = auth.secret.name
@@ -73,16 +73,13 @@ class Credential:
         if not HEADER_VALUE.fullmatch(sent := sent.strip()):
             raise InputError(f"the secret {name} must be one line of ASCII to go in a header")
         self.headers[auth.header] = auth.prefix + sent
-        self._mask = f"[secret {name}]"
-        self._forms = sorted(_quoted(value.strip()) | _quoted(sent), key=len, reverse=True)
+        self._mask = Mask([(name, value), (name, sent)])
 
     def redact(self, text: str) -> str:
-        if not self._forms:
-            return text
-        return re.sub("|".join(map(re.escape, self._forms)), lambda _: self._mask, text)
+        return self._mask.redact_message(text)
 
     def appears_in(self, text: str) -> bool:
-        return any(form in text for form in self._forms)
+        return self._mask.appears_in(text)
 
     def fingerprint(self, salt: str) -> str:
         """Tells credentials apart. It is slow to compute, so that it is no help in guessing one."""
@@ -107,13 +104,6 @@ def _redact_record(record: logging.LogRecord) -> bool:
     if (credential := _in_use.get()) and credential.appears_in(message := record.getMessage()):
         record.msg, record.args = credential.redact(message), ()
     return True
-
-
-def _quoted(text: str) -> set[str]:
-    raw, as_json = os.fsencode(text), json.dumps(text, ensure_ascii=False)[1:-1]
-    in_urls = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
-    in_json = {as_json, as_json.replace("/", r"\/"), json.dumps(text)[1:-1]}
-    return {text, repr(raw)[2:-1], b64encode(raw).decode(), *in_urls, *in_json}
 
 
 @lru_cache(maxsize=64)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
-from base64 import b64encode
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from agentic import strict_json
 from agentic.errors import AgenticError, InputError, Problem
+from agentic.inputs.mask import Mask
 from agentic.inputs.references import Secret, find
 from agentic.tasks.failure import Failure
 
@@ -26,10 +23,7 @@ class Secrets:
         ]
         if problems:
             raise InputError("a secret is not set", problems)
-        self._names = {
-            form: name for name, value in self._values.items() for form in _spellings(value)
-        }
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._names, key=len)[::-1])))
+        self._mask = Mask(self._values.items())
 
     def reveal(self, value: Any) -> Any:
         if isinstance(value, Secret):
@@ -40,29 +34,20 @@ class Secrets:
 
     def redact(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self._pattern.sub(lambda found: f"[secret {self._names[found[0]]}]", value)
+            return self._mask.redact(value)
         if isinstance(value, dict):
             return {self.redact(key): self.redact(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.redact(item) for item in value]
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        return self.redact(str(value)) if is_number and str(value) in self._names else value
+        return self._mask.labels.get(str(value), value) if is_number else value
 
     def appear_in(self, value: Any) -> bool:
         return bool(self.redact(value) != value)
 
     def redact_failure(self, failure: Failure) -> Failure:
-        return Failure(failure.type, self.redact(failure.message), self.redact(failure.traceback))
-
-
-def _spellings(value: str) -> set[str]:
-    """The value as messages, JSON, URLs and headers quote it."""
-    forms = set()
-    for text in (value, value.strip()):
-        raw = os.fsencode(text)
-        forms |= {text, repr(text)[1:-1], repr(raw)[2:-1], json.dumps(text)[1:-1]}
-        forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw), b64encode(raw).decode()}
-    return forms
+        redact = self._mask.redact_message
+        return Failure(failure.type, redact(failure.message), redact(failure.traceback))
 
 
 def bare_copy(error: BaseException, failure: Failure) -> BaseException:

@@ -168,6 +168,14 @@ def has_placeholder(value: Any) -> bool:
     return any(True for _ in find(value, Reference | Secret))
 
 
+def names_secret(template: Any) -> bool:
+    """Whether it has a secret, also as the default of a reference."""
+    return any(
+        isinstance(found, Secret) or names_secret([argument for _, argument in found.operations])
+        for _, found in find(template, Reference | Secret)
+    )
+
+
 def as_template(value: Any, what: str) -> Any:
     """A JSON copy of the value, with its references and secrets left in place."""
     from agentic.inputs.hints import to_json

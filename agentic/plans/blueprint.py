@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agentic.errors import InputError, PlanError, Problem
-from agentic.inputs.references import Secret, find
+from agentic.inputs.references import names_secret
 from agentic.plans.builtins import Builtin
 from agentic.plans.check import PlanChecker
 from agentic.plans.resolver import DependencyResolver
@@ -90,7 +90,7 @@ class Blueprint:
         self.input_shapes = checker.input_shapes
         self.plans: list[Plan] = [plan, *(p for inner in self._inners for p in inner.plans)]
         everything = [placed.step for _, placed in self.walk()]
-        self.has_secrets = any(any(find(step.template, Secret)) for step in everything)
+        self.has_secrets = any(names_secret(step.template) for step in everything)
         self.has_ttl = any(d.options.ttl for step in everything for d in step.definitions)
 
     @staticmethod

@@ -1,9 +1,13 @@
+import html
+import json
 import logging
+import reprlib
 import traceback
 from base64 import b64encode
 from urllib.parse import quote
 
 import pytest
+from pydantic import TypeAdapter
 
 from agentic import (
     Context,
@@ -138,3 +142,32 @@ def test_a_secret_cannot_be_turned_into_stored_text():
     inner = Plan("inner")
     inner.add("t", echo, value=inner.input["key"].apply(str))
     assert "secret" in failure_of(single(inner, key=secret("API_KEY")), "t/t").message
+
+
+def test_a_secret_can_be_a_default():
+    plan = Plan("p")
+    key = plan.input["key"].default(plan.input["other"].default(secret("API_KEY")))
+    plan.add("t", lambda key: key == VALUE, key=key)
+    assert plan.run({}).outputs == {"t": True}
+    assert plan.run({"key": {"$secret": "API_KEY"}}).outputs == {"t": False}
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        html.escape,
+        reprlib.repr,
+        TypeAdapter(int).validate_python,
+        lambda key: json.dumps(key).replace("&", "\\u0026"),
+        lambda key: json.dumps(key).replace("/", "\\/"),
+    ],
+)
+def test_a_shortened_or_escaped_secret_is_masked(spell, monkeypatch):
+    monkeypatch.setenv("API_KEY", "s3cr3t&/" + "0123456789" * 6 + "s3cr3t")
+
+    def call(key):
+        raise ValueError(spell(key))
+
+    failure = single(call, key=secret("API_KEY")).run(check=False).tasks["t"].failure
+    assert "[secret API_KEY]" in failure.message
+    assert "s3cr3t" not in failure.message + failure.traceback

@@ -1,0 +1,72 @@
+"""Finds secrets' values in text, in the spellings that messages give them."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+import re
+from base64 import b64encode
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+_ELLIPSIS = re.compile(r"(\.\.\.|…)")
+_SHORTEST_PIECE = 4
+# Some JSON writers escape these too, to be safe inside HTML.
+_WEB_SAFE = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
+
+
+class Mask:
+    """Replaces each value with `[secret NAME]`. It takes pairs of a name and a value."""
+
+    def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
+        self.labels = {
+            form: f"[secret {name}]" for name, value in secrets for form in _spellings(value)
+        }
+        longest_first = sorted(self.labels, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def appears_in(self, text: str) -> bool:
+        return self._pattern.search(text) is not None
+
+    def redact(self, text: str) -> str:
+        return self._pattern.sub(lambda found: self.labels[found[0]], text)
+
+    def redact_message(self, text: str) -> str:
+        """Also the two ends of a value that was shortened, as pydantic and reprlib do."""
+        parts = _ELLIPSIS.split(self.redact(text))
+        for at in range(1, len(parts), 2):
+            before, after = parts[at - 1], parts[at + 1]
+            heads = ((_overlap(before, form), label) for form, label in self.labels.items())
+            tails = ((_overlap(form, after), label) for form, label in self.labels.items())
+            length, label = max(heads, default=(0, ""))
+            if length:
+                parts[at - 1] = before[:-length] + label
+            length, label = max(tails, default=(0, ""))
+            if length:
+                parts[at + 1] = label + after[length:]
+        return "".join(parts)
+
+
+def _overlap(left: str, right: str) -> int:
+    """How many characters both end `left` and start `right`; 0 if too few to mean anything."""
+    if len(right) < _SHORTEST_PIECE:
+        return 0
+    start = max(len(left) - len(right), 0)
+    while (start := left.find(right[:_SHORTEST_PIECE], start)) >= 0:
+        if right.startswith(left[start:]):
+            return len(left) - start
+        start += 1
+    return 0
+
+
+def _spellings(value: str) -> set[str]:
+    forms = set()
+    for text in (value, value.strip()):
+        raw = os.fsencode(text)
+        forms |= {text, repr(text)[1:-1], repr(raw)[2:-1], b64encode(raw).decode()}
+        forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+        forms |= {html.escape(text), html.escape(text, quote=False)}
+        for quoted in (json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]):
+            forms |= {quoted, quoted.replace("/", r"\/"), quoted.translate(_WEB_SAFE)}
+    return forms
