@@ -73,7 +73,7 @@ class Api:
     """Each method takes a path such as `"users/{id}"`, and `@task` options, and gives a task.
 
     The task's output is the reply's JSON: its text with `text=True`, and `{status, headers, body}`
-    with `full=True`.
+    with `full=True`. `description=` tells planners and approvers what it does.
     """
 
     base_url: str
@@ -101,8 +101,17 @@ class Api:
         return self._task("DELETE", path, **options)
 
     def _task(
-        self, method: str, path: str, *, text: bool = False, full: bool = False, **options: Any
+        self,
+        method: str,
+        path: str,
+        *,
+        text: bool = False,
+        full: bool = False,
+        description: str = "",
+        **options: Any,
     ) -> AnyDefinition:
+        if not isinstance(description, str):
+            raise PlanError(f"description must be text, not {description!r}")
         has_effect = bool(options.get("once", method != "GET") or options.get("approval"))
         defaults = {
             "once": has_effect,
@@ -112,6 +121,7 @@ class Api:
             "retry_wait": _wait,
         }
         endpoint = _Endpoint(self, method, PathTemplate(path), text, full, has_effect)
+        endpoint.__doc__ = description or f"Send the HTTP request {endpoint.__name__}."
         return task(endpoint, **(defaults | options))
 
 

@@ -288,3 +288,12 @@ def test_bad_settings_are_refused_without_quoting_a_secret(options):
     with pytest.raises(PlanError) as caught:
         http(**{"base_url": "https://host.invalid", **options})
     assert KEY not in str(caught.value)
+
+
+def test_an_endpoint_has_a_description():
+    api = http("https://shop.example/v1")
+    assert api.get("users/{id}").description == "Send the HTTP request GET /users/{id}."
+    refund = api.post("refunds", description="Pay money back.")
+    assert refund.with_options(timeout=5).description == "Pay money back."
+    with pytest.raises(PlanError, match="description must be text"):
+        api.get("users", description=5)
