@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agentic import strict_json
@@ -99,6 +99,10 @@ class Drafter:
 
 def _read(answer: Any) -> tuple[Reply, str]:
     reply = answer if isinstance(answer, Reply) else Reply(answer)
+    if not isinstance(reply.refusal, str | None):
+        raise ModelError(f"a reply's refusal must be text or None, not {reply.refusal!r}")
+    if reply.refusal and not reply.content:
+        reply = replace(reply, content="")
     if not isinstance(reply.content, str | dict):
         kind = type(reply.content).__name__
         raise ModelError(f"a model must give text, a dict or a Reply, not a {kind}")

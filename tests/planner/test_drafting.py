@@ -174,3 +174,10 @@ def test_a_key_that_the_server_echoes_is_shown_nowhere(server):
         TaskPlanner(TASKS, OpenAIModel("m")).plan(GOAL)
     assert "sk-test-key" not in "".join(traceback.format_exception(caught.value))
     assert caught.value.__context__ is None
+
+
+@pytest.mark.parametrize(("refusal", "message"), [("no", "refused: no"), (True, "must be text")])
+def test_a_refusal_needs_no_content(refusal, message):
+    planner = TaskPlanner({"one": lambda: 1}, lambda prompt: Reply(None, refusal=refusal))
+    with pytest.raises(ModelError, match=message):
+        planner.plan("Count")
