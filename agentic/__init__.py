@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from agentic.inputs.templates import interpolate as interpolate
     from agentic.inputs.transformer import InputTransformer as InputTransformer
     from agentic.inputs.validator import InputValidator as InputValidator
+    from agentic.intervention.holds import Holds as Holds
     from agentic.intervention.portal import HumanInterventionPortal as HumanInterventionPortal
     from agentic.journal.events import Event as Event
     from agentic.journal.request import Request as Request
     from agentic.journal.result import RunResult as RunResult
     from agentic.observers.background import Background as Background
+    from agentic.observers.history import ExecutionHistoryStore as ExecutionHistoryStore
     from agentic.observers.logger import TaskLogger as TaskLogger
     from agentic.observers.metrics import MetricsCollector as MetricsCollector
     from agentic.observers.subscription import DeliveryError as DeliveryError
@@ -69,11 +71,13 @@ _NAMES = {
     "inputs.templates": "InputTemplate interpolate",
     "inputs.transformer": "InputTransformer",
     "inputs.validator": "InputValidator",
+    "intervention.holds": "Holds",
     "intervention.portal": "HumanInterventionPortal",
     "journal.events": "Event",
     "journal.request": "Request",
     "journal.result": "RunResult",
     "observers.background": "Background",
+    "observers.history": "ExecutionHistoryStore",
     "observers.logger": "TaskLogger",
     "observers.metrics": "MetricsCollector",
     "observers.subscription": "DeliveryError Subscription",
@@ -96,7 +100,7 @@ _NAMES = {
     "tasks.verification": "VerificationResult",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
-_SUBMODULES = ("blackboard", "connectors", "executors", "signals", "stores", "testing")
+_SUBMODULES = ("blackboard", "connectors", "cycle", "executors", "signals", "stores", "testing", "workers")
 
 if not TYPE_CHECKING:
     __all__ = sorted([*_MODULE_OF, "signals"])

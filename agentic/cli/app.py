@@ -17,6 +17,7 @@ _COMMANDS = {
     "reading": "runs show why",
     "listening": "events notify",
     "managing": "cancel prune",
+    "governing": "hold release holds verify stats",
     "forking": "fork",
     "planning": "plan",
     "worker": "worker",

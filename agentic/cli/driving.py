@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
-from agentic.cli import views
+from agentic.cli import causes, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import brief, complain, indented, say, shorten
 from agentic.cli.prompts import Interview
@@ -39,6 +39,7 @@ class PlainProgress:
         if event_type == "status_change":
             has_failed = task.status in ("failed", "retrying") and task.failure
             detail = shorten(str(task.failure), 200) if has_failed else views.duration(task)
+            detail = views.outcome(task) if task._state.hold else detail
             say(f"  {task.status:<11}  {task.id}  {detail}".rstrip())
         elif event_type == "intervention_requested" and self._shows_requests:
             say(*views.inbox_lines(args, self._steps), "")
@@ -127,6 +128,9 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
         lines.append(f"  {task.id} {task.status}: {views.outcome(task)}".removesuffix(": "))
     if len(lost) > _MOST_LISTED:
         lines.append(f"  ... and {len(lost) - _MOST_LISTED} more")
+    if run.requests:
+        held = [task for task in run.tasks.values() if task._state.hold]
+        lines += [f"  {task.id} waits: {task.note}" for task in held[:_MOST_LISTED]]
     if run.status == "failed":
         details = ["--task", lost[0].id] if lost else []
         lines += ["", "For details:", f"  {steps.command('show', run.run_id, *details)}"]
@@ -142,4 +146,4 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
         )
         lines += ["", "To resume, and stay until it can go on:"]
         lines.append(f"  {steps.resuming(run.run_id, '--wait')}")
-    return lines
+    return lines + causes.release_lines(run.tasks.values(), steps)

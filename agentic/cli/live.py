@@ -133,6 +133,8 @@ class Board:
         failure = shorten(str(task.failure or ""), 200)
         if task.status in _UNDER_WAY:
             row.under_way[task.id] = failure if task.status == "retrying" else ""
+            if task._state.hold:
+                row.under_way[task.id] = task.note or ""
         else:
             row.under_way.pop(task.id, None)
             row.ending = failure or duration(task)

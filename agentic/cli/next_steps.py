@@ -40,6 +40,7 @@ def _store_option(store: StoreLike) -> list[str]:
 
 class NextSteps:
     def __init__(self, store: StoreLike, target: str | list[str] | None = None) -> None:
+        self.store = store
         self._program = _program()
         self._store = _store_option(store)
         self._target = target if isinstance(target, list) else [target or "TARGET"]
@@ -52,6 +53,11 @@ class NextSteps:
             self.command(action, request.id, *["VALUE"] * (action == "answer"))
             for action in request.actions
         ]
+
+    def releasing(self, tag: str) -> str:
+        if tag.startswith("-"):
+            return f"{self.command('release')} -- {shlex.quote(tag)}"
+        return self.command("release", tag)
 
     def resuming(self, run_id: str, *more: str) -> str:
         return self.command("run", *self._target, *_option("--run-id", run_id), *more)

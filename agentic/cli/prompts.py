@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from agentic.cli.causes import lead_up_lines
 from agentic.cli.editing import edit_answer, edit_parameters
 from agentic.cli.options import os_user
 from agentic.cli.output import in_full, indented, say
@@ -46,7 +47,7 @@ class Interview:
             if self._has_quit or request.id in self._left:
                 continue
             if (current := portal.get(request.id)).resolution is None:
-                say("", *request_lines(current))
+                say("", *request_lines(current), *lead_up_lines(store, current))
                 time.sleep(max(0, self._settled_at - time.monotonic()))
                 try:
                     self._put_one(_Prompt(portal, current, self._by))

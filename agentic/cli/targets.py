@@ -29,7 +29,7 @@ def load_plans(targets: Sequence[str], tasks: str | None) -> list[Plan]:
     """`tasks` is the module or file whose tasks the documents among them may name."""
     if tasks is not None and not any(map(is_document, targets)):
         raise InputError("--tasks goes with a .json or .yaml plan document; leave it out")
-    offered = () if tasks is None else _load(tasks)
+    offered = () if tasks is None else load_module(tasks)
     return [
         Plan.load(target, offered) if is_document(target) else _plan_in_code(target)
         for target in targets
@@ -45,7 +45,7 @@ def _plan_in_code(target: str) -> Plan:
     source, _, name = target.rpartition(":")
     if not source or target.endswith(".py"):
         source, name = target, ""
-    module = _load(source)
+    module = load_module(source)
     plans = {key: value for key, value in vars(module).items() if isinstance(value, Plan)}
     if name in plans:
         return plans[name]
@@ -71,7 +71,7 @@ def target_in_script(plan: Plan) -> str | None:
     return next((f"{source}:{name}" for name, value in vars(script).items() if value is plan), None)
 
 
-def _load(source: str) -> ModuleType:
+def load_module(source: str) -> ModuleType:
     is_file = source.endswith(".py")
     if is_file and not Path(source).is_file():
         raise InputError(f"there is no file {source}; check the path, which starts in {Path.cwd()}")

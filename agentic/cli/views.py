@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from agentic.cli import causes
 from agentic.cli.output import brief, count, in_full, indented, shorten, table
 from agentic.tasks.status import ENDED
 
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     from agentic.journal.request import Request
     from agentic.journal.result import RunResult
     from agentic.tasks.task import Task
+
+# What a list of requests reads of their runs is bounded by these.
+_MOST_LEAD_UPS = 20
+_RECORDS_SEARCHED = 200
 
 
 def local_time(moment: datetime) -> str:
@@ -29,6 +34,8 @@ def duration(task: Task) -> str:
 def outcome(task: Task) -> str:
     if task.status == "completed":
         return brief(task.output)
+    if task._state.hold and task.note:
+        return task.note
     return shorten(str(task.failure or task.note or ""), 200)
 
 
@@ -54,6 +61,7 @@ def request_lines(request: Request) -> list[str]:
         lines += indented(in_full(f"{name} =", value))
     if request.failure is not None:
         lines += f"Failure: {request.failure}".split("\n")
+    lines += causes.evidence_lines(request)
     if "answer" in request.actions and request.answer_schema not in (None, True, {}):
         lines += in_full("An answer must meet:", request.answer_schema)
     if request.count > 1:
@@ -65,10 +73,20 @@ def request_lines(request: Request) -> list[str]:
     return [title, *indented(lines)]
 
 
-def inbox_lines(requests: Iterable[Request], steps: NextSteps) -> list[str]:
+def inbox_lines(
+    requests: Iterable[Request], steps: NextSteps, search: int | None = _RECORDS_SEARCHED
+) -> list[str]:
     lines: list[str] = []
+    failures = 0
     for request in requests:
-        lines += ["", *request_lines(request), *indented(steps.deciding(request))]
+        lines += ["", *request_lines(request)]
+        failures += causes.is_about_failure(request)
+        if failures <= _MOST_LEAD_UPS:
+            lines += causes.lead_up_lines(steps.store, request, search)
+        elif causes.is_about_failure(request):
+            command = steps.command("show", request.run_id, "--task", request.task_id)
+            lines.append(f"  What led up to it: {command}")
+        lines += indented(steps.deciding(request))
     return lines
 
 

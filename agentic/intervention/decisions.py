@@ -8,11 +8,14 @@ from typing import Any
 
 from agentic.blackboard import Kernel
 from agentic.clock import as_iso
-from agentic.errors import NotFound, RequestClosed
+from agentic.errors import InputError, NotFound, RequestClosed
+from agentic.inputs.hints import to_json
 from agentic.journal import names
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.tasks.state import Change
 
+_LONGEST_NAME = 200
+_LONGEST_NOTE = 20_000
 _HOW_IT_CLOSED = {
     "approve": "was approved",
     "reject": "was rejected",
@@ -24,6 +27,13 @@ _HOW_IT_CLOSED = {
     "withdraw": "was withdrawn, because its task changed,",
     "cancel": "was cancelled with its run",
 }
+
+
+def check_signature(by: str | None, note: str | None) -> None:
+    for name, text, longest in (("by", by, _LONGEST_NAME), ("note", note, _LONGEST_NOTE)):
+        if text is not None and not (isinstance(text, str) and len(text) <= longest):
+            raise InputError(f"{name} must be text of at most {longest} characters")
+        to_json(text, what=name)
 
 
 def new_request_id() -> str:

@@ -12,15 +12,14 @@ from agentic.errors import InputError, Problem
 from agentic.inputs.hints import to_json
 from agentic.inputs.validator import InputValidator
 from agentic.intervention import decisions
+from agentic.intervention.lead_up import LeadUp, lead_up
 from agentic.journal.request import ACTIONS, Request
 from agentic.journal.writer import Journal
 from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
 from agentic.tasks.definition import missing_outputs
+from agentic.tasks.options import is_count
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.task import Task
-
-_LONGEST_NAME = 200
-_LONGEST_NOTE = 20_000
 
 
 class HumanInterventionPortal:
@@ -62,6 +61,15 @@ class HumanInterventionPortal:
     def get(self, id: str) -> Request:
         """A request, open or not."""
         return Request.of(decisions.find_request(self.store, id).body)
+
+    def since_anomaly(self, id: str, *, search: int | None = None) -> LeadUp:
+        """The run from its first anomaly up to this request: at most 12 phases, without values.
+
+        It reads the run up to there, or with `search` only the last so many records.
+        """
+        if search is not None and not is_count(search):
+            raise InputError(f"search must be a number of records, 1 or more, not {search!r}")
+        return lead_up(self.store, decisions.find_request(self.store, id), search)
 
     def approve(
         self,
@@ -113,8 +121,7 @@ class HumanInterventionPortal:
         if action not in (fitting := ACTIONS[row.body["kind"]]):
             kind, fix = row.body["kind"], " or ".join(fitting)
             raise InputError(f"request {id} is of kind {kind!r}, so it takes {fix}, not {action}")
-        _check_text("by", by, _LONGEST_NAME)
-        _check_text("note", note, _LONGEST_NOTE)
+        decisions.check_signature(by, note)
         # Outside the transaction: under one id, the parameters and schemas never change.
         given = validated(row.body)
         with store.transaction(row.run_id):
@@ -157,12 +164,6 @@ def _vote(body: dict[str, Any], decision: dict[str, Any]) -> dict[str, Any]:
 
 def _person(name: str | None) -> str:
     return " ".join(normalize("NFKC", name or "").casefold().split())
-
-
-def _check_text(name: str, text: str | None, longest: int) -> None:
-    if text is not None and not (isinstance(text, str) and len(text) <= longest):
-        raise InputError(f"{name} must be text of at most {longest} characters")
-    to_json(text, what=name)
 
 
 def _edited(body: dict[str, Any], edits: Mapping[str, Any] | None) -> dict[str, Any]:

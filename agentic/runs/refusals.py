@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentic.blackboard import Kernel, Record, ValidationResult
+from agentic.intervention.holds import Hold
 from agentic.runs.candidate import Candidate
 from agentic.runs.failures import ask_about_failure
 from agentic.runs.live import LiveRun
@@ -21,7 +22,10 @@ def start_refused(run: LiveRun, start: Candidate, verdict: ValidationResult) -> 
     if "constraint" in verdict.context:
         run.lifted.discard(records[0])
         run.scheduler.agenda.append(node)
-        change = {"status": "waiting", "hold": records[0], "note": verdict.detail}
+        note = verdict.detail
+        if (constraint := run.journal.store.get(records[0])) and constraint.scope == "persistent":
+            note = Hold.of(constraint).task_note()
+        change = {"status": "waiting", "hold": records[0], "note": note}
         run.change(node, change, records)
         return
     evidence = list(_evidence(run.journal.kernel, run.state.run_id, verdict))[:_MOST_EVIDENCE]

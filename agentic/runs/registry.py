@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -10,12 +11,14 @@ from functools import partial
 from typing import Any
 
 from agentic import strict_json
-from agentic.blackboard import Kernel
+from agentic.blackboard import Kernel, ValidationResult
+from agentic.cycle import CycleTrace
 from agentic.errors import InputError, NotFound
 from agentic.inputs.hints import to_json
 from agentic.intervention.decisions import wake
 from agentic.journal import names
 from agentic.journal.events import Event, read_events
+from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, no_such_run
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
@@ -93,6 +96,29 @@ class Runs:
                 found |= {record.id: record for record in kernel.why(task.record)}
         return builtins.list(found.values())
 
+    def cycle_trace(self, run_id: str) -> CycleTrace:
+        """The run so far, for `agentic.cycle`'s history and pruners."""
+        return cycle_trace(self._row(run_id).run_id, self.store.read(run_id))
+
+    def verify(self, run_id: str, head: str | None = None) -> ValidationResult:
+        """Check the run's hash chain, and that `head`, from an earlier check, is still in it."""
+        if head is not None and not re.fullmatch("[0-9a-fA-F]{64}", str(head)):
+            raise InputError("a head is the 64 hexadecimal digits that an earlier check gave")
+        result = Kernel(store=self.store).verify(names.check_run_id(run_id))
+        if not result.ok:
+            return result
+        if not result.context["length"]:
+            return _broken(f"every record of run {self._row(run_id).run_id!r} is gone")
+        if head is None:
+            return result
+        if head.lower() == result.context["head"]:
+            result.detail += ", and ends at the head given"
+        elif problem := self.store.audit(run_id, bytes.fromhex(head)).problem:
+            return _broken(problem)
+        else:
+            result.detail += ", and has grown since the head given"
+        return result
+
     def send(self, run_id: str, name: str, value: Any = None, key: str | None = None) -> bool:
         """Send an event to `wait_for(name)`. Gives False if that `key` was sent before."""
         if not is_event_name(name) or not (key is None or is_event_name(key)):
@@ -143,3 +169,7 @@ class Runs:
         finally:
             claim.release()
         return is_unchanged
+
+
+def _broken(problem: str) -> ValidationResult:
+    return ValidationResult(False, "CHAIN_BROKEN", problem, {"record_id": None, "seq": None})

@@ -126,7 +126,11 @@ def link(previous: bytes, fields: Iterable[object]) -> bytes:
 
 
 def audit(
-    trace_id: str, head: Head, entries: Iterable[Entry], invalidations: Iterable[Invalidation]
+    trace_id: str,
+    head: Head,
+    entries: Iterable[Entry],
+    invalidations: Iterable[Invalidation],
+    kept: bytes | None = None,
 ) -> Audit:
     """Replay a chain. `entries` come in the order in which the store holds them."""
     at_seq = {invalidation.seq: invalidation for invalidation in invalidations}
@@ -134,13 +138,14 @@ def audit(
     ids: dict[int, str] = {}
     counts = dict.fromkeys(SLOTS, 0)
     seq, digest = 0, EMPTY.hash
-    remaining = iter(entries)
+    remaining, has_kept = iter(entries), kept is None
     while True:
         while invalidation := at_seq.pop(seq + 1, None):
             seq, digest = seq + 1, link(digest, (trace_id, *invalidation[:-1]))
             if digest != invalidation.hash or seq > head.length:
                 target = ids.get(invalidation.target_seq)
                 return Audit(head, f"the invalidation of {target!r} was changed", seq, target)
+            has_kept |= digest == kept
         if (entry := next(remaining, None)) is None:
             break
         seq, digest = seq + 1, link(digest, entry[:-3])
@@ -148,10 +153,14 @@ def audit(
             return Audit(head, f"record {entry.id!r} {problem}", seq, entry.id)
         if seq > head.length:
             return Audit(head, f"record {entry.id!r} is past the chain's end", seq, entry.id)
+        has_kept |= digest == kept
         counts[entry.slot] = counts.get(entry.slot, 0) + 1
         if seq in of_target:
             ids[seq] = entry.id
-    return _audit_end(trace_id, head, Head(seq, digest, tuple(counts.values())), bool(at_seq))
+    ending = _audit_end(trace_id, head, Head(seq, digest, tuple(counts.values())), bool(at_seq))
+    if ending.problem or has_kept:
+        return ending
+    return Audit(head, "the head given is not in it: it was rewritten, cut short, or is another's")
 
 
 def _problem(entry: Entry, seq: int, digest: bytes, ended: Invalidation | None) -> str | None:

@@ -229,9 +229,9 @@ class MemoryRecords(BaseStore):
             positions = list(itertools.islice(kept, checks.checked_limit(limit)))
             return list(zip(map(str, positions), self._at(positions), strict=True))
 
-    def audit(self, trace_id: str) -> Audit:
+    def audit(self, trace_id: str, kept: bytes | None = None) -> Audit:
         checks.check_name(trace_id, "the trace id")
         with self._locked:
             trace = self._trace(trace_id)
             entries = (self._log[position] for position in trace.positions)
-            return chain.audit(trace_id, self._head(trace_id), entries, trace.invalidations)
+            return chain.audit(trace_id, self._head(trace_id), entries, trace.invalidations, kept)

@@ -104,8 +104,8 @@ class StoreProtocol(Protocol):
 
     def count_invalidated_by_reason(self) -> dict[str, int]: ...
 
-    def audit(self, trace_id: str) -> Audit:
-        """Replay the trace's hash chain, as it stands at one moment."""
+    def audit(self, trace_id: str, kept: bytes | None = None) -> Audit:
+        """Replay the trace's hash chain, as it stands at one moment. `kept` must be in it."""
 
     def feed(self, cursor: str | None, limit: int) -> list[tuple[str, Record]]:
         """Records of all traces past the cursor, each with the cursor that follows it.

@@ -285,7 +285,7 @@ class SqliteRecords(BaseStore):
         now_ms = self.clock.now_ms()
         return [(str(row[0]), Entry._make(row[1:]).decode(now_ms)) for row in rows]
 
-    def audit(self, trace_id: str) -> Audit:
+    def audit(self, trace_id: str, kept: bytes | None = None) -> Audit:
         checks.check_name(trace_id, "the trace id")
         name = (trace_id,)
         with self._snapshot() as connection:
@@ -301,7 +301,7 @@ class SqliteRecords(BaseStore):
             sql = f"{_SELECT} WHERE pos IN ({in_trace}) ORDER BY pos"
             with closing(connection.stream(sql, name)) as rows:
                 entries = map(Entry._make, rows)
-                return chain.audit(trace_id, head, entries, map(Invalidation._make, ends))
+                return chain.audit(trace_id, head, entries, map(Invalidation._make, ends), kept)
 
 
 def _as_head(rows: list[Any]) -> Head:

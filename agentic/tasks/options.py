@@ -13,7 +13,7 @@ from agentic.text import suggest
 
 PRIORITIES = ("high", "normal", "low")
 # A tag is a field of the action that the kernel checks, beside these.
-_RESERVED_TAGS = frozenset({"type", "requires_beliefs"})
+RESERVED_TAGS = frozenset({"type", "requires_beliefs"})
 # About 300 years: due times must stay dates.
 _LONGEST_WAIT = 1e10
 
@@ -183,7 +183,7 @@ _RULES: dict[str, _Rule] = {
     "rate": _POSITIVE,
     "context": _NAMES,
     "tags": (
-        lambda value: is_names(value) and _RESERVED_TAGS.isdisjoint(value),
+        lambda value: is_names(value) and RESERVED_TAGS.isdisjoint(value),
         'a list of names other than "type" and "requires_beliefs", such as ["payments"]',
     ),
     "ttl": _POSITIVE,

@@ -14,7 +14,7 @@ from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import by_option, json_option, store_option
 from agentic.cli.output import complain, exit_code, reserve_stdout, say
 from agentic.cli.prompts import Interview
-from agentic.cli.targets import _load
+from agentic.cli.targets import load_module
 from agentic.errors import InputError
 from agentic.journal.result import RunResult
 from agentic.planner import ModelError, OpenAIModel, Prompt, Reply, TaskPlanner
@@ -70,7 +70,7 @@ def plan(
     if model is None and run_id is None:
         raise InputError(_NO_MODEL)
     asked = OpenAIModel(model, base_url=base_url) if model else _no_model
-    planner = TaskPlanner(_load(tasks), asked, token_limit=token_limit)
+    planner = TaskPlanner(load_module(tasks), asked, token_limit=token_limit)
     id = new_run_id(planner.name) if run_id is None else run_id.removesuffix(PLANNING)
     # A URL's password and query may be credentials, which are never shown.
     url = base_url and re.sub(r"(?<=://)[^/]*@|\?.*", "", base_url)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from agentic.cli import story, views
+from agentic.cli import causes, story, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
 from agentic.cli.output import say, say_json, table
@@ -59,6 +59,7 @@ def show(run_id: str, task_id: str | None, store: str | None, as_json: bool) -> 
             say_json(views.run_document(run))
         else:
             say(*views.run_lines(run), *views.inbox_lines(run.requests, steps))
+            say(*causes.release_lines(run.tasks.values(), steps))
         return
     if (task := run.tasks.get(task_id)) is None:
         raise NotFound(f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, run.tasks)}")
@@ -67,7 +68,8 @@ def show(run_id: str, task_id: str | None, store: str | None, as_json: bool) -> 
         more = {"input": task.input, "requests": [request.to_dict() for request in requests]}
         say_json({"run_id": run_id} | views.task_entry(task) | more)
     else:
-        say(*views.task_lines(task), *views.inbox_lines(requests, steps))
+        say(*views.task_lines(task), *views.inbox_lines(requests, steps, search=None))
+        say(*causes.release_lines([task], steps))
 
 
 @click.command()

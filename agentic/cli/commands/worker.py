@@ -8,7 +8,7 @@ import click
 
 from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED, say
-from agentic.cli.targets import _load, load_plans
+from agentic.cli.targets import load_module, load_plans
 from agentic.errors import InputError
 from agentic.observers.logger import TaskLogger
 from agentic.runs.worker import RunWorker, logger
@@ -56,7 +56,7 @@ def _load_resources(target: str) -> Mapping[str, Any]:
     source, _, name = target.rpartition(":")
     if not source:
         raise InputError(f"--resources takes file.py:name or module:name, not {target!r}")
-    names = vars(_load(source))
+    names = vars(load_module(source))
     dicts = {k: v for k, v in names.items() if isinstance(v, Mapping) and not k.startswith("__")}
     if name not in dicts:
         raise InputError(f"{source} has no dict {name!r} for --resources; {suggest(name, dicts)}")

@@ -1,0 +1,140 @@
+"""Holds, the hash chain, and figures across runs."""
+
+import os
+from typing import Any
+
+import click
+
+from agentic.cli import options, views
+from agentic.cli.next_steps import NextSteps
+from agentic.cli.options import existing_store, json_option, store_option, store_to_list
+from agentic.cli.output import FAILED, count, indented, say, say_json, shorten, table
+from agentic.errors import NotFound
+from agentic.intervention.holds import Hold, Holds
+from agentic.observers.history import ExecutionHistoryStore
+from agentic.runs.registry import Runs
+from agentic.stores import StoreProtocol, open_store
+from agentic.text import suggest
+
+_MOST_CITED = 5
+
+_why_option = click.option("--note", "--why", metavar="TEXT", help="Why. Stored with it.")
+
+
+@click.command()
+@click.argument("tag")
+@options.by_option
+@_why_option
+@store_option
+@json_option
+def hold(tag: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
+    """Keep every task with this tag from starting, in every run."""
+    # In the wrong directory, a new default store would hold nothing and seem to have worked.
+    with open_store(store, create=bool(store or os.environ.get("AGENTIC_STORE"))) as opened:
+        switch = Holds(opened)
+        before = switch.list()
+        held = switch.hold(tag, by=by, note=note)
+        if as_json:
+            say_json(held.to_dict())
+            return
+        say(
+            "It was held already." if held in before else "Held. Tasks that have started go on.",
+            *_hold_lines(held, opened),
+            f"To release it: {NextSteps(store).releasing(tag)}",
+        )
+
+
+@click.command()
+@click.argument("tag")
+@options.by_option
+@_why_option
+@store_option
+@json_option
+def release(tag: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
+    """Lift every hold on this tag."""
+    opened = existing_store(store)
+    lifted = Holds(opened).release(tag, by=by, note=note)
+    if as_json:
+        say_json([held.to_dict() for held in lifted])
+        return
+    say(f"Released {count(len(lifted), 'hold')}:")
+    for held in lifted:
+        say(*indented(_hold_lines(held, opened)))
+    say("A worker or a `run --wait` goes on by itself. Any other run must be resumed.")
+
+
+@click.command()
+@store_option
+@json_option
+def holds(store: str | None, as_json: bool) -> None:
+    """List the holds in force, with who and why."""
+    opened = store_to_list(store)
+    found = [] if opened is None else Holds(opened).list()
+    if as_json:
+        say_json([held.to_dict() for held in found])
+    elif opened is None or not found:
+        say("Nothing is held.")
+    else:
+        say(*(line for held in found for line in _hold_lines(held, opened)))
+
+
+def _hold_lines(held: Hold, store: StoreProtocol) -> list[str]:
+    lines = held.note.split("\n") if held.note else []
+    for id in held.evidence[:_MOST_CITED]:
+        record = store.get(id)
+        told = (record.reason or record.kind) if record else "no longer stored"
+        lines.append(f"{id}  {shorten(told, 200)}")
+    if (more := len(held.evidence) - _MOST_CITED) > 0:
+        lines.append(f"... and {more} more")
+    title = f"{held.tag}  held by {held.by or 'someone'} since {views.local_time(held.at)}"
+    return [title, *indented(lines)]
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--head", metavar="HASH", help="A head printed earlier, which must be in the chain.")
+@store_option
+@json_option
+def verify(run_id: str, head: str | None, store: str | None, as_json: bool) -> None:
+    """Check a run's hash chain. Exits 1 if it is broken."""
+    result = Runs(existing_store(store)).verify(run_id, head)
+    if as_json:
+        verdict = {"ok": result.ok, "code": result.code, "detail": result.detail}
+        say_json({"run_id": run_id, **verdict, **result.context})
+    elif result.ok:
+        say(f"Run {run_id}: {result.detail}", f"Head: {result.context['head']}")
+    else:
+        say(f"The chain of run {run_id} is broken: {result.detail}")
+    if not result.ok:
+        click.get_current_context().exit(FAILED)
+
+
+@click.command()
+@click.option("--plan", metavar="NAME", help="Only this plan's steps.")
+@store_option
+@json_option
+def stats(plan: str | None, store: str | None, as_json: bool) -> None:
+    """Each step's success rate, durations and commonest failures, across runs."""
+    opened = store_to_list(store)
+    plans = {} if opened is None else ExecutionHistoryStore(opened).stats()
+    if plan is not None:
+        if opened is None or not opened.list_runs(None, plan, 1):
+            raise NotFound(f"this store has no run of a plan {plan!r}; {suggest(plan, plans)}")
+        plans = {plan: plans[plan]} if plan in plans else {}
+    if as_json:
+        say_json(plans)
+    elif plans:
+        titles = ("PLAN", "STEP", "ATTEMPTS", "SUCCESS", "P50", "P95", "MAX", "FAILURES")
+        rows = [(name, id, *_cells(step)) for name in plans for id, step in plans[name].items()]
+        say(*table([titles, *rows]))
+    else:
+        say("No attempt has ended yet.")
+
+
+def _cells(step: dict[str, Any]) -> list[str]:
+    durations = step["durations"]
+    # Rounded down, so that 100% means no failure.
+    rate = f"{step['successes'] * 1000 // step['attempts'] / 10:g}%"
+    times = [f"{durations[key]:.3f}s" if durations else "-" for key in ("p50", "p95", "max")]
+    failures = ", ".join(f"{f['count']} {f['type']}" for f in step["commonest_failures"])
+    return [str(step["attempts"]), rate, *times, failures]

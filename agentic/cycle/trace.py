@@ -1,0 +1,72 @@
+"""What one cycle did, phase by phase."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, NoReturn
+
+from agentic.errors import AgenticError
+from agentic.text import suggest
+
+
+class CycleError(AgenticError, ValueError):
+    """An argument to a cycle's class is not valid."""
+
+
+class OODAPhase(StrEnum):
+    OBSERVE = "OBSERVE"
+    ORIENT = "ORIENT"
+    DECIDE = "DECIDE"
+    ACT = "ACT"
+
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        hint = suggest(str(value).upper(), cls.__members__)
+        raise CycleError(f"there is no OODA phase {value!r}; {hint}")
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _in_utc(moment: datetime, name: str) -> datetime:
+    if not isinstance(moment, datetime):
+        raise CycleError(f"{name} must be a datetime, such as datetime.now(UTC), not {moment!r}")
+    return moment.astimezone(UTC)
+
+
+@dataclass
+class PhaseResult:
+    """`ooda_phase` may be given by name."""
+
+    phase_name: str
+    ooda_phase: OODAPhase
+    output: dict[str, Any] = field(default_factory=dict)
+    recorded_at: datetime = field(default_factory=_now)
+
+    def __post_init__(self) -> None:
+        self.ooda_phase = OODAPhase(self.ooda_phase)
+        self.recorded_at = _in_utc(self.recorded_at, "recorded_at")
+        if not isinstance(self.output, dict):
+            raise CycleError(
+                f"the output of phase {self.phase_name!r} must be a dict; "
+                "wrap it, as in {'value': ...}"
+            )
+
+
+@dataclass
+class CycleTrace:
+    cycle_id: str
+    phase_results: list[PhaseResult] = field(default_factory=list)
+    achieved_goals: list[str] = field(default_factory=list)
+    started_at: datetime = field(default_factory=_now)
+    finalized_at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        self.started_at = _in_utc(self.started_at, "started_at")
+        if self.finalized_at is not None:
+            self.finalized_at = _in_utc(self.finalized_at, "finalized_at")
+
+    def get_phase_output(self, phase_name: str) -> dict[str, Any] | None:
+        """The output of the first phase with that name."""
+        return next((p.output for p in self.phase_results if p.phase_name == phase_name), None)
