@@ -100,7 +100,16 @@ _NAMES = {
     "tasks.verification": "VerificationResult",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
-_SUBMODULES = ("blackboard", "connectors", "cycle", "executors", "signals", "stores", "testing", "workers")
+_SUBMODULES = (
+    "blackboard",
+    "connectors",
+    "cycle",
+    "executors",
+    "signals",
+    "stores",
+    "testing",
+    "workers",
+)
 
 if not TYPE_CHECKING:
     __all__ = sorted([*_MODULE_OF, "signals"])

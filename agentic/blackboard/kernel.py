@@ -1,7 +1,7 @@
 """The kernel: the one way onto the blackboard."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from agentic.blackboard.gates import Gates
@@ -143,9 +143,13 @@ class Kernel:
     ) -> dict[str, dict[str, Any]]:
         """For each slot: the current payload of each kind, and any open `_proposals`."""
         read = self.store.read_with_persistent if include_persistent else self.store.read
+        return self.view_of(read(trace_id))
+
+    def view_of(self, records: Iterable[Record]) -> dict[str, dict[str, Any]]:
+        """The view that these records give. They come oldest first."""
         view: dict[str, dict[str, Any]] = {slot: {} for slot in SLOTS}
         newest: dict[tuple[Slot, str], Record] = {}
-        for record in read(trace_id):
+        for record in records:
             if record.mode == "COMMIT":
                 newest[record.slot, record.kind] = record
             elif record.status == "ACTIVE":

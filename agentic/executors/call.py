@@ -37,6 +37,7 @@ class Outcome:
     tokens: int = 0
     seconds: float = 0.0
     has_secrets: bool = False
+    cited: tuple[str, ...] = ()
 
     @classmethod
     def of_error(cls, fault: Fault, error: BaseException) -> Outcome:
@@ -127,6 +128,7 @@ class Call:
         if self.context is not None:
             # The function may have caught the error that the limit raised.
             self.context.use_tokens(0)
+            outcome.cited = tuple(dict.fromkeys(self.context.cited))
         outcome.output = self.function.hints.dump_output(value)
         if isinstance(outcome.output, str | list | dict):
             strict_json.check_size(outcome.output, "the output")

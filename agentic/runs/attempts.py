@@ -36,6 +36,7 @@ class Attempt:
     # Its timeout runs from when it really starts, which another executor may put off.
     deadline: float | None = None
     output: Any = None
+    cited: tuple[str, ...] = ()
     # What it cost, once it has returned or raised.
     spent: Change | None = None
 
@@ -159,7 +160,7 @@ class Attempts:
             refusal = OutputError(f"the output of task {attempt.node.id!r} is not valid", problems)
             self._fail(attempt, Outcome.of_error(Fault.OUTPUT, refusal))
         else:
-            attempt.output = outcome.output
+            attempt.output, attempt.cited = outcome.output, outcome.cited
             if attempt.definition.options.verify or self._audience.hubs_for(attempt.node.id):
                 self._run.change(attempt.node, {"status": "verifying"})
             else:
@@ -186,7 +187,7 @@ class Attempts:
         change = {**self._finish(attempt), "status": "completed", "output": attempt.output}
         ttl = attempt.definition.options.ttl
         ttl_ms = None if ttl is None else max(1, round(ttl * 1000))
-        self._run.journal.stage(Entry(attempt.node.state, change, ttl_ms=ttl_ms))
+        self._run.journal.stage(Entry(attempt.node.state, change, attempt.cited, ttl_ms=ttl_ms))
 
     def _fail(self, attempt: Attempt, outcome: Outcome, also: Change | None = None) -> None:
         change = {**self._finish(attempt), **(also or {})}

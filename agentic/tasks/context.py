@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from agentic.errors import LimitError
 from agentic.inputs.hints import to_json
+from agentic.stores.base import unknown_record
+from agentic.stores.chain import split_id
 
 if TYPE_CHECKING:
     from agentic.blackboard import Kernel
@@ -51,6 +53,7 @@ class Context:
         self.idempotency_key = idempotency_key
         self.feedback = feedback
         self.tokens_used = 0
+        self.cited: list[str] = []
         self._token_limit = token_limit
         self._link = link
         # Set for a task that has secrets, to keep them out of what it emits.
@@ -78,6 +81,13 @@ class Context:
     def output_of(self, task_id: str) -> Any:
         """A copy of a completed task's output, in JSON form."""
         return self._link.output_of(task_id)
+
+    def cite(self, *record_ids: str) -> None:
+        """Make the task's output rest on these blackboard records, so that `why` reaches them."""
+        for id in record_ids:
+            if split_id(id) is None or (self.kernel and self.kernel.store.get(id) is None):
+                raise unknown_record(id)
+        self.cited += record_ids
 
     def progress(self, done: float, total: float | None = None) -> None:
         if not isinstance(done, int | float) or not isinstance(total, int | float | None):

@@ -1,0 +1,81 @@
+"""What a worker is."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from inspect import iscoroutinefunction
+from typing import Any, Protocol, runtime_checkable
+
+from agentic.blackboard import PERMISSIONS, Role, Slot
+from agentic.errors import AgenticError
+from agentic.stores.chain import SLOTS
+from agentic.tasks.options import is_count
+from agentic.text import suggest
+
+View = dict[str, dict[str, Any]]
+
+
+class WorkerError(AgenticError, ValueError):
+    """A worker or one of its rules is defined wrongly, or writes what it may not."""
+
+
+@runtime_checkable
+class Worker(Protocol):
+    worker_id: str
+    role: Role
+    reads: frozenset[Slot]
+    writes: frozenset[Slot]
+
+    def should_activate(self, view: View) -> bool:
+        """Whether there is work to do."""
+
+    def step(self, kernel: Any, trace_id: str, view: View) -> bool:
+        """Do one unit of work. True if it wrote something."""
+
+
+@dataclass
+class BaseWorker:
+    """A worker that does nothing until a subclass overrides both methods."""
+
+    worker_id: str = ""
+    role: Role = "tool"
+    reads: frozenset[Slot] = frozenset()
+    writes: frozenset[Slot] = frozenset()
+
+    def __post_init__(self) -> None:
+        check_worker(self)
+
+    def should_activate(self, view: View) -> bool:
+        return False
+
+    def step(self, kernel: Any, trace_id: str, view: View) -> bool:
+        return False
+
+
+def check_worker(worker: Any) -> None:
+    if isinstance(worker, type):
+        raise WorkerError(f"got the class {worker.__name__}; pass {worker.__name__}()")
+    members = ("worker_id", "role", "reads", "writes", "should_activate", "step")
+    if missing := [name for name in members if not hasattr(worker, name)]:
+        raise WorkerError(
+            f"a {type(worker).__name__} is no worker: it lacks {', '.join(missing)}; "
+            "subclass BaseWorker"
+        )
+    who = f"worker {worker.worker_id!r}"
+    if not isinstance(worker.role, str) or worker.role not in PERMISSIONS:
+        fix = suggest(str(worker.role), PERMISSIONS)
+        raise WorkerError(f"{who} has the unknown role {worker.role!r}; {fix}")
+    for name in ("reads", "writes"):
+        slots = getattr(worker, name)
+        if isinstance(slots, str) or not isinstance(slots, Collection):
+            raise WorkerError(f'{who}: {name} must be a set of slots, as frozenset(["percepts"])')
+        for slot in slots:
+            if slot not in SLOTS:
+                fix = suggest(str(slot), SLOTS)
+                raise WorkerError(f"{who} {name} the unknown slot {slot!r}; {fix}")
+    if iscoroutinefunction(worker.step) or iscoroutinefunction(worker.should_activate):
+        raise WorkerError(f"{who} has an async method, which nothing would await; use a plain def")
+
+
+def check_count(value: object, name: str) -> None:
+    if not is_count(value):
+        raise WorkerError(f"{name} must be a whole number, 1 or more, not {value!r}")

@@ -1,0 +1,54 @@
+"""Runs a benchmark in `.venv-peers`, which holds this checkout and the libraries of peers.txt."""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from functools import wraps
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import Figure, scratch_file
+
+ROOT = Path(__file__).parents[1]
+PEERS = ROOT / "benchmarks/peers.txt"
+ENVIRONMENT = ROOT / ".venv-peers"
+
+Measure = Callable[[int], Iterable[Figure]]
+
+
+def peer_python() -> Path:
+    """The environment's interpreter. It is made, or brought up to date, when the lists change."""
+    python = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp = ENVIRONMENT / "installed"
+    wanted = PEERS.read_bytes() + (ROOT / "pyproject.toml").read_bytes()
+    if not python.exists():
+        venv.create(ENVIRONMENT, with_pip=True, clear=True)
+    if not stamp.exists() or stamp.read_bytes() != wanted:
+        install = ["-m", "pip", "install", "--quiet", "-r", PEERS, "--editable", ROOT]
+        subprocess.run([python, *install], check=True)
+        stamp.write_bytes(wanted)
+    return python
+
+
+def with_peers(measure: Measure) -> Measure:
+    """Decorate a benchmark's `measure`, and import the peers inside it."""
+
+    @wraps(measure)
+    def measure_there(rounds: int) -> list[Figure]:
+        with scratch_file() as report:
+            command = [peer_python(), "-m", __name__, measure.__module__, str(rounds), report]
+            if status := subprocess.run(command, cwd=ROOT).returncode:
+                raise SystemExit(status)
+            return [Figure(**figure) for figure in json.loads(report.read_text())]
+
+    return measure_there
+
+
+if __name__ == "__main__":
+    module, rounds, report = sys.argv[1:]
+    figures = import_module(module).measure.__wrapped__(int(rounds))
+    Path(report).write_text(json.dumps([asdict(figure) for figure in figures]))
