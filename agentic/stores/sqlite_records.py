@@ -34,6 +34,7 @@ _STORE = f"SELECT {_LAST_POS}, constraints_revision FROM store"
 _NEWEST_IN_SLOT = (
     f"SELECT max(pos) FROM records WHERE {_TRACE} AND kind = ?2 AND mode = 'COMMIT' AND slot ="
 )
+_BY_ID = f"{_SELECT} WHERE {_TRACE} AND slot = ?2 AND n = ?3"
 _LATEST = f"{_SELECT} WHERE pos = ({_NEWEST_IN_SLOT} ?3)"
 _LATEST_IN_ANY_SLOT = (
     f"WITH slots (name) AS (VALUES {', '.join(f'({slot!r})' for slot in SLOTS)}) "
@@ -71,6 +72,8 @@ class _Transaction:
         self.heads: dict[str, Head] = {}
         self.trace_keys: dict[str, int] = {}
         self.moved: set[str] = set()
+        # The entry last written or looked up by id, which the kernel often asks for next.
+        self.recent: Entry | None = None
         self.last_pos = -1
         self.revision = ""
 
@@ -180,7 +183,13 @@ class SqliteRecords(BaseStore):
         return head
 
     def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None:
-        return self._one(f"{_SELECT} WHERE {_TRACE} AND slot = ?2 AND n = ?3", trace_id, slot, n)
+        transaction = self._thread.transaction
+        entry = transaction.recent if transaction else None
+        if entry is None or (entry.trace_id, entry.slot, entry.n) != (trace_id, slot, n):
+            entry = self._one(_BY_ID, trace_id, slot, n)
+            if transaction:
+                transaction.recent = entry
+        return entry
 
     def _persistent_entries(self, trace_id: str) -> list[Entry]:
         sql = f"{_SELECT} WHERE {_TRACE} AND scope = 'persistent' ORDER BY seq"
@@ -196,10 +205,11 @@ class SqliteRecords(BaseStore):
         transaction.last_pos += 1
         key = transaction.move_head(entry.trace_id, head)
         transaction.connection.run(_INSERT, (transaction.last_pos, key, *entry[1:]))
+        transaction.recent = entry
 
     def _end(self, entry: Entry, invalidation: Invalidation, head: Head) -> None:
         key = self._open.move_head(entry.trace_id, head)
-        run = self._open.connection.run
+        run, self._open.recent = self._open.connection.run, None
         run("INSERT INTO invalidations VALUES (?, ?, ?, ?, ?, ?)", (key, *invalidation))
         run(
             "UPDATE records SET status = 'INVALIDATED', reason = ? WHERE trace = ? AND seq = ?",
@@ -208,7 +218,7 @@ class SqliteRecords(BaseStore):
 
     def _remove(self, trace_id: str) -> None:
         transaction = self._open
-        run = transaction.connection.run
+        run, transaction.recent = transaction.connection.run, None
         if self._head(trace_id).length:
             run(f"UPDATE store SET retired_pos = {_LAST_POS}")
             key = transaction.trace_keys.pop(trace_id)
@@ -298,10 +308,19 @@ class SqliteRecords(BaseStore):
             )
             # By position, so that a record moved in the feed is out of place too.
             in_trace = f"SELECT pos FROM records WHERE {_TRACE}"
-            sql = f"{_SELECT} WHERE pos IN ({in_trace}) ORDER BY pos"
+            columns = _ENTRY.replace("records.payload", "CAST(payload AS BLOB)")
+            sql = f"SELECT {columns} {_FROM} WHERE pos IN ({in_trace}) ORDER BY pos"
             with closing(connection.stream(sql, name)) as rows:
-                entries = map(Entry._make, rows)
+                entries = map(_with_payload_read, map(Entry._make, rows))
                 return chain.audit(trace_id, head, entries, map(Invalidation._make, ends), kept)
+
+
+def _with_payload_read(entry: Any) -> Any:
+    """Bytes that are no text must fail their record's hash, and not the whole audit."""
+    try:
+        return entry._replace(payload=entry.payload.decode())
+    except UnicodeDecodeError:
+        return entry._replace(payload="\0")
 
 
 def _as_head(rows: list[Any]) -> Head:

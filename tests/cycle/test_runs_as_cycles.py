@@ -21,7 +21,14 @@ def test_history_and_pruners_work_on_real_runs():
         plan.run({"n": n}, run_id=id, store=store, check=False)
         history.add(Runs(store).cycle_trace(id))
     bad, good = history.get_latest(), history.get_n_prev_cycle(1)
-    assert names(good) == ["run:inputs", "read:start", "read", "check:start", "check:check", "check"]
+    assert names(good) == [
+        "run:inputs",
+        "read:start",
+        "read",
+        "check:start",
+        "check:check",
+        "check",
+    ]
     assert (good.achieved_goals, bad.achieved_goals) == (["read", "check"], ["read"])
     assert good.started_at <= good.finalized_at
     assert [o["output"] for o in history.get_phase_output_across_cycles("read", 5)] == [-1, 1]
