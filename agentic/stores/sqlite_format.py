@@ -113,6 +113,8 @@ def prepare(connection: Connection) -> None:
         )
     if _format_of(connection) == FORMAT_VERSION:
         return
+    # A commit of one small record syncs a page of each index, so small pages make it quicker.
+    connection.run("PRAGMA page_size = 1024")
     connection.rows("PRAGMA journal_mode = WAL")
     connection.run("BEGIN IMMEDIATE")
     # Another process may have done the work while we waited for the lock.

@@ -101,9 +101,6 @@ class AdaptiveWorker(BaseWorker):
             "trigger": lesson.code,
             "learned_from_count": len(refusals),
         }
-        if lesson.tag is not None:
-            note = f"learned from {len(refusals)} refusal(s) with the code {lesson.code}"
-            payload |= {"by": self.worker_id, "note": note}
         kernel.append(
             "symbolic_validator",
             "constraints",

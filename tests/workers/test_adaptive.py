@@ -1,4 +1,4 @@
-from agentic import Runs, task
+from agentic import Holds, Runs, task
 from agentic.workers import AdaptiveWorker, HoldRule, Orchestrator
 from tests.support import single
 from tests.workers.support import believe
@@ -80,7 +80,9 @@ def test_a_plans_refusals_teach_a_hold_on_their_tag(kernel, store):
     sound = single(task(lambda: 1, tags=["payments"]))
     assert sound.run(run_id="r", store=store).status == "waiting"
     assert [record.kind for record in Runs(store).why("r", "t")].count("refused:t") == 3
-    (hold,) = kernel.constraints_in_force()
-    assert hold.payload["note"] == "learned from 3 refusal(s) with the code NO_COMMITTED_BELIEF"
-    kernel.invalidate(hold.id, "released")
+    (hold,) = Holds(store).list()
+    assert (hold.by, hold.note) == ("adaptive", "learned from 3 refusals with NO_COMMITTED_BELIEF")
+    for _ in range(3):
+        single(task(lambda: 1, tags=["payments"], requires_beliefs=["due"])).run(store=store)
+    Holds(store).release("payments", by="on-call")
     assert (worker.learn(kernel), sound.run(run_id="r", store=store).status) == ([], "completed")
