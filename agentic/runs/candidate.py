@@ -133,5 +133,10 @@ class Candidate:
                 raise InputError("requires_beliefs must give a list of beliefs' kinds")
             action["requires_beliefs"] = to_json(list(kinds), what="requires_beliefs")
         if prediction := options.requires_prediction:
-            action["type"] = self.definition.name if prediction is True else prediction
+            if callable(prediction):
+                prediction = prediction(self.typed_parameters())
+                if not is_names((prediction,)):
+                    raise InputError('requires_prediction must give an action type, as "refund"')
+            named = self.definition.name if prediction is True else prediction
+            action["type"] = to_json(named, what="requires_prediction")
         return action

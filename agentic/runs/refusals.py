@@ -7,6 +7,7 @@ from typing import Any
 
 from agentic.blackboard import Kernel, Record, ValidationResult
 from agentic.intervention.holds import Hold
+from agentic.journal import names
 from agentic.runs.candidate import Candidate
 from agentic.runs.failures import ask_about_failure
 from agentic.runs.live import LiveRun
@@ -30,15 +31,41 @@ def start_refused(run: LiveRun, start: Candidate, verdict: ValidationResult) -> 
         return
     evidence = list(_evidence(run.journal.kernel, run.state.run_id, verdict))[:_MOST_EVIDENCE]
     failure = Failure(verdict.code, verdict.detail).to_dict()
+    advice = "Mend the evidence and retry, or skip it?"
+    if not evidence and (source := _source_that_has_it(run, start, verdict)):
+        what = "belief" if "belief" in verdict.context else "prediction"
+        advice = (
+            f"A fork keeps outputs, and this {what} stayed in run {source!r}: fork again with "
+            "the step that commits it in redo. Or commit it here and retry, or skip it?"
+        )
     ask_about_failure(
         run,
         node,
         "failure",
         failure,
         {**start.known, "failure": failure},
-        question=f"The kernel refused to start {node.id}. Mend the evidence and retry, or skip it?",
+        question=f"The kernel refused to start {node.id}. {advice}",
         evidence=[_shown(record) for record in evidence],
     )
+
+
+def _source_that_has_it(run: LiveRun, start: Candidate, verdict: ValidationResult) -> str | None:
+    """The nearest run, of those that this one was forked from, with what the kernel missed."""
+    store, fork = run.journal.store, run.state.fork
+    seen = {run.state.run_id}
+    while fork and (source := str(fork["source"])) not in seen:
+        seen.add(source)
+        if belief := verdict.context.get("belief"):
+            if store.latest(source, belief, "beliefs"):
+                return source
+        elif any(
+            record.payload.get("action_type") == (start.entry.action or {}).get("type")
+            for record in store.newest_by_kind(source, "predictions")
+        ):
+            return source
+        inputs = store.latest(source, names.RUN_INPUTS)
+        fork = inputs.payload.get("fork") if inputs else None
+    return None
 
 
 def _evidence(kernel: Kernel, trace_id: str, verdict: ValidationResult) -> Iterator[Record]:

@@ -47,7 +47,7 @@ class TaskDefinition(Generic[P, R]):
             "once": its.once and not own.once,
             "tags": set(its.tags) - set(own.tags),
             "requires_beliefs": its.requires_beliefs not in ((), own.requires_beliefs),
-            "requires_prediction": its.requires_prediction and not own.requires_prediction,
+            "requires_prediction": its.requires_prediction not in (False, own.requires_prediction),
         }
         if option := next((name for name, is_lost in lost.items() if is_lost), None):
             raise PlanError(

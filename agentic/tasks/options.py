@@ -71,7 +71,7 @@ class Options:
     ttl: float | None = None
     rules: tuple[Callable[[dict[str, Any], dict[str, Any]], Any], ...] = ()
     requires_beliefs: tuple[str, ...] | Callable[[dict[str, Any]], Any] = ()
-    requires_prediction: bool | str = False
+    requires_prediction: bool | str | Callable[[dict[str, Any]], Any] = False
     version: int = 1
     upgrade: Callable[[dict[str, Any], int], Any] | None = None
 
@@ -151,6 +151,10 @@ def is_names(value: Any) -> bool:
     return isinstance(value, tuple) and all(isinstance(item, str) and item for item in value)
 
 
+def _is_sync(value: Any) -> bool:
+    return callable(value) and not iscoroutinefunction(value)
+
+
 def _is_retry_on(value: Any) -> bool:
     if isinstance(value, type | tuple):
         types = value if isinstance(value, tuple) else (value,)
@@ -188,18 +192,16 @@ _RULES: dict[str, _Rule] = {
     ),
     "ttl": _POSITIVE,
     "rules": (
-        lambda v: (
-            isinstance(v, tuple) and all(callable(r) and not iscoroutinefunction(r) for r in v)
-        ),
+        lambda v: isinstance(v, tuple) and all(map(_is_sync, v)),
         "a sync function of the parameters and the context, or a list",
     ),
     "requires_beliefs": (
-        lambda value: is_names(value) or callable(value),
-        "a list of beliefs' kinds, or a function of the parameters that gives one",
+        lambda value: is_names(value) or _is_sync(value),
+        "a list of beliefs' kinds, or a sync function of the parameters that gives one",
     ),
     "requires_prediction": (
-        lambda value: isinstance(value, bool | str),
-        "True, or the action type that predictions name",
+        lambda value: isinstance(value, bool) or is_names((value,)) or _is_sync(value),
+        "True, the action type that predictions name, or a sync function that gives it",
     ),
     "version": _COUNT,
     "upgrade": (callable, "a function of the old parameters and their version"),

@@ -156,6 +156,62 @@ def test_a_fork_keeps_the_output_but_acts_only_on_beliefs_of_its_own(store):
     assert plan.fork("r", redo=["assess"], store=store).outputs["pay"] == "paid"
 
 
+@pytest.mark.parametrize("needs", [{}, {"requires_prediction": "pay"}])
+def test_a_forks_refusal_points_to_redo_and_names_the_source(store, needs):
+    rules = [SimRule("pay", 1)]
+    plan = refund(as_task(lambda: [believer(), SimulatorWorker(rules=rules)]), **needs)
+    plan.run(run_id="r", store=store)
+    for source, fork in ("r", "f"), ("f", "g"):
+        question = plan.fork(source, redo=["pay"], run_id=fork, store=store).requests[0].question
+        assert "stayed in run 'r'" in question
+        assert "in redo" in question
+
+
+def test_a_fork_that_weighed_the_belief_itself_is_not_told_to_redo(store):
+    readings = iter([False, True])
+    plan = refund(as_task(lambda: [believer(stale=next(readings))]))
+    plan.run(run_id="r", store=store)
+    assert "redo" not in plan.fork("r", redo=["assess"], store=store).requests[0].question
+
+
+def test_each_item_can_need_its_own_prediction(store):
+    rules = [SimRule("pay a", 1), SimRule("pay b", -1)]
+    plan = Plan("p")
+    assessed = plan.add("assess", as_task(lambda: [believer(), SimulatorWorker(rules=rules)]))
+    pay = task(lambda key: key, requires_prediction=lambda given: f"pay {given['key']}")
+    plan.add("pay", pay, key=each(["a", "b", "c"])).after(assessed)
+    result = plan.run(store=store)
+    assert statuses(result)["pay[0]"] == "completed"
+    assert {request.task_id: request.failure.type for request in result.requests} == {
+        "pay[1]": "NEGATIVE_PREDICTION",
+        "pay[2]": "NO_PREDICTION",
+    }
+
+
+@pytest.mark.parametrize("given", [None, False, True, "", ["pay"]])
+def test_a_function_that_names_no_action_type_starts_nothing(store, given):
+    plan = single(task(lambda: 1, requires_prediction=lambda _: given))
+    assert "must give an action type" in failure_of(plan, store=store).message
+
+
+async def later(parameters):
+    return "pay"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"requires_prediction": ""},
+        {"requires_prediction": later},
+        {"requires_beliefs": later},
+        {"requires_prediction": "pay", "fallback": task(lambda: 2, requires_prediction="wire")},
+    ],
+)
+def test_a_requirement_that_would_not_be_checked_is_refused(options):
+    with pytest.raises(ValueError, match="requires_"):
+        task(lambda: 1, **options)
+
+
 def cites(id: str, ctx: Context):
     ctx.cite(id, id)
 
