@@ -23,7 +23,7 @@ class SinceAnomalyPruner:
         self.first = first
 
     def prune(self, trace: CycleTrace) -> CycleTrace:
-        phases = trace.phase_results
+        phases = _phases(trace)
         places = [n for n, phase in enumerate(phases) if _flags(phase, self.anomaly_keys)]
         return _keeping(trace, phases[places[0 if self.first else -1] :] if places else [])
 
@@ -35,7 +35,16 @@ class WhereExpectationFiredPruner:
         self.expectation_keys = _EXPECTATION_KEYS + _keys(expectation_keys or ())
 
     def prune(self, trace: CycleTrace) -> CycleTrace:
-        return _keeping(trace, [p for p in trace.phase_results if _flags(p, self.expectation_keys)])
+        return _keeping(trace, [p for p in _phases(trace) if _flags(p, self.expectation_keys)])
+
+
+def _phases(trace: CycleTrace) -> list[PhaseResult]:
+    if not isinstance(trace, CycleTrace):
+        raise CycleError(
+            f"a pruner takes a CycleTrace, not a {type(trace).__name__}; "
+            "for a run, pass Runs().cycle_trace(run_id)"
+        )
+    return trace.phase_results
 
 
 def _keys(keys: Iterable[str]) -> tuple[str, ...]:

@@ -63,6 +63,10 @@ class CycleTrace:
     finalized_at: datetime | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.phase_results, list | tuple) or not all(
+            isinstance(phase, PhaseResult) for phase in self.phase_results
+        ):
+            raise CycleError('phase_results must be a list, as [PhaseResult("sense", "OBSERVE")]')
         self.started_at = _in_utc(self.started_at, "started_at")
         if self.finalized_at is not None:
             self.finalized_at = _in_utc(self.finalized_at, "finalized_at")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from agentic.blackboard import Kernel, Record, Role, Slot, StoreProtocol
 from agentic.workers.lessons import BUILT_IN, HoldRule, Lesson, Tally
-from agentic.workers.worker import BaseWorker, View, WorkerError, check_count
+from agentic.workers.worker import BaseWorker, View, WorkerError, check_count, check_kernel
 
 _MOST_CITED = 100
 
@@ -54,6 +54,8 @@ class AdaptiveWorker(BaseWorker):
 
     def analyze(self, store: StoreProtocol) -> list[str]:
         """Queue the constraints that the refusals of all traces call for, and give their names."""
+        if not hasattr(store, "feed"):
+            raise WorkerError(f"expected a store, not a {type(store).__name__}; pass kernel.store")
         if self._tally is None or self._tally.store is not store:
             self._tally = Tally(store, self._lessons)
         tally, self._queued = self._tally, {}
@@ -70,6 +72,7 @@ class AdaptiveWorker(BaseWorker):
 
     def learn(self, kernel: Kernel) -> list[str]:
         """Analyze and commit at once, on the trace `worker_id`. Gives the names committed."""
+        check_kernel(kernel)
         self.analyze(kernel.store)
         return self._commit(kernel, self.worker_id)
 

@@ -7,6 +7,7 @@ from typing import Any
 from agentic.blackboard import Record, StoreProtocol
 from agentic.blackboard.payloads import check_shape
 from agentic.stores.checks import check_name
+from agentic.tasks.options import RESERVED_TAGS
 from agentic.text import suggest
 from agentic.workers.worker import WorkerError, check_count
 
@@ -42,6 +43,8 @@ class HoldRule:
 
     def __post_init__(self) -> None:
         check_name(self.tag, "the tag")
+        if self.tag in RESERVED_TAGS:
+            raise WorkerError(f"no task can have the tag {self.tag!r}; use one from a task's tags=")
         check_name(self.code, "the code")
         if self.code not in _CODES and not self.code.endswith("_BLOCKED"):
             raise WorkerError(

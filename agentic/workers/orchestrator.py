@@ -7,7 +7,14 @@ from typing import Any
 from agentic.blackboard import Kernel
 from agentic.stores.chain import SLOTS
 from agentic.stores.checks import check_name
-from agentic.workers.worker import View, Worker, WorkerError, check_count, check_worker
+from agentic.workers.worker import (
+    View,
+    Worker,
+    WorkerError,
+    check_count,
+    check_kernel,
+    check_worker,
+)
 
 
 @dataclass
@@ -31,6 +38,7 @@ class Orchestrator:
         max_rounds: int = 20,
         on_error: Callable[[str, Exception], None] | None = None,
     ) -> None:
+        check_kernel(kernel)
         if not isinstance(workers, Iterable):
             raise WorkerError(f"expected a list of workers, not a {type(workers).__name__}")
         if on_error is not None and not callable(on_error):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from typing import Any, Protocol, runtime_checkable
 
-from agentic.blackboard import PERMISSIONS, Role, Slot
+from agentic.blackboard import PERMISSIONS, Kernel, Role, Slot
 from agentic.errors import AgenticError
 from agentic.stores.chain import SLOTS
 from agentic.tasks.options import is_count
@@ -60,6 +60,11 @@ def check_worker(worker: Any) -> None:
             f"a {type(worker).__name__} is no worker: it lacks {', '.join(missing)}; "
             "subclass BaseWorker"
         )
+    if not isinstance(worker.worker_id, str):
+        raise WorkerError(
+            f"a worker's first argument is its id, which is text, not a "
+            f"{type(worker.worker_id).__name__}; name the others, as in SimulatorWorker(rules=...)"
+        )
     who = f"worker {worker.worker_id!r}"
     if not isinstance(worker.role, str) or worker.role not in PERMISSIONS:
         fix = suggest(str(worker.role), PERMISSIONS)
@@ -74,6 +79,13 @@ def check_worker(worker: Any) -> None:
                 raise WorkerError(f"{who} {name} the unknown slot {slot!r}; {fix}")
     if iscoroutinefunction(worker.step) or iscoroutinefunction(worker.should_activate):
         raise WorkerError(f"{who} has an async method, which nothing would await; use a plain def")
+
+
+def check_kernel(kernel: object) -> None:
+    if not isinstance(kernel, Kernel):
+        raise WorkerError(
+            f"expected a Kernel, not a {type(kernel).__name__}; use Kernel(store=...)"
+        )
 
 
 def check_count(value: object, name: str) -> None:
