@@ -99,7 +99,13 @@ class Gates:
         return _passed(holding.values())
 
     def action(
-        self, kind: str, payload: Mapping[str, Any], trace_id: str, require_prediction: bool
+        self,
+        kind: str,
+        payload: Mapping[str, Any],
+        trace_id: str,
+        require_prediction: bool,
+        *,
+        recheck_predictions: bool = False,
     ) -> ValidationResult:
         if not require_prediction:
             return self._allowed(payload, trace_id, []) if payload else _passed([])
@@ -118,7 +124,13 @@ class Gates:
             if not (is_number(outcome) and outcome >= 0):
                 detail = f"prediction {prediction.kind!r} expects no outcome of 0 or more"
                 return _because(refusal("NEGATIVE_PREDICTION", detail), prediction)
-        return self._allowed(payload, trace_id, predictions)
+        result = self._allowed(payload, trace_id, predictions)
+        for prediction in predictions if recheck_predictions and result.ok else ():
+            if not (basis := self.prediction(prediction.payload, trace_id)).ok:
+                basis.detail = f"prediction {prediction.kind!r} has lost its basis: {basis.detail}"
+                basis.context["records"].append(prediction.id)
+                return basis
+        return result
 
     def _allowed(
         self, action: Mapping[str, Any], trace_id: str, checked: list[Record]

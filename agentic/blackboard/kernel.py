@@ -222,14 +222,17 @@ class Kernel:
     ) -> ValidationResult:
         """Check `action` and commit it, with the unchecked `detail`, as one record.
 
-        A refusal writes nothing. `context["record_id"]` is the commit's id.
+        A refusal writes nothing. `context["record_id"]` is the commit's id. Such an action may
+        have waited for days, so the beliefs that its predictions require must still hold.
         """
         check_kind(kind)
         check_name(trace_id, "the trace id")
         check_object(action, "an action")
         check_object(detail, "an action's detail")
         with self.store.transaction(trace_id):
-            result = self._gates.action(kind, action, trace_id, require_prediction)
+            result = self._gates.action(
+                kind, action, trace_id, require_prediction, recheck_predictions=True
+            )
             if not result.ok:
                 return result
             if checked := result.context["records"]:

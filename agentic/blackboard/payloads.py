@@ -46,5 +46,5 @@ def check_shape(slot: Slot, mode: WriteMode, payload: dict[str, Any]) -> None:
             raise RecordError(
                 "blocks_field must be the name of one field; write one constraint for each"
             )
-    elif mode == "PROPOSE":
+    elif mode == "PROPOSE" or slot == "predictions":
         names(payload, "requires_beliefs")

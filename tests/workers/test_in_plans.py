@@ -194,6 +194,23 @@ def test_a_function_that_names_no_action_type_starts_nothing(store, given):
     assert "must give an action type" in failure_of(plan, store=store).message
 
 
+@pytest.mark.parametrize("has_lapsed", [False, True])
+def test_a_prediction_whose_belief_lapsed_during_an_approval_starts_nothing(
+    store, kernel, has_lapsed
+):
+    plan = Plan("p")
+    assess = as_task(lambda: [believer(), SimulatorWorker(rules=[SimRule("pay", 1, ["due"])])])
+    assessed = plan.add("assess", assess)
+    plan.add("pay", task(lambda: 1, approval=True, requires_prediction="pay")).after(assessed)
+    HumanInterventionPortal(store).approve(plan.run(run_id="r", store=store).requests[0].id)
+    kernel.write("tool", "percepts", "COMMIT", "charge", {"stale": has_lapsed}, "r")
+    result = plan.run(run_id="r", store=store)
+    assert ("pay" in result.outputs) is not has_lapsed
+    assert [(r.failure.type, {e["kind"] for e in r.evidence}) for r in result.requests] == [
+        ("PREDICTION_MISSING_BELIEF", {"due", "charge", "pred_pay"})
+    ] * has_lapsed
+
+
 async def later(parameters):
     return "pay"
 
