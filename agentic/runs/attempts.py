@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial
-from queue import SimpleQueue
 from typing import Any
 
 from agentic import strict_json
 from agentic.errors import OutputError, VerificationError
 from agentic.executors.call import Call, Fault, Outcome
 from agentic.executors.loop import EventLoop
-from agentic.executors.threads import ThreadExecutor
 from agentic.journal.writer import Entry
 from agentic.runs.audience import Audience
 from agentic.runs.candidate import Candidate
@@ -22,19 +20,23 @@ from agentic.runs.failures import attempt_failed, cut_off
 from agentic.runs.hub import VerificationHub, bind_checks, judge
 from agentic.runs.link import LocalLink
 from agentic.runs.live import LiveRun
+from agentic.runs.relay import Relay
 from agentic.runs.settings import RunSettings
 from agentic.tasks.context import Context
 from agentic.tasks.state import Change, TaskState
+from agentic.tasks.verification import VerificationResult
 
-# Other threads hand the driver what it should do next.
-Mailbox = SimpleQueue[Callable[[], None]]
+# How often to look whether another executor has begun a task that has a timeout.
+_QUEUED_SECONDS = 0.01
 
 
 class Attempt:
-    future: Future[Any]
+    # Only when it runs on the event loop or on another executor.
+    future: Future[Any] | None = None
     link: LocalLink | None = None
-    # Its timeout runs from when it really starts, which another executor may put off.
+    # Its timeout runs from when it really starts.
     deadline: float | None = None
+    is_abandoned = False
     output: Any = None
     cited: tuple[str, ...] = ()
     # What it cost, once it has returned or raised.
@@ -45,31 +47,32 @@ class Attempt:
         self.definition = candidate.definition
         self.timeout = candidate.definition.options.timeout
 
+    def start_clock(self) -> None:
+        if self.timeout is not None:
+            self.deadline = time.monotonic() + self.timeout
+
     def abandon(self) -> None:
+        self.is_abandoned = True
         if self.link is not None:
             self.link.cancelled = True
-        self.future.cancel()
+        if self.future is not None:
+            self.future.cancel()
 
 
 class Attempts:
     def __init__(
-        self,
-        run: LiveRun,
-        settings: RunSettings,
-        audience: Audience,
-        loop: EventLoop,
-        mail: Mailbox,
+        self, run: LiveRun, settings: RunSettings, audience: Audience, loop: EventLoop, relay: Relay
     ) -> None:
         self.running: dict[str, Attempt] = {}
+        # Those whose checks began since the last turn, and have no verdict yet.
+        self.checking: set[Attempt] = set()
         # A KeyboardInterrupt, or the like, that a task raised.
         self.interrupt: BaseException | None = None
-        self.has_new_checks = False
         self._run = run
         self._settings = settings
         self._audience = audience
         self._loop = loop
-        self._mail = mail
-        self._threads = ThreadExecutor()
+        self._relay = relay
         self._timed: dict[str, Attempt] = {}
         VerificationHub.steer(run.journal, self._verify)
 
@@ -79,25 +82,51 @@ class Attempts:
         context = self._context(attempt, state) if function.hints.context_parameter else None
         secret_schema = definition.input_schema if candidate.secrets else None
         call = Call(function, candidate.parameters, context, secret_schema)
-        executor = self._settings.executor
-        is_local = executor is None or isinstance(executor, ThreadPoolExecutor | ThreadExecutor)
-        try:
-            if not is_local and executor is not None:
-                future = executor.submit(call.run)
-            elif function.hints.is_async:
-                future = self._loop.submit(call.arun())
-            else:
-                future = (executor or self._threads).submit(copy_context().run, call.run)
-        except RuntimeError as refusal:
-            future = Future()
-            future.set_result(Outcome.of_error(Fault.INPUT, refusal))
         self.running[state.id] = attempt
-        has_begun = executor is None or (is_local and function.hints.is_async)
-        self._follow(attempt, future, self._returned, has_begun)
+        if attempt.timeout is not None:
+            self._timed[state.id] = attempt
+        if self._settings.executor is None and not function.hints.is_async:
+            self._on_crew(attempt, call.run, self._returned)
+            return
+        try:
+            attempt.future = future = self._submit(attempt, call)
+        except RuntimeError as refusal:
+            self._fail(attempt, Outcome.of_error(Fault.INPUT, refusal))
+        else:
+            letter = partial(self._deliver, attempt, self._future_done, future)
+            future.add_done_callback(lambda _: self._relay.post(letter))
+
+    def _submit(self, attempt: Attempt, call: Call) -> Future[Any]:
+        executor, context = self._settings.executor, self._relay.context.copy()
+        if executor is not None and not isinstance(executor, ThreadPoolExecutor):
+            return executor.submit(call.run)
+        if executor is not None and not call.function.hints.is_async:
+            return executor.submit(context.run, call.run)
+        attempt.start_clock()
+        return context.run(self._loop.submit, call.arun())
+
+    def _on_crew(
+        self, attempt: Attempt, work: Callable[[], Any], then: Callable[[Attempt, Any], None]
+    ) -> None:
+        context = self._relay.context.copy()
+
+        def job() -> None:
+            if not attempt.is_abandoned:
+                attempt.start_clock()
+                result = context.run(work)
+                attempt.deadline = math.inf
+                self._relay.post_from_crew(partial(self._deliver, attempt, then, result))
+
+        self._relay.crew.add(job)
+
+    def _deliver(self, attempt: Attempt, then: Callable[[Attempt, Any], None], result: Any) -> None:
+        if not attempt.is_abandoned:
+            then(attempt, result)
 
     def _context(self, attempt: Attempt, state: TaskState) -> Context:
         def tell(event: str, data: dict[str, Any]) -> None:
-            self._mail.put(partial(self._announce_live, attempt, event, data))
+            if self._audience.is_listening:
+                self._relay.post(partial(self._announce_live, attempt, event, data))
 
         run = self._run.state
         resources = self._settings.resources or {}
@@ -117,33 +146,19 @@ class Attempts:
         if self.running.get(attempt.node.id) is attempt:
             self._audience.tell(event, attempt.node.state.snapshot(), data)
 
-    def _follow(
-        self,
-        attempt: Attempt,
-        future: Future[Any],
-        then: Callable[[Attempt], None],
-        has_begun: bool,
-    ) -> None:
-        attempt.future = future
-        if attempt.timeout is not None:
-            self._timed[attempt.node.id] = attempt
-            attempt.deadline = time.monotonic() + attempt.timeout if has_begun else None
-
-        def unless_abandoned() -> None:
-            if self.running.get(attempt.node.id) is attempt:
-                then(attempt)
-
-        future.add_done_callback(lambda _: self._mail.put(unless_abandoned))
-
-    def _returned(self, attempt: Attempt) -> None:
+    def _future_done(self, attempt: Attempt, future: Future[Outcome]) -> None:
         try:
-            outcome: Outcome = attempt.future.result()
+            outcome = future.result()
         except BrokenExecutor:
             self._finish(attempt)
             cut_off(self._run, attempt.node)
             return
         except BaseException as error:
             outcome = Outcome.of_error(Fault.UNKNOWN, error)
+        attempt.future = None
+        self._returned(attempt, outcome)
+
+    def _returned(self, attempt: Attempt, outcome: Outcome) -> None:
         attempt.spent = {"seconds": round(outcome.seconds, 7)}
         if outcome.tokens:
             attempt.spent["tokens"] = attempt.node.state.tokens + outcome.tokens
@@ -169,12 +184,12 @@ class Attempts:
     def _verify(self, task: TaskState) -> None:
         attempt, hubs = self.running[task.id], self._audience.hubs_for(task.id)
         checks = bind_checks(attempt.definition, hubs, task, attempt.output)
-        future = self._threads.submit(copy_context().run, judge, checks, self._loop.resolve)
-        self._follow(attempt, future, self._verified, has_begun=True)
-        self.has_new_checks = True
+        attempt.deadline = None
+        self.checking.add(attempt)
+        self._on_crew(attempt, partial(judge, checks, self._loop.resolve), self._verified)
 
-    def _verified(self, attempt: Attempt) -> None:
-        result = attempt.future.result()
+    def _verified(self, attempt: Attempt, result: VerificationResult) -> None:
+        self.checking.discard(attempt)
         verification = {"verification": result.to_dict()}
         if result.ok:
             self._run.change(attempt.node, verification)
@@ -209,20 +224,21 @@ class Attempts:
         error = TimeoutError(f"task {attempt.node.id!r} passed its timeout of {attempt.timeout} s")
         self._fail(attempt, Outcome.of_error(Fault.UNKNOWN, error))
 
-    def enforce_timeouts(self) -> float | None:
-        """Fail the attempts that are overdue. Gives the seconds until it should look again."""
-        now, waits = time.monotonic(), []
+    def enforce_timeouts(self) -> None:
         for attempt in list(self._timed.values()):
-            if attempt.deadline is None and attempt.future.running():
-                attempt.deadline = now + (attempt.timeout or 0)
-            if attempt.deadline is None:
-                waits.append(0.01)
-            elif attempt.deadline > now:
-                waits.append(attempt.deadline - now)
-            elif not attempt.future.done():
+            future, deadline = attempt.future, attempt.deadline
+            if deadline is None and future is not None and future.running():
+                attempt.start_clock()
+            elif deadline and deadline <= time.monotonic() and not (future and future.done()):
                 self._time_out(attempt)
-                waits.append(0)
-        return min(waits, default=None)
+
+    def seconds_to_timeout(self) -> float:
+        """Until `enforce_timeouts` could have something to do."""
+        soonest, now = math.inf, time.monotonic()
+        for attempt in self._timed.values():
+            unstarted = _QUEUED_SECONDS if attempt.future else attempt.timeout or 0
+            soonest = min(soonest, attempt.deadline - now if attempt.deadline else unstarted)
+        return soonest
 
     def abandon(self, *, spare_once: bool = False) -> None:
         """Give up on running attempts. In the store they stay as they are."""
@@ -231,10 +247,6 @@ class Attempts:
                 attempt.abandon()
                 del self.running[id]
                 self._timed.pop(id, None)
-
-    def close(self) -> None:
-        self.abandon()
-        self._threads.shutdown(wait=False)
 
 
 def _is_interrupt(error: BaseException | None) -> bool:

@@ -20,6 +20,7 @@ from agentic.tasks.state import TaskState
 from agentic.tasks.task import Task, identity
 
 logger = logging.getLogger("agentic")
+_PUBLIC_RECEIVERS = [signal.receivers for signal in signals.BY_EVENT.values()]
 
 
 def update_of(observer: Any) -> Callable[..., Any] | None:
@@ -75,12 +76,17 @@ class Audience:
         return [observer for key, observer in own.items() if key not in self._observers]
 
     def hubs_for(self, task_id: str) -> list[VerificationHub]:
+        if not (self._hubs or self._handmade):
+            return []
         own = [hub for hub in self._own_observers(task_id) if isinstance(hub, VerificationHub)]
         return [hub for hub in (*self._hubs, *own) if hub.checks]
 
+    @property
+    def is_listening(self) -> bool:
+        return bool(self._observers or self._handmade) or any(_PUBLIC_RECEIVERS)
+
     def announce(self, state: RunState, happenings: list[Happening]) -> None:
-        is_heard = self._observers or self._handmade
-        if not is_heard and not any(signal.receivers for signal in signals.BY_EVENT.values()):
+        if not self.is_listening:
             return
         for happening in happenings:
             if isinstance(happening, RunChanged):

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 import time
-from queue import Empty
 
 from agentic.executors.loop import EventLoop
 from agentic.intervention import decisions
 from agentic.journal import names
 from agentic.journal.writer import Rest
-from agentic.runs.attempts import Attempts, Mailbox
+from agentic.runs.attempts import Attempts
 from agentic.runs.audience import Audience
 from agentic.runs.cancel import cancel_tasks
 from agentic.runs.candidate import Candidate
 from agentic.runs.live import LiveRun
 from agentic.runs.refusals import start_refused
+from agentic.runs.relay import Relay
 from agentic.runs.settings import RunSettings
 from agentic.runs.visits import Visitor
 from agentic.stores import Record
@@ -31,7 +31,7 @@ class Control:
     """The handle by which a signal handler, or another thread, stops a driver."""
 
     def __init__(self) -> None:
-        self.mail: Mailbox = Mailbox()
+        self.relay = Relay()
         self.stop_at: float | None = None
         self.spares_only_once = False
         # A worker sets these: the longest back-off to stay for, and that it creates no run.
@@ -41,7 +41,7 @@ class Control:
     def stop(self) -> None:
         """Start nothing more, and wait a while for what runs; a second call ends the wait."""
         self.stop_at = time.monotonic() + (GRACE_SECONDS if self.stop_at is None else 0)
-        self.mail.put(lambda: None)
+        self.relay.ring()
 
     def stop_soon(self) -> None:
         """`stop`, but wait only for `once` tasks: the others can simply run again."""
@@ -65,19 +65,43 @@ class Driver:
         self._audience = audience
         self._control = control
         self._visitor = Visitor(run)
-        self._attempts = Attempts(run, settings, audience, loop, control.mail)
+        self._attempts = Attempts(run, settings, audience, loop, control.relay)
         self._rest: Rest | None = None
         self._poll_at = time.monotonic() + _POLL_SECONDS
         self._has_news = False
+        self._commit_by: float | None = None
 
     def drive(self) -> None:
         try:
-            while self._turn():
-                self._wait()
+            self._control.relay.run(self._step, lambda: self._audience.is_listening)
         finally:
-            self._attempts.close()
+            self._attempts.abandon()
         if self._attempts.interrupt is not None:
             raise self._attempts.interrupt
+
+    def _step(self) -> float | None:
+        """Take in what has happened, and take a turn. Gives the seconds until the next step."""
+        letters, attempts, now = self._control.relay.letters, self._attempts, time.monotonic()
+        # Only what is there now, so that a chatty task cannot put off the commit.
+        for _ in range(len(letters)):
+            letters.popleft()()
+        if attempts.checking and self._commit_by is None:
+            self._commit_by = now + _CHECK_SECONDS
+        if attempts.checking and self._commit_by and now < self._commit_by:
+            return self._commit_by - now
+        self._commit_by = None
+        attempts.checking.clear()
+        if now >= self._poll_at:
+            self._poll_at = now + _POLL_SECONDS
+            self._has_news = self._has_news or self._journal.has_news()
+            self._check_holds()
+        attempts.enforce_timeouts()
+        if not self._turn():
+            return None
+        while to_close := self._visitor.to_close:
+            decisions.close(self._journal.store, *to_close.pop())
+            self._has_news = True
+        return self._seconds_to_wait()
 
     def _turn(self) -> bool:
         """One commit at most. Gives whether there will be another turn."""
@@ -156,42 +180,16 @@ class Driver:
             self._run.lifted.update(id for id in self._scheduler.held if id not in in_force)
             self._scheduler.holds_changed(in_force)
 
-    def _wait(self) -> None:
-        """Until there is something to do, or it is time to look for other people's news."""
-        attempts, to_close = self._attempts, self._visitor.to_close
-        while to_close:
-            decisions.close(self._journal.store, *to_close.pop())
-            self._has_news = True
-        self._read_mail(self._seconds_to_wait())
-        if attempts.has_new_checks:
-            attempts.has_new_checks = False
-            self._read_mail(_CHECK_SECONDS)
-        if (now := time.monotonic()) >= self._poll_at:
-            self._poll_at = now + _POLL_SECONDS
-            self._has_news = self._journal.has_news()
-            self._check_holds()
-
     def _seconds_to_wait(self) -> float:
-        run, seconds = self._run, self._attempts.enforce_timeouts()
+        run = self._run
         if self._scheduler.agenda or self._journal.has_staged or self._has_news:
             return 0
         is_idle = not self._attempts.running
         if is_idle and self._rest is None and not self._scheduler.has_work_ahead:
             return 0
-        waits = [self._poll_at - time.monotonic(), math.inf if seconds is None else seconds]
+        waits = [self._poll_at - time.monotonic(), self._attempts.seconds_to_timeout()]
         if self._control.stop_at is None and (due_ms := self._scheduler.next_due()) is not None:
             waits.append(
                 run.clock.idle_until(due_ms) if is_idle else (due_ms - run.clock.now_ms()) / 1000
             )
-        return min(waits)
-
-    def _read_mail(self, seconds: float) -> None:
-        mail = self._control.mail
-        try:
-            letter = mail.get(seconds > 0, seconds if seconds > 0 else None)
-        except Empty:
-            return
-        letter()
-        # Only what is there now, so that a chatty task cannot put off the commit.
-        for _ in range(mail.qsize()):
-            mail.get()()
+        return max(0, min(waits))

@@ -73,7 +73,7 @@ def judge(checks: Iterable[BoundCheck], resolve: Callable[[Any], Any]) -> Verifi
 def _ask(name: str, check: Callable[[], Any], resolve: Callable[[Any], Any]) -> VerificationResult:
     try:
         answer = resolve(check())
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         return VerificationResult(False, f"the check {name} raised {Failure.of(error)}")
     if isinstance(answer, bool):
         return VerificationResult(answer)

@@ -1,0 +1,92 @@
+"""Which thread takes the driver's next step."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from queue import Empty, SimpleQueue
+
+from agentic.executors.threads import Crew
+
+# What another thread wants the driver to do.
+Letter = Callable[[], None]
+# Gives the seconds until the next step is due, or None when the driver is done.
+Step = Callable[[], float | None]
+
+
+class Relay:
+    """Runs steps one at a time, on the caller's thread or on the one whose task just ended.
+
+    The second way runs a chain with no change of thread. It is not taken while anyone listens,
+    because observers may rely on the caller's thread.
+    """
+
+    def __init__(self) -> None:
+        self.crew = Crew()
+        self.letters: deque[Letter] = deque()
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._is_over = False
+        self._is_queued = False
+        self._error: BaseException | None = None
+        self._caller_wakes_at = math.inf
+
+    def ring(self) -> None:
+        """Wake the caller's thread. Safe in a signal handler."""
+        self._bell.put(None)
+
+    def post(self, letter: Letter) -> None:
+        self.letters.append(letter)
+        self.ring()
+
+    def post_from_crew(self, letter: Letter) -> None:
+        """`post`, as the last act of one of the crew's jobs."""
+        self.letters.append(letter)
+        if self._is_heard():
+            self.ring()
+        elif not self._is_queued:
+            self._is_queued = True
+            self.crew.add(self._step_on_crew)
+
+    def run(self, step: Step, is_heard: Callable[[], bool]) -> None:
+        self.context = copy_context()
+        self._step, self._is_heard = step, is_heard
+        try:
+            while (seconds := self._step_on_caller()) is not None:
+                self.crew.rouse()
+                with suppress(Empty):
+                    self._bell.get(seconds > 0, seconds if seconds > 0 else None)
+                    for _ in range(self._bell.qsize()):
+                        self._bell.get()
+        finally:
+            self._is_over = True
+            self.crew.close()
+        if self._error is not None:
+            raise self._error
+
+    def _step_on_caller(self) -> float | None:
+        with self._lock:
+            seconds = None if self._is_over else self._step()
+            self._is_over = seconds is None
+            self._caller_wakes_at = time.monotonic() + (seconds or 0)
+            return seconds
+
+    def _step_on_crew(self) -> None:
+        with self._lock:
+            self._is_queued = False
+            if self._is_over or not self.letters:
+                return
+            try:
+                seconds = self.context.run(self._step)
+            except BaseException as error:
+                seconds, self._error = None, error
+            self._is_over = seconds is None
+            due = time.monotonic() + (seconds or 0)
+            if self._is_over or due < self._caller_wakes_at - 0.001:
+                self._caller_wakes_at = due
+                self.ring()
