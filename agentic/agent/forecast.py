@@ -1,0 +1,256 @@
+"""The states that the learned world leads to, worked out on demand and kept until contradicted."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from agentic.agent.action_model import Situation
+from agentic.agent.atlas import Edge, Passage, Place, Site, nearest
+from agentic.agent.effects import Rule, induce
+from agentic.agent.environment import Action
+from agentic.agent.errors import PartFailed
+from agentic.agent.knowledge import Knowledge
+from agentic.agent.states import ABSENT, Flat, Signature, unflatten
+
+# What an experiment costs on top of the walk to it, in steps.
+FRESH, SHAKY, FAMILIAR, DOUBTFUL, LAST_RESORT = 0.0, 1.5, 4.0, 8.0, 30.0
+_UNSEEN_PLACE = 0.15
+_FATAL = 25.0
+_MOST_NODES = 20_000
+
+
+@dataclass(eq=False)
+class Node:
+    signature: Signature
+    flat: Flat
+    place: Place
+    state: Any
+    # The goals whose checks hold here.
+    met: frozenset[str]
+    links: "list[Link] | None" = None
+    situation: Situation | None = None
+    # The links whose result can be told.
+    ways: "list[Link]" = field(default_factory=list)
+
+
+class Link(NamedTuple):
+    action: Action
+    to: Node | None
+    cost: float = 1.0
+    # How unpromising it is as an experiment.
+    dullness: float = LAST_RESORT
+    ends: bool = False
+
+
+class Forecast:
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self._world = knowledge.world
+        self._nodes: dict[Signature, Node] = {}
+        self._watchers: dict[Place, set[Node]] = {}
+        self._revision = -1
+        self._basis: tuple[Any, ...] = ()
+
+    def refresh(self) -> bool:
+        """Drop what was contradicted. Gives whether that was everything."""
+        world = self._world
+        basis = world.episode, self._knowledge.agenda.revision, world.layout.clocks
+        basis += (None if world.is_keyed else world.layout.coordinates,)  # type: ignore[assignment]
+        is_new = basis != self._basis or len(self._nodes) > _MOST_NODES
+        is_stale = is_new or self._revision != world.revision
+        for place in list(self._watchers) if is_stale else world.touched:
+            for node in self._watchers.pop(place, ()):
+                node.links = None
+        if is_new:
+            self._nodes.clear()
+        world.touched.clear()
+        self._basis, self._revision = basis, world.revision
+        return is_stale
+
+    def node(self, flat: Flat, place: Place | None = None) -> Node | None:
+        """None for a state that the user's key or checks cannot read: a guess that went wrong."""
+        world, agenda = self._world, self._knowledge.agenda
+        signature = world.layout.signature(flat)
+        node = self._nodes.get(signature)
+        if node is None:
+            state = unflatten(flat)
+            try:
+                if place is None and world.is_keyed:
+                    place = self._knowledge.key_of(state)
+                met = agenda.met(state, agenda.done)
+            except PartFailed:
+                return None
+            place = world.layout.place(flat) if place is None else place
+            node = self._nodes[signature] = Node(signature, flat, place, state, met)
+        return node
+
+    def links(self, node: Node) -> list[Link]:
+        if node.links is None:
+            self._watch(node, node.place)
+            site = self._world.atlas.sites.get(node.place)
+            if site and site.offers:
+                offered = site.offers[nearest(site.offers, node.signature)]
+            else:
+                site = None
+                is_inside = self._world.atlas.encloses(node.flat, self._world.layout.bound)
+                offered = tuple(self._world.moves.values()) if is_inside else ()
+            node.links = [link for action in offered if (link := self._link(node, site, action))]
+            node.ways = [link for link in node.links if link.to]
+        return node.links
+
+    def imagine(self, node: Node, action: Action) -> Node | None:
+        """Where the action would lead if it were accepted."""
+        site = self._world.atlas.sites.get(node.place)
+        return self._result(node, site.edges.get(action.key) if site else None, action)
+
+    def _watch(self, node: Node, place: Place) -> None:
+        self._watchers.setdefault(place, set()).add(node)
+
+    def _link(self, node: Node, site: Site | None, action: Action) -> Link | None:
+        knowledge, world = self._knowledge, self._world
+        try:
+            if knowledge.agenda.gates and knowledge.agenda.closed_to(node.state, action):
+                return None
+            situation = self._situation(node, action)
+            at = node.place if world.is_keyed or situation else knowledge.key_of(node.state)
+        except PartFailed:
+            return None
+        verdict = knowledge.predict(str(at), action, situation).verdict
+        if verdict == "refuse":
+            return None
+        edge = site.edges.get(action.key) if site else None
+        if edge and (dullness := self._refusal(node, edge, action, situation)) is not None:
+            return Link(action, None, dullness=dullness)
+        is_tried = bool(edge and edge.passages)
+        to = self._result(node, edge, action)
+        if to is None:
+            if not site:
+                return None
+            return Link(action, None, dullness=self._promise(node, action, situation, verdict))
+        if to is node:
+            is_known = not is_tried or (edge and node.signature in edge.refusals)
+            return Link(action, None, dullness=LAST_RESORT if is_known else DOUBTFUL)
+        if verdict == "unknown" and knowledge.model.suspects(action.name, situation):
+            is_move = action.name in world.move_names
+            return Link(action, None, dullness=SHAKY if is_move else DOUBTFUL)
+        if not is_tried and self._seems_futile(node, action, situation):
+            return Link(action, None, dullness=DOUBTFUL)
+        return self._way(node, edge if is_tried else None, action, to)
+
+    def _way(self, node: Node, edge: Edge | None, action: Action, to: Node) -> Link:
+        world = self._world
+        sites = world.atlas.sites
+        arrival = sites.get(to.place)
+        cost, dullness = 1.0, LAST_RESORT
+        if arrival is None or not (arrival.offers or arrival.ends_episode):
+            cost, dullness = 1 + _UNSEEN_PLACE, FRESH
+        elif edge is None:
+            rule = world.effects.rule(action)
+            is_move = to.place != node.place
+            dullness = SHAKY if is_move and not (rule and rule.is_trusted) else 2 * DOUBTFUL
+        if edge and world.is_noisy:
+            fatal = sum(p.to != to.place and sites[p.to].ends_episode for p in edge.passages)
+            cost += _FATAL * fatal / len(edge.passages)
+        ends = to.signature in world.atlas.endings or bool(arrival and arrival.ends_episode)
+        return Link(action, to, cost, dullness, ends)
+
+    def _situation(self, node: Node, action: Action) -> Situation:
+        if action.args:
+            return self._knowledge.vocabulary.situation(node.state, action.args)
+        if node.situation is None:
+            node.situation = self._knowledge.vocabulary.situation(node.state, {})
+        return node.situation
+
+    def _refusal(self, node: Node, edge: Edge, action: Action, now: Situation) -> float | None:
+        """How dull a new try is, if the likest try here met a refusal that may still stand."""
+        model = self._knowledge.model
+        tries = {
+            origin: then
+            for origin, then in edge.refusals.items()
+            if then is None or then == now or not model.explains(action.name, then)
+        }
+        if not tries or tries[origin := nearest(tries, node.signature)] is None:
+            return None
+        if origin == node.signature:
+            return LAST_RESORT
+        return DOUBTFUL if action.name in self._world.move_names else FAMILIAR
+
+    def _promise(self, node: Node, action: Action, situation: Situation, verdict: str) -> float:
+        """How dull it is to try an action whose result cannot be told."""
+        world = self._world
+        if action.name in world.move_names or (situation and verdict == "unknown"):
+            return FRESH
+        is_old = world.layout.context(node.flat) in world.futile.get(action.key, ())
+        return DOUBTFUL if is_old else FRESH
+
+    def _seems_futile(self, node: Node, action: Action, situation: Situation) -> bool:
+        """Where no vocabulary decides: is this state more like a failure than like a success?"""
+        world = self._world
+        futile = world.futile.get(action.key)
+        if not futile or action.name in world.move_names:
+            return False
+        context = world.layout.context(node.flat)
+        if situation:
+            return context in futile and self._knowledge.model.has_worked(action.name)
+        worked = (world.layout.context(c.before) for c in world.effects.examples(action))
+        distance = min((len(other ^ context) for other in worked), default=0)
+        return len(nearest(futile, context) ^ context) <= distance
+
+    def _result(self, node: Node, edge: Edge | None, action: Action) -> Node | None:
+        world = self._world
+        rule = world.effects.rule(action)
+        if edge is None or not edge.passages:
+            if rule is None or (action.name in world.move_names and not rule.is_relative):
+                return None
+            return self._by_rule(node, rule, action)
+        passage = self._likeliest(node, edge, rule, action)
+        if passage is None:
+            assert rule is not None
+            return self._by_rule(node, rule, action)
+        if passage.origin == node.signature:
+            flat = dict(passage.change.after)
+        else:
+            ignored = world.layout.bound if passage.to != node.place else ()
+            if rule is None or not rule.explains(passage.change, ignored):
+                rule = induce([passage.change])
+            flat = rule.apply(node.flat, action)
+        return self._arrive(node, flat, passage.to)
+
+    def _likeliest(
+        self, node: Node, edge: Edge, rule: Rule | None, action: Action
+    ) -> Passage | None:
+        """The passage to go by. None if they look like slips, and the rule is the better guide."""
+        world, passages = self._world, edge.passages
+        expected = None
+        if rule and rule.is_trusted and action.name in world.move_names:
+            guess = self.node(rule.apply(node.flat, action))
+            expected = guess.place if guess else None
+        pool = list(passages)
+        if world.is_noisy:
+            votes: Counter[Place] = Counter()
+            for passage in passages:
+                votes[passage.to] += 2
+            if expected is not None:
+                votes[expected] += 5
+            winner = max(votes, key=votes.__getitem__)
+            pool = [passage for passage in passages if passage.to == winner]
+        elif len(pool) == 1 and expected is not None and pool[0].to not in (expected, node.place):
+            return None
+        return min(reversed(pool), key=lambda p: len(p.origin ^ node.signature), default=None)
+
+    def _by_rule(self, node: Node, rule: Rule, action: Action) -> Node | None:
+        guess = self.node(flat := rule.apply(node.flat, action))
+        return guess and self._arrive(node, flat, guess.place)
+
+    def _arrive(self, node: Node, flat: Flat, place: Place) -> Node | None:
+        world = self._world
+        if place != node.place:
+            self._watch(node, place)
+            if site := world.atlas.sites.get(place):
+                look = site.look(world.episode)
+                for name in world.layout.bound:
+                    if (value := look.get(name, ABSENT)) is ABSENT:
+                        flat.pop(name, None)
+                    else:
+                        flat[name] = value
+        return self.node(flat)
