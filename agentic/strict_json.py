@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from agentic.errors import AgenticError, LimitError
@@ -14,13 +14,18 @@ MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 # Python refuses to print or parse an integer of more than 4,300 digits.
 _LARGEST_INTEGER = 10**4299
+_CONTAINERS = (dict, list)
 
-_write = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")
-).encode
-_write_sorted = json.JSONEncoder(
-    allow_nan=False, check_circular=False, separators=(",", ":"), sort_keys=True
-).encode
+
+def _writer(quote: Callable[[str], str], *, sort_keys: bool) -> Callable[[Any], str]:
+    """`json.dumps` builds this encoder anew at each call, which costs more than a small value."""
+    make = json.encoder.c_make_encoder  # type: ignore[attr-defined]
+    chunks = make(None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, False)
+    return lambda value: "".join(chunks(value, 0))
+
+
+_write = _writer(json.encoder.encode_basestring, sort_keys=False)
+_write_sorted = _writer(json.encoder.encode_basestring_ascii, sort_keys=True)
 
 
 class NotJson(AgenticError):
@@ -55,11 +60,11 @@ def format_path(path: Iterable[str | int]) -> str:
 
 def check(value: Any, depth: int = MAX_DEPTH) -> None:
     """Raise `NotJson` unless the value is strict JSON, at most `depth` containers deep."""
-    if isinstance(value, str):
+    if isinstance(value, _CONTAINERS):
+        _check_container(value, depth)
+    elif isinstance(value, str):
         if not value.isascii():
             _check_text(value)
-    elif isinstance(value, dict | list):
-        _check_container(value, depth)
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise JsonValueError(f"JSON has no {value}; use None or a string instead")
@@ -90,6 +95,9 @@ def _check_container(container: dict[Any, Any] | list[Any], depth: int) -> None:
                 raise JsonTypeError(f"a key is of type {type(key).__name__}; JSON keys are strings")
             if not key.isascii():
                 _check_text(key)
+        kind = type(item)
+        if (kind is str and item.isascii()) or (kind is int and -(2**63) < item < 2**63):
+            continue
         try:
             check(item, depth - 1)
         except NotJson as error:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from inspect import isawaitable
 from typing import Any
 
 from agentic import strict_json
@@ -95,7 +94,7 @@ class Call:
     def run(self) -> Outcome:
         try:
             value = self._call()
-            if isawaitable(value):
+            if hasattr(value, "__await__"):
                 import asyncio
 
                 value = asyncio.run(_awaited(value))
@@ -130,7 +129,7 @@ class Call:
             self.context.use_tokens(0)
             outcome.cited = tuple(dict.fromkeys(self.context.cited))
         outcome.output = self.function.hints.dump_output(value)
-        if isinstance(outcome.output, str | list | dict):
+        if isinstance(outcome.output, (str, list, dict)):
             strict_json.check_size(outcome.output, "the output")
         if self._secrets is not None and self._secrets.appear_in(outcome.output):
             raise OutputError("the output contains a secret, and outputs are stored; leave it out")

@@ -123,8 +123,8 @@ class RunState:
 
     def _started(self, task: TaskState, ts_ms: int) -> None:
         task.started_ms, task.read_at = ts_ms, self.changes
-        task.__dict__.pop("decision", None)
-        task.__dict__.pop("action", None)
+        if task.decision is not None:
+            task.decision = None
 
     def _ended(self, task: TaskState, change: Change, old_output: Any, ts_ms: int) -> None:
         is_completed = task.status == "completed"
@@ -141,8 +141,8 @@ class RunState:
             task.has_output, task.output = False, None
         if not task.attempt or task.status == "skipped":
             task.read_at = self.changes
-        for field in ("decision", "request", "granted"):
-            task.__dict__.pop(field, None)
+        if task.asked or task.once:
+            task.decision, task.request, task.granted = None, None, False
 
     def _asked(self, task: TaskState, change: Change) -> None:
         decision = change.get("decision")

@@ -68,6 +68,8 @@ class Journal:
         self.status_change = Signal()
         self.intervention_requested = Signal()
         self.request_rows: list[RequestRow] = []
+        # Whether anyone will want the happenings.
+        self.is_heard = True
         self._claim = claim
         self._seq = 0
         self._staged: list[tuple[Entry | tuple[str, Change], int]] = []
@@ -117,18 +119,22 @@ class Journal:
 
     def _apply(self, entry: Entry, now: int) -> None:
         task, change = entry.task, entry.change
-        before, new = task.snapshot(), change.get("status", task.status)
-        if new != task.status and new not in TRANSITIONS[task.status]:
-            raise AgenticError(f"task {task.id!r} cannot go from {task.status} to {new}")
+        old, new = task.status, change.get("status", task.status)
+        if new != old and new not in TRANSITIONS[old]:
+            raise AgenticError(f"task {task.id!r} cannot go from {old} to {new}")
         if "members" in change:
             # A loop's list grows after it is staged; the record must not.
             change = {**change, "members": list(change["members"])}
+        before = task.snapshot() if self.is_heard else None
         self.state.apply(task, change, now)
-        self._happenings.append(TaskChanged(before, task.snapshot(), change))
+        if before is not None:
+            self._happenings.append(TaskChanged(before, task.snapshot(), change))
         if change.get("request"):
             self.intervention_requested.send(task, request=change["request"])
-        if task.status != before.status:
-            self.status_change.send(task, old=before.status, new=task.status)
+        if new != old:
+            # `send` would first ask of each receiver whether it is async; ours never are.
+            for receiver in self.status_change.receivers.values():
+                receiver(task, old=old, new=task.status)  # type: ignore[call-arg]
 
     def commit(self, starts: Sequence[Entry] = (), rest: Rest | None = None) -> Committed:
         """Write what is staged, each start that the kernel allows, and `rest` if it holds."""
@@ -138,7 +144,7 @@ class Journal:
         now, verdicts = store.clock.now_ms(), []
         with store.transaction(state.run_id, self._claim):
             news = store.read(state.run_id, self._seq) if (has_news := self.has_news()) else []
-            is_cancelled = self._check_news(news)
+            is_cancelled = self._is_cancel(news) if news else state.status == "cancelled"
             has_moved = self._write_staged(is_cancelled)
             if not is_cancelled:
                 verdicts = [self._write_start(start, now) for start in starts]
@@ -149,7 +155,8 @@ class Journal:
         self._seq, self._staged, self.request_rows = seq, [], []
         if is_cancelled:
             self._happenings = [h for h in self._happenings if isinstance(h, TaskChanged)]
-        self._absorb(news)
+        if news:
+            self._absorb(news)
         for start, verdict in zip(starts, verdicts, strict=False):
             if verdict.ok:
                 start.task.record = verdict.context["record_id"]
@@ -159,7 +166,7 @@ class Journal:
             state.apply_to_run(names.RUN_STATUS, {"status": rest.status}, now)
         return Committed(verdicts, news, is_at_rest)
 
-    def _check_news(self, news: list[Record]) -> bool:
+    def _is_cancel(self, news: list[Record]) -> bool:
         if any(record.kind == names.RUN_INPUTS for record in news):
             raise RunBusy(f"run {self.state.run_id!r} was submitted just now; run it again")
         # Only a cancel sets the status from outside.
@@ -246,7 +253,8 @@ class Journal:
         state = self.state
         times = state.created_ms, updated_ms or state.updated_ms
         row = RunRow(state.run_id, state.plan or "", str(status), *times, wake_ms, held_under)
-        if row != self.store.get_run(state.run_id):
+        # A resume that finds nothing to do writes nothing.
+        if self._staged or row != self.store.get_run(state.run_id):
             self.store.put_run(row)
 
 
@@ -257,8 +265,10 @@ def fingerprint(constraints: list[Record]) -> str:
 
 def _cited(entry: Entry) -> tuple[list[str], list[str]]:
     """The entry's `input_refs` and `evidence_refs`: its sources, and its task's last record."""
-    cited = (source if isinstance(source, str) else source.record for source in entry.sources)
-    inputs, previous = [id for id in cited if id], entry.task.record
+    inputs, previous = [], entry.task.record
+    for source in entry.sources:
+        if id := source if isinstance(source, str) else source.record:
+            inputs.append(id)
     if previous.startswith("evidence:"):
         return inputs, [previous]
     return [previous, *inputs] if previous else inputs, []

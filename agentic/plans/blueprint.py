@@ -74,9 +74,9 @@ class Blueprint:
             step.id: Placement(step, self._inner(step, (*enclosing, plan), problems))
             for step in plan.steps.values()
         }
-        self.resolver = DependencyResolver({id: placed.edges for id, placed in placements.items()})
+        resolver = DependencyResolver({id: placed.edges for id, placed in placements.items()})
         try:
-            order = self.resolver.order()
+            order = resolver.order()
         except PlanError as error:
             problems += error.problems
             order = list(placements)

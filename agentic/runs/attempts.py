@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from agentic import strict_json
-from agentic.errors import OutputError, VerificationError
+from agentic.errors import OutputError, StoreError, VerificationError
 from agentic.executors.call import Call, Fault, Outcome
 from agentic.executors.loop import EventLoop
 from agentic.journal.writer import Entry
@@ -29,11 +30,14 @@ from agentic.tasks.verification import VerificationResult
 # How often to look whether another executor has begun a task that has a timeout.
 _QUEUED_SECONDS = 0.01
 
+logger = logging.getLogger("agentic")
+
 
 class Attempt:
     # Only when it runs on the event loop or on another executor.
     future: Future[Any] | None = None
     link: LocalLink | None = None
+    context: Context | None = None
     # Its timeout runs from when it really starts.
     deadline: float | None = None
     is_abandoned = False
@@ -80,6 +84,7 @@ class Attempts:
         attempt, state, definition = Attempt(candidate), candidate.node.state, candidate.definition
         function = (definition.fallback if state.fallback else None) or definition.function
         context = self._context(attempt, state) if function.hints.context_parameter else None
+        attempt.context = context
         secret_schema = definition.input_schema if candidate.secrets else None
         call = Call(function, candidate.parameters, context, secret_schema)
         self.running[state.id] = attempt
@@ -206,6 +211,13 @@ class Attempts:
 
     def _fail(self, attempt: Attempt, outcome: Outcome, also: Change | None = None) -> None:
         change = {**self._finish(attempt), **(also or {})}
+        for undo in attempt.context.undo if attempt.context else ():
+            try:
+                undo()
+            except StoreError:
+                raise
+            except Exception as error:
+                logger.error("on_discard of %r raised %s", attempt.node.id, type(error).__name__)
         if self._run.state.status == "cancelled" and outcome.failure is not None:
             change |= {"failure": outcome.failure.to_dict(), "status": "cancelled"}
             self._run.change(attempt.node, change)
@@ -225,7 +237,7 @@ class Attempts:
         self._fail(attempt, Outcome.of_error(Fault.UNKNOWN, error))
 
     def enforce_timeouts(self) -> None:
-        for attempt in list(self._timed.values()):
+        for attempt in [*self._timed.values()]:
             future, deadline = attempt.future, attempt.deadline
             if deadline is None and future is not None and future.running():
                 attempt.start_clock()

@@ -82,6 +82,7 @@ class Driver:
     def _step(self) -> float | None:
         """Take in what has happened, and take a turn. Gives the seconds until the next step."""
         letters, attempts, now = self._control.relay.letters, self._attempts, time.monotonic()
+        self._journal.is_heard = self._audience.is_listening
         # Only what is there now, so that a chatty task cannot put off the commit.
         for _ in range(len(letters)):
             letters.popleft()()
@@ -152,7 +153,8 @@ class Driver:
         self._rest, self._has_news = rest if is_at_rest else None, False
         for record in news:
             self._hear(record)
-        self._audience.announce(self._run.state, self._journal.take_happenings())
+        if happenings := self._journal.take_happenings():
+            self._audience.announce(self._run.state, happenings)
         for start, verdict in zip(starts, verdicts, strict=False):
             if verdict.ok:
                 self._scheduler.slots.started(start.node, start.node.state.started_ms)

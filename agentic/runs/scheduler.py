@@ -148,8 +148,8 @@ class Scheduler:
         return self._timers[0][0] if self._timers else None
 
     def next_due(self) -> int | None:
-        times = (self._next_timer(), self.slots.next_opening())
-        return min((time for time in times if time is not None), default=None)
+        timer, opening = self._next_timer(), self.slots.next_opening()
+        return opening if timer is None else timer if opening is None else min(timer, opening)
 
     # The run as a whole
 

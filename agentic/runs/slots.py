@@ -57,8 +57,7 @@ class Slots:
     def take(self, now_ms: int) -> Node | None:
         """The next task that has room to start. It holds no slot until `occupy`."""
         while self._free > 0:
-            open_lanes = (lane for lane in self._stalled if lane.is_open(now_ms))
-            lane = min(open_lanes, key=lambda lane: lane.parked[0], default=None)
+            lane = self._first_open_lane(now_ms) if self._stalled else None
             if lane is not None and (not self._ready or lane.parked[0] < self._ready[0]):
                 ticket = lane.parked.popleft()
                 if not lane.parked:
@@ -74,6 +73,10 @@ class Slots:
             ticket[2].is_queued = False
             return ticket[2]
         return None
+
+    def _first_open_lane(self, now_ms: int) -> _Lane | None:
+        open_lanes = (lane for lane in self._stalled if lane.is_open(now_ms))
+        return min(open_lanes, key=lambda lane: lane.parked[0], default=None)
 
     def occupy(self, node: Node, now_ms: int) -> None:
         node.is_running = True
@@ -100,5 +103,6 @@ class Slots:
 
     def next_opening(self) -> int | None:
         """When a step's rate next lets a queued task start."""
-        times = (int(lane.opens_ms) for lane in self._stalled if lane.free > 0)
-        return min(times, default=None) if self._free > 0 else None
+        if not (self._stalled and self._free > 0):
+            return None
+        return min((int(lane.opens_ms) for lane in self._stalled if lane.free > 0), default=None)

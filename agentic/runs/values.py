@@ -63,7 +63,8 @@ class Resolved:
 
 
 def conditions_hold(node: Node) -> bool:
-    conditions = node.placed.step.conditions if node.depth == 0 else ()
+    if node.depth or not (conditions := node.placed.step.conditions):
+        return True
     return all(_transformer(node).transform(condition) for condition in conditions)
 
 

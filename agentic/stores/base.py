@@ -84,9 +84,10 @@ class BaseStore(ABC):
         checks.check_name(trace_id, "the trace id")
         checks.check_name(kind, "the kind")
         checks.check_name(writer_id, "the writer id")
-        checks.check_choice(slot, SLOTS, "slot")
-        checks.check_choice(mode, MODES, "mode")
-        checks.check_choice(scope, SCOPES, "scope")
+        if not (slot in SLOTS and mode in MODES and scope in SCOPES):
+            checks.check_choice(slot, SLOTS, "slot")
+            checks.check_choice(mode, MODES, "mode")
+            checks.check_choice(scope, SCOPES, "scope")
         if confidence is not None:
             confidence = checks.checked_confidence(confidence)
         if ttl_ms is not None:
@@ -191,4 +192,4 @@ def longest_due(runs: Iterable[RunRow], now_ms: int, limit: int) -> list[RunRow]
 
 
 def _encode_refs(refs: Sequence[str], what: str) -> str:
-    return "[]" if refs == () else strict_json.encode(checks.checked_refs(refs, what))
+    return "[]" if refs in ((), []) else strict_json.dumps(checks.checked_refs(refs, what))

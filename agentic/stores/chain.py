@@ -52,7 +52,7 @@ class Entry(NamedTuple):
 
     @property
     def id(self) -> str:
-        return ":".join((self.slot, self.trace_id, str(self.n)))
+        return f"{self.slot}:{self.trace_id}:{self.n}"
 
     def status_at(self, now_ms: int) -> RecordStatus:
         expired = self.ttl_ms is not None and now_ms >= self.ts_ms + self.ttl_ms
@@ -119,9 +119,9 @@ def split_id(record_id: object) -> tuple[str, str, int] | None:
     return None
 
 
-def link(previous: bytes, fields: Iterable[object]) -> bytes:
+def link(previous: bytes, fields: tuple[object, ...]) -> bytes:
     """The hash of the next place. No field holds a NUL, so joining on it is unambiguous."""
-    text = "\0".join([field if isinstance(field, str) else repr(field) for field in fields])
+    text = ("%s\0" * len(fields) % fields)[:-1]
     return sha256(previous + text.encode()).digest()
 
 

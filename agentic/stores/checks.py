@@ -32,6 +32,8 @@ def check_text(text: object, what: str) -> None:
 
 
 def check_name(name: str, what: str) -> None:
+    if type(name) is str and name.isprintable() and 0 < len(name) <= MAX_NAME:
+        return
     check_text(name, what)
     if len(name) > MAX_NAME:
         raise RecordError(
@@ -67,9 +69,14 @@ def checked_limit(limit: int | None) -> int:
 
 
 def checked_refs(refs: Sequence[str], what: str) -> list[str]:
-    if not isinstance(refs, list | tuple) or not all(isinstance(ref, str) for ref in refs):
-        raise RecordError(f"{what} must be a list of record ids, such as [record.id]")
-    return list(refs)
+    if isinstance(refs, (list, tuple)):
+        try:
+            "".join(refs).encode()
+        except (TypeError, UnicodeEncodeError):
+            pass
+        else:
+            return list(refs)
+    raise RecordError(f"{what} must be a list of record ids, such as [record.id]")
 
 
 def check_object(value: object, what: str) -> None:
@@ -81,7 +88,8 @@ def check_object(value: object, what: str) -> None:
 
 def encode_object(value: dict[str, Any], what: str) -> str:
     check_object(value, what)
-    return strict_json.encode(value, MAX_PAYLOAD_DEPTH)
+    strict_json.check(value, MAX_PAYLOAD_DEPTH)
+    return strict_json.dumps(value)
 
 
 def check_run(row: RunRow) -> None:

@@ -35,7 +35,7 @@ class LockFile:
     """An open file or folder, to lock. In a forked child it is closed."""
 
     def __init__(self, path: Path, flags: int = os.O_RDWR | os.O_CREAT) -> None:
-        self.path = path
+        self.path, self._name = path, os.fspath(path)
         with _no_fork:
             self._descriptor = os.open(path, flags, 0o600)
             _open_files.add(self)
@@ -58,7 +58,7 @@ class LockFile:
     def is_in_place(self) -> bool:
         """Whether the path still leads to this file, so that locking it excludes anyone."""
         try:
-            return self.is_open and os.path.samestat(self.path.stat(), self._identity)
+            return self.is_open and os.path.samestat(os.stat(self._name), self._identity)  # noqa: PTH116
         except OSError:
             return False
 

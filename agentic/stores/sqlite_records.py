@@ -31,6 +31,10 @@ _NEW_HEAD = f"INSERT INTO traces VALUES (NULL, ?{', ?' * len(_HEAD_COLUMNS)})"
 _SAVE_HEAD = f"UPDATE traces SET {' = ?, '.join(_HEAD_COLUMNS)} = ? WHERE id = ?"
 _LAST_POS = "max(retired_pos, coalesce((SELECT max(pos) FROM records), 0))"
 _STORE = f"SELECT {_LAST_POS}, constraints_revision FROM store"
+_STORE_AND_HEAD = (
+    f"SELECT {_LAST_POS}, constraints_revision, id, {', '.join(_HEAD_COLUMNS)}"
+    " FROM store LEFT JOIN traces ON name = ?"
+)
 _NEWEST_IN_SLOT = (
     f"SELECT max(pos) FROM records WHERE {_TRACE} AND kind = ?2 AND mode = 'COMMIT' AND slot ="
 )
@@ -174,12 +178,16 @@ class SqliteRecords(BaseStore):
         transaction = self._thread.transaction
         if transaction and trace_id in transaction.heads:
             return transaction.heads[trace_id]
-        rows = self._rows(_HEAD, (trace_id,))
-        head = _as_head(rows)
-        if transaction:
-            transaction.heads[trace_id] = head
-            if rows:
-                transaction.trace_keys[trace_id] = rows[0][0]
+        if transaction is None:
+            return _as_head(self._rows(_HEAD, (trace_id,)))
+        # A transaction that reads a head is about to write, and one statement is cheaper than two.
+        rows = transaction.connection.rows(_STORE_AND_HEAD, (trace_id,))
+        if rows and transaction.last_pos < 0:
+            transaction.last_pos, transaction.revision = rows[0][:2]
+        is_known = bool(rows) and rows[0][2] is not None
+        if is_known:
+            transaction.trace_keys[trace_id] = rows[0][2]
+        head = transaction.heads[trace_id] = _as_head([rows[0][2:]] if is_known else [])
         return head
 
     def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None:

@@ -54,6 +54,7 @@ class Context:
         self.feedback = feedback
         self.tokens_used = 0
         self.cited: list[str] = []
+        self.undo: list[Callable[[], Any]] = []
         self._token_limit = token_limit
         self._link = link
         # Set for a task that has secrets, to keep them out of what it emits.
@@ -81,6 +82,10 @@ class Context:
     def output_of(self, task_id: str) -> Any:
         """A copy of a completed task's output, in JSON form."""
         return self._link.output_of(task_id)
+
+    def on_discard(self, undo: Callable[[], Any]) -> None:
+        """Call `undo` if this attempt raises, times out or is refused, before anything follows."""
+        self.undo.append(undo)
 
     def cite(self, *record_ids: str) -> None:
         """Make the task's output rest on these blackboard records, so that `why` reaches them."""

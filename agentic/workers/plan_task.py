@@ -56,15 +56,12 @@ def as_task(
             raise WorkerError("workers need the run's store; run this task on threads, the default")
         kernel, raised = TaskKernel(context, context.kernel), []
         kernel.retract_earlier_attempts()
-        try:
-            workers = make_workers(**parameters)
-            orchestrator = Orchestrator(kernel, workers, max_rounds, lambda _, e: raised.append(e))
-            result = orchestrator.run(context.run_id, include_persistent)
-            if strict and (problem := _problem(result)):
-                raise WorkersFailed(problem, result) from next(iter(raised), None)
-        except Exception:
-            kernel.retract_this_attempt()
-            raise
+        context.on_discard(kernel.retract_this_attempt)
+        workers = make_workers(**parameters)
+        orchestrator = Orchestrator(kernel, workers, max_rounds, lambda _, e: raised.append(e))
+        result = orchestrator.run(context.run_id, include_persistent)
+        if strict and (problem := _problem(result)):
+            raise WorkersFailed(problem, result) from next(iter(raised), None)
         return _report(kernel, context, result)
 
     # The task takes the parameters of `make_workers`, with their hints, and a context.

@@ -244,3 +244,10 @@ def test_a_citation_crosses_processes_and_must_name_a_record(store, kernel):
     assert fake.cited == [id]
     with pytest.raises(NotFound):
         fake.cite([id])
+
+
+def test_the_beliefs_of_a_refused_attempt_start_nothing(store):
+    plan = single(as_task(lambda: [believer(n=1)], verify=lambda _: False, on_failure="continue"))
+    pay = task(lambda outcome: "paid", requires_beliefs=["due"])
+    plan.add("pay", pay, outcome=plan.steps["t"].outcome)
+    assert plan.run(store=store).requests[0].failure.type == "NO_COMMITTED_BELIEF"
