@@ -64,20 +64,27 @@ class ActionModel:
     def __init__(self, vocabulary: Vocabulary, severity: float) -> None:
         self.vocabulary = vocabulary
         self.severity = severity
-        self.unknown = Prediction("unknown", 0.5 * severity, 0, "not tried like this")
+        self.unknown = Prediction("unknown", 0.5 * severity, 0, "untried")
         self._histories: dict[str, _History] = {}
 
-    def predict(self, name: str, situation: Situation) -> Prediction:
+    def verdict(self, name: str, situation: Situation) -> str:
         history = self._histories.get(name)
         if history is None:
-            return self.unknown
+            return "unknown"
         if history.successes and situation <= history.worked_with:
-            return self.accepted(history.successes)
-        blames = history.matches.get(situation)
-        if blames is None:
-            blames = history.matches[situation] = [b for b in history.blames if b <= situation]
-        if not blames:
+            return "accept"
+        if situation not in history.matches:
+            history.matches[situation] = [blame for blame in history.blames if blame <= situation]
+        return "refuse" if history.matches[situation] else "unknown"
+
+    def predict(self, name: str, situation: Situation) -> Prediction:
+        verdict = self.verdict(name, situation)
+        if verdict == "unknown":
             return self.unknown
+        history = self._histories[name]
+        if verdict == "accept":
+            return self.accepted(history.successes)
+        blames = history.matches[situation]
         count = sum(history.blames[blame] for blame in blames)
         names = {feature for blame in blames for feature, _ in blame}
         risk = self.severity * (count + 1) / (count + 2)
@@ -85,7 +92,7 @@ class ActionModel:
         return Prediction("refuse", risk, count, f"refused on {', '.join(sorted(names))}", hard)
 
     def accepted(self, count: int) -> Prediction:
-        return Prediction("accept", self.severity / (count + 2), count, "worked before")
+        return Prediction("accept", self.severity / (count + 2), count, "worked")
 
     def suspects(self, name: str, situation: Situation) -> bool:
         """Whether a value that is new to the action belongs to a name that has been blamed."""

@@ -38,7 +38,7 @@ class Agenda:
         requires: Iterable[str] = (),
         gates: Iterable[str] = (),
     ) -> Self:
-        _check_new(name, self.goals, "goal")
+        _check_name(name, "goal")
         check_callable(done, f"the check of goal {name!r}")
         goal = Goal(done, _names(requires, "requires"), _names(gates, "gates"))
         if missing := [other for other in goal.requires if other not in self.goals]:
@@ -49,7 +49,9 @@ class Agenda:
 
     def gate(self, name: str, check: Callable[..., Any], blocks: Iterable[str] = ()) -> Self:
         """While `check(state)` or `check(state, args)` is false, what `blocks` names is blocked."""
-        _check_new(name, self.gates, "gate")
+        _check_name(name, "gate")
+        if name in self.gates:
+            raise AgentValueError(f"there is already a gate {name!r}; give each its own name")
         check_callable(check, f"the check of gate {name!r}")
         required = [
             parameter
@@ -67,6 +69,17 @@ class Agenda:
             for name, goal in self.goals.items()
             if name not in skip and call(f"the check of goal {name!r}", goal.done, state)
         )
+
+    def earned(self, met: frozenset[str], done: frozenset[str]) -> frozenset[str]:
+        """Of the goals whose checks hold, the new ones whose required goals are done."""
+        gained: frozenset[str] = frozenset()
+        for name, goal in self.goals.items() if met else ():
+            if name in met and name not in done and (done | gained).issuperset(goal.requires):
+                gained |= {name}
+        return gained
+
+    def reached(self, state: Any, done: frozenset[str]) -> frozenset[str]:
+        return self.earned(self.met(state, done), done)
 
     def open(self, state: Any, done: frozenset[str]) -> list[str]:
         return [
@@ -98,11 +111,9 @@ class Agenda:
         return {"goals": list(self.goals), "gates": list(self.gates), "done": sorted(self.done)}
 
 
-def _check_new(name: str, taken: Collection[str], what: str) -> None:
+def _check_name(name: str, what: str) -> None:
     if not isinstance(name, str) or not name:
         raise AgentTypeError(f"a {what}'s name must be text, not {name!r:.80}")
-    if name in taken:
-        raise AgentValueError(f"there is already a {what} {name!r}; give each its own name")
 
 
 def _names(names: Iterable[str], what: str) -> tuple[str, ...]:

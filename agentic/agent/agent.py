@@ -19,7 +19,7 @@ from agentic.agent.errors import (
     is_amount,
     is_count,
 )
-from agentic.agent.knowledge import DEFAULT_MAP, Knowledge
+from agentic.agent.knowledge import Knowledge
 from agentic.agent.log import Decision, DecisionLog, facts_of
 from agentic.agent.options import Option, decide, system_1
 from agentic.agent.person import AskPerson
@@ -123,9 +123,7 @@ class Agent:
 
     def new_episode(self, seed: Any = None, map: str | None = None) -> None:
         """Open the goals again and reset the budgets. The same seed means the same map."""
-        if map is None:
-            map = DEFAULT_MAP if seed is None else f"seed {seed}"
-        map = frozen(str(map), "map=")
+        map = frozen(f"seed {seed}" if map is None else str(map), "map=")
         self.knowledge.new_episode(map, self._key)
         self._planner.new_episode()
         self._pending = None
@@ -157,8 +155,7 @@ class Agent:
             if isinstance(outcome, bool):
                 raise PartFailed("the environment's step() gave a bool; return Outcome(state)")
             learned = self.observe(outcome)
-            if outcome.accepted or outcome.state is not None:
-                state = outcome.state
+            state = outcome.state
             yield {
                 "step": episode.counts["steps"],
                 "decision": episode.last_id,

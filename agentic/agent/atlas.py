@@ -27,6 +27,8 @@ class Passage(NamedTuple):
 
 @dataclass
 class Edge:
+    # When it was last tried.
+    episode: int
     passages: deque[Passage] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
     # By the state that it was tried in: the situation if it was refused, else None.
     refusals: dict[Signature, Situation | None] = field(default_factory=dict)
@@ -71,11 +73,13 @@ class Atlas:
         )
 
 
-def remember(memory: dict[Signature, Value], signature: Signature, value: Value) -> None:
+def remember(
+    memory: dict[Signature, Value], signature: Signature, value: Value, most: int = _REMEMBERED
+) -> None:
     """Keep the few newest entries, newest last."""
     memory.pop(signature, None)
     memory[signature] = value
-    if len(memory) > _REMEMBERED:
+    if len(memory) > most:
         del memory[next(iter(memory))]
 
 

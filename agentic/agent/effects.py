@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from agentic.agent.environment import Action
@@ -18,7 +20,8 @@ class Change(NamedTuple):
     after: Flat
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True)
+class Rule:
     operations: dict[Field, Operation]
     # How many of the changes that it came from it explains, in its weakest field.
     support: int = 1
@@ -36,12 +39,12 @@ class Rule(NamedTuple):
         predicted = self.apply(change.before, change.action)
         return all(field in ignored for field in changed(predicted, change.after))
 
-    @property
+    @cached_property
     def is_relative(self) -> bool:
         """Whether it says something of a place where it was never tried."""
         return any(kind != "set" for kind, _ in self.operations.values())
 
-    @property
+    @cached_property
     def is_trusted(self) -> bool:
         return self.support >= 2 and self.share > 0.6 and self.is_relative
 
@@ -144,4 +147,6 @@ class Effects:
         self._rules[action.key] = rule = induce(changes)
         if inherited := {f: op for f, op in rule.operations.items() if op[0] == "argument"}:
             self._by_name[action.name] = Rule(inherited, 2)
-        return not old or (old.operations, old.is_trusted) != (rule.operations, rule.is_trusted)
+        if old is None or old.is_trusted != rule.is_trusted:
+            return True
+        return any(field not in ignored for field in changed(old.operations, rule.operations))

@@ -1,6 +1,6 @@
 """The states that the learned world leads to, worked out on demand and kept until contradicted."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from agentic.agent.environment import Action
 from agentic.agent.errors import PartFailed
 from agentic.agent.knowledge import Knowledge
 from agentic.agent.states import ABSENT, Flat, Signature, unflatten
+from agentic.agent.world import Topic
 
 # What an experiment costs on top of the walk to it, in steps.
 FRESH, SHAKY, FAMILIAR, DOUBTFUL, LAST_RESORT = 0.0, 1.5, 4.0, 8.0, 30.0
@@ -28,6 +29,7 @@ class Node:
     # The goals whose checks hold here.
     met: frozenset[str]
     links: "list[Link] | None" = None
+    by_action: "dict[str, Link | None]" = field(default_factory=dict)
     situation: Situation | None = None
     # The links whose result can be told.
     ways: "list[Link]" = field(default_factory=list)
@@ -47,22 +49,24 @@ class Forecast:
         self._knowledge = knowledge
         self._world = knowledge.world
         self._nodes: dict[Signature, Node] = {}
-        self._watchers: dict[Place, set[Node]] = {}
+        self._watchers: defaultdict[Topic, set[tuple[Node, str]]] = defaultdict(set)
         self._revision = -1
         self._basis: tuple[Any, ...] = ()
 
     def refresh(self) -> bool:
         """Drop what was contradicted. Gives whether that was everything."""
         world = self._world
-        basis = world.episode, self._knowledge.agenda.revision, world.layout.clocks
-        basis += (None if world.is_keyed else world.layout.coordinates,)  # type: ignore[assignment]
+        coordinates = None if world.is_keyed else world.layout.coordinates
+        basis = world.episode, self._knowledge.agenda.revision, world.layout.clocks, coordinates
         is_new = basis != self._basis or len(self._nodes) > _MOST_NODES
         is_stale = is_new or self._revision != world.revision
-        for place in list(self._watchers) if is_stale else world.touched:
-            for node in self._watchers.pop(place, ()):
-                node.links = None
         if is_new:
             self._nodes.clear()
+            self._watchers.clear()
+        for topic in list(self._watchers) if is_stale else world.touched:
+            for node, key in self._watchers.pop(topic, ()):
+                node.links = None
+                node.by_action.pop(key, None)
         world.touched.clear()
         self._basis, self._revision = basis, world.revision
         return is_stale
@@ -86,7 +90,7 @@ class Forecast:
 
     def links(self, node: Node) -> list[Link]:
         if node.links is None:
-            self._watch(node, node.place)
+            self._watchers["place", node.place].add((node, ""))
             site = self._world.atlas.sites.get(node.place)
             if site and site.offers:
                 offered = site.offers[nearest(site.offers, node.signature)]
@@ -94,20 +98,25 @@ class Forecast:
                 site = None
                 is_inside = self._world.atlas.encloses(node.flat, self._world.layout.bound)
                 offered = tuple(self._world.moves.values()) if is_inside else ()
-            node.links = [link for action in offered if (link := self._link(node, site, action))]
+            known = node.by_action
+            for action in offered:
+                if action.key not in known:
+                    known[action.key] = self._link(node, site, action)
+            node.links = [link for action in offered if (link := known[action.key])]
             node.ways = [link for link in node.links if link.to]
         return node.links
 
     def imagine(self, node: Node, action: Action) -> Node | None:
         """Where the action would lead if it were accepted."""
         site = self._world.atlas.sites.get(node.place)
-        return self._result(node, site.edges.get(action.key) if site else None, action)
-
-    def _watch(self, node: Node, place: Place) -> None:
-        self._watchers.setdefault(place, set()).add(node)
+        result = self._result(node, site.edges.get(action.key) if site else None, action)
+        rule = self._world.effects.rule(action)
+        return result or (rule and self._by_rule(node, rule, action))
 
     def _link(self, node: Node, site: Site | None, action: Action) -> Link | None:
-        knowledge, world = self._knowledge, self._world
+        knowledge, world, watcher = self._knowledge, self._world, (node, action.key)
+        self._watchers["action", action.name].add(watcher)
+        self._watchers["edge", node.place, action.key].add(watcher)
         try:
             if knowledge.agenda.gates and knowledge.agenda.closed_to(node.state, action):
                 return None
@@ -115,9 +124,10 @@ class Forecast:
             at = node.place if world.is_keyed or situation else knowledge.key_of(node.state)
         except PartFailed:
             return None
-        verdict = knowledge.predict(str(at), action, situation).verdict
+        verdict = knowledge.verdict(str(at), action, situation)
         if verdict == "refuse":
             return None
+        self._watchers["place", node.place].add(watcher)
         edge = site.edges.get(action.key) if site else None
         if edge and (dullness := self._refusal(node, edge, action, situation)) is not None:
             return Link(action, None, dullness=dullness)
@@ -172,13 +182,17 @@ class Forecast:
         if not tries or tries[origin := nearest(tries, node.signature)] is None:
             return None
         if origin == node.signature:
-            return LAST_RESORT
+            return FAMILIAR if edge.episode < self._world.atlas.contradicted_in else LAST_RESORT
         return DOUBTFUL if action.name in self._world.move_names else FAMILIAR
 
     def _promise(self, node: Node, action: Action, situation: Situation, verdict: str) -> float:
         """How dull it is to try an action whose result cannot be told."""
         world = self._world
-        if action.name in world.move_names or (situation and verdict == "unknown"):
+        if action.name in world.move_names:
+            finds = world.finds.get(action.key, ())
+            misses = len(finds) - sum(finds)
+            return 3 * DOUBTFUL * (misses / (len(finds) + 1)) ** 3
+        if situation and verdict == "unknown":
             return FRESH
         is_old = world.layout.context(node.flat) in world.futile.get(action.key, ())
         return DOUBTFUL if is_old else FRESH
@@ -214,7 +228,7 @@ class Forecast:
             if rule is None or not rule.explains(passage.change, ignored):
                 rule = induce([passage.change])
             flat = rule.apply(node.flat, action)
-        return self._arrive(node, flat, passage.to)
+        return self._arrive(node, action, flat, passage.to)
 
     def _likeliest(
         self, node: Node, edge: Edge, rule: Rule | None, action: Action
@@ -222,9 +236,9 @@ class Forecast:
         """The passage to go by. None if they look like slips, and the rule is the better guide."""
         world, passages = self._world, edge.passages
         expected = None
-        if rule and rule.is_trusted and action.name in world.move_names:
-            guess = self.node(rule.apply(node.flat, action))
-            expected = guess.place if guess else None
+        may_be_slip = world.is_noisy or len(passages) == 1
+        if may_be_slip and rule and rule.is_trusted and action.name in world.move_names:
+            expected = self._place_of(rule.apply(node.flat, action))
         pool = list(passages)
         if world.is_noisy:
             votes: Counter[Place] = Counter()
@@ -236,16 +250,24 @@ class Forecast:
             pool = [passage for passage in passages if passage.to == winner]
         elif len(pool) == 1 and expected is not None and pool[0].to not in (expected, node.place):
             return None
+        if len(pool) == 1:
+            return pool[0]
         return min(reversed(pool), key=lambda p: len(p.origin ^ node.signature), default=None)
 
     def _by_rule(self, node: Node, rule: Rule, action: Action) -> Node | None:
-        guess = self.node(flat := rule.apply(node.flat, action))
-        return guess and self._arrive(node, flat, guess.place)
+        place = self._place_of(flat := rule.apply(node.flat, action))
+        return None if place is None else self._arrive(node, action, flat, place)
 
-    def _arrive(self, node: Node, flat: Flat, place: Place) -> Node | None:
+    def _place_of(self, flat: Flat) -> Place | None:
+        if not self._world.is_keyed:
+            return self._world.layout.place(flat)
+        guess = self.node(flat)
+        return guess and guess.place
+
+    def _arrive(self, node: Node, action: Action, flat: Flat, place: Place) -> Node | None:
         world = self._world
         if place != node.place:
-            self._watch(node, place)
+            self._watchers["place", place].add((node, action.key))
             if site := world.atlas.sites.get(place):
                 look = site.look(world.episode)
                 for name in world.layout.bound:

@@ -10,17 +10,14 @@ from agentic.agent.agenda import Agenda
 from agentic.agent.environment import Action, Outcome, check_outcome, read_action
 from agentic.agent.errors import AgentValueError, PartFailed, call, is_amount
 from agentic.agent.experience import Experience, Sight
+from agentic.agent.experience_log import ExperienceLog
 from agentic.agent.failures import FailureMemory
 from agentic.agent.maps import MapFacts
 from agentic.agent.states import canonical, frozen, thaw
 from agentic.agent.world import World
-from agentic.blackboard import Kernel
-from agentic.errors import StoreError
 from agentic.stores import StoreLike
 
-TRACE = "agent-knowledge"
-DEFAULT_MAP = "default"
-_PAGE = 1000
+DEFAULT_MAP = "seed None"
 
 
 class Knowledge:
@@ -49,9 +46,9 @@ class Knowledge:
         self.key: Callable[[Any], Any] | None = None
         self._position, self._digest = 0, b""
         self._unfinished: Experience | None = None
-        self._kernel = None if path is None else Kernel(store=path)
-        if self._kernel:
-            self._restore(self._kernel)
+        self._chain = None if path is None else ExperienceLog(path)
+        if self._chain:
+            self._restore(self._chain)
         self.new_episode()
 
     def goal(
@@ -96,13 +93,21 @@ class Knowledge:
             return self.model.unknown
         if fact.accepted:
             return self.model.accepted(fact.successes)
+        if fact.tried_in < self.world.atlas.contradicted_in:
+            # The map has changed since, so what was shut may be open.
+            return self.model.unknown
         return Prediction("refuse", 0.5 * self.model.severity, 1, "refused here last time")
+
+    def verdict(self, at: str, action: Action, situation: Situation) -> str:
+        if situation:
+            return self.model.verdict(action.name, situation)
+        return self.predict(at, action, situation).verdict
 
     def observe(self, state: Any, action: Any, outcome: Outcome | bool) -> dict[str, Any]:
         """Learn from one step. Gives `prediction, surprise, drift, goals_done, skills`."""
         taken, before = read_action(action), self.sight(state)
         situation = self.vocabulary.situation(state, taken.args)
-        already = self.agenda.met(state, self.agenda.done)
+        already = self.agenda.reached(state, self.agenda.done)
         return self.record(before, (), taken, situation, outcome, already)
 
     def record(
@@ -122,7 +127,7 @@ class Knowledge:
         if isinstance(outcome, Outcome):
             # Running out of time says nothing about the state that it happened in.
             done = bool(outcome.done) and not outcome.info.get("truncated")
-            goals = sorted(self.agenda.met(outcome.state, self.agenda.done | already))
+            goals = sorted(self.agenda.reached(outcome.state, self.agenda.done | already))
             after = self.sight(outcome.state) if accepted else before
         prediction = self.predict(before.at, action, situation)
         where = self.world.episode, self.map, self.key is not None
@@ -134,7 +139,7 @@ class Knowledge:
         self.agenda.done = self.agenda.done.union(already, goals)
         self._unfinished = None if after else step
         return {
-            "prediction": prediction._asdict(),
+            "prediction": {**prediction._asdict(), "action": action.name},
             "surprise": prediction.verdict == ("refuse" if accepted else "accept"),
             "drift": drift,
             "goals_done": goals,
@@ -149,8 +154,8 @@ class Knowledge:
         self.agenda.done |= met
 
     def _commit(self, step: Experience) -> bool:
-        if self._kernel:
-            self._kernel.append("tool", "percepts", "COMMIT", "step", step.to_payload(), TRACE)
+        if self._chain:
+            self._chain.append(step)
         return self._learn(step)
 
     def _learn(self, step: Experience) -> bool:
@@ -164,7 +169,9 @@ class Knowledge:
         )
         self._digest = sha256(self._digest + repr(summary).encode()).digest()
         if not step.is_sequel:
-            self.world.revision += self.model.learn(step.action.name, step.situation, step.accepted)
+            if self.model.learn(step.action.name, step.situation, step.accepted):
+                self.world.touched.add(("action", step.action.name))
+                self.world.discoveries += step.accepted
             if self.failures:
                 self.failures.note(step.map, step.before.at, step.action.key, step.accepted)
         for goal in step.goals:
@@ -173,22 +180,15 @@ class Knowledge:
         self.world.learn(step)
         return self.maps.learn(step)
 
-    def _restore(self, kernel: Kernel) -> None:
-        if not (chain := kernel.verify(TRACE)).ok:
-            raise StoreError(f"the stored knowledge is damaged: {chain.detail}; restore a backup")
-        seq, episode = 0, None
-        while records := kernel.store.read(TRACE, seq, _PAGE):
-            seq = records[-1].seq
-            for record in records:
-                step = Experience.from_payload(record.payload)
-                if {name for name, _ in step.situation} != self.vocabulary.features.keys():
-                    state = thaw(step.before.state)
-                    step = replace(
-                        step, situation=self.vocabulary.situation(state, step.action.args)
-                    )
-                if episode != (episode := (step.map, step.is_keyed, step.episode)):
-                    self._enter(*episode)
-                self._learn(step)
+    def _restore(self, chain: ExperienceLog) -> None:
+        episode = None
+        for step in chain.read():
+            if {name for name, _ in step.situation} != self.vocabulary.features.keys():
+                situation = self.vocabulary.situation(thaw(step.before.state), step.action.args)
+                step = replace(step, situation=situation)
+            if episode != (episode := (step.map, step.is_keyed, step.episode)):
+                self._enter(*episode)
+            self._learn(step)
 
     def position(self) -> dict[str, Any]:
         """How many steps it has learned from, and a running hash of them."""

@@ -19,6 +19,8 @@ class Layout:
         self._together: set[frozenset[Field]] = set()
         self._directions: dict[Field, set[bool]] = {}
         self._returned: set[Field] = set()
+        self._changers: dict[Field, set[str]] = {}
+        self._refused: set[str] = set()
         self._held: set[tuple[Field, object]] = set()
         self._votes: dict[Field, int] = {}
 
@@ -41,14 +43,18 @@ class Layout:
     def place(self, flat: Flat) -> tuple[object, ...]:
         return tuple([flat.get(field, ABSENT) for field in self.coordinates])
 
-    def learn(self, before: Flat, after: Flat) -> bool:
+    def learn(self, before: Flat, action: str, accepted: bool, after: Flat) -> bool:
         """Gives whether the coordinates or clocks changed, which redraws every map."""
         fields = changed(before, after)
-        self._steps += 1
-        known = len(self._together), len(self._returned)
-        self._changes.update(fields)
-        self._together.add(frozenset(fields))
+        known = len(self._together), len(self._returned), len(self._refused)
+        if not accepted:
+            self._refused.add(action)
+        if fields:
+            self._steps += 1
+            self._together.add(frozenset(fields))
         for field in fields:
+            self._changes[field] += 1
+            self._changers.setdefault(field, set()).add(action)
             old, new = before.get(field, ABSENT), after.get(field, ABSENT)
             self._held.add((field, old))
             if (field, new) in self._held:
@@ -56,7 +62,7 @@ class Layout:
             if is_number(old) and is_number(new):
                 self._directions.setdefault(field, set()).add(new > old)
         is_due = any(self._changes[field] in (_ENOUGH, 4 * _ENOUGH) for field in fields)
-        if not is_due and known == (len(self._together), len(self._returned)):
+        if not is_due and known == (len(self._together), len(self._returned), len(self._refused)):
             return False
         earlier = self.coordinates, self.clocks
         self._classify()
@@ -74,6 +80,9 @@ class Layout:
         kept = self._returned | (self._directions.keys() - one_way)
         if not self._returned:
             kept = set(self._changes)
+        # Where some fields change freely, those that only refusable actions change are stock.
+        if any(self._changers[field].isdisjoint(self._refused) for field in kept & self._returned):
+            kept = {field for field in kept if not self._changers[field] <= self._refused}
         by_rarity = sorted(
             kept, key=lambda f: (f in self._directions, f not in one_way, self._changes[f], repr(f))
         )

@@ -1,8 +1,9 @@
 """Decisions as a hash chain of blackboard records, and their replay."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentic.agent.options import Option, decide
 from agentic.blackboard import Kernel, Record
@@ -11,6 +12,7 @@ from agentic.stores import StoreLike
 
 TRACE = "agent-decisions"
 _MISMATCHES_SHOWN = 5
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -28,35 +30,43 @@ def facts_of(options: list[Option], context: dict[str, Any]) -> dict[str, Any]:
     return {"options": [option.to_fact() for option in options], **context}
 
 
-def _pack(options: list[Option]) -> dict[str, Any]:
+def _pack(options: list[Option]) -> list[Any]:
     """Options mostly share their judgement, so each distinct one is stored once."""
     judgements: dict[tuple[Any, ...], int] = {}
     rows = []
     for o in options:
         judgement = o.verdict, o.risk, o.support, o.reason, o.hard, o.goal, o.via, o.gain, o.s1
-        rows.append(judgements.setdefault((*judgement, o.choice, *o.blocks), len(judgements)))
-    return {
-        "actions": [option.action for option in options],
-        "judged": rows,
-        "s2_order": [option.s2 for option in options],
-        "judgements": [list(judgement) for judgement in judgements],
-    }
+        row = judgements.setdefault((*judgement, o.choice, *o.blocks), len(judgements))
+        rows.append((o.action, row, o.s2))
+    return [rows, list(judgements)]
 
 
-def _unpack(payload: dict[str, Any]) -> tuple[list[Option], list[str]]:
-    """The options, judged anew, and the choices that were stored."""
+class _Facts(NamedTuple):
+    # Judged anew by the policy; `choices` has what was stored.
+    options: list[Option]
+    choices: list[str]
+    context: dict[str, Any]
+    inputs: dict[str, Any]
+
+
+def _unpack(record: Record) -> _Facts:
+    context, terms, inputs, (rows, judgements) = json.loads(record.payload["facts"])
     options, choices = [], []
-    rows = zip(payload["actions"], payload["judged"], payload["s2_order"], strict=True)
     for i, (action, row, s2) in enumerate(rows):
-        judgement = payload["judgements"][row]
-        verdict, risk, support, reason, hard, goal, via, gain, s1, choice, *blocks = judgement
-        option = Option(
-            i, action, verdict, risk, support, reason, hard, blocks, goal, via, gain, s1, s2
-        )
-        option.judge(payload["terms"])
+        verdict, risk, support, reason, hard, goal, via, gain, s1, choice, *blocks = judgements[row]
+        prediction = verdict, risk, support, reason, hard
+        option = Option(i, action, *prediction, blocks, goal, via, gain, s1, s2)
+        option.judge(terms)
         options.append(option)
         choices.append(choice)
-    return options, choices
+    return _Facts(options, choices, context, inputs)
+
+
+def _decision(record: Record) -> Decision:
+    options, _, context, _ = _unpack(record)
+    by, answer = record.payload["by"], record.payload["answer"]
+    facts = facts_of(options, context)
+    return Decision(record.seq, record.id, by, answer, options[answer].action, facts)
 
 
 class DecisionLog:
@@ -73,24 +83,18 @@ class DecisionLog:
         answer: int,
         rests_on: Sequence[str] = (),
     ) -> str:
-        payload = {"by": by, "answer": answer, "inputs": inputs, "terms": terms, "facts": context}
-        payload |= _pack(options)
+        # One string is quicker to check and commit than the many values in it.
+        payload = {
+            "by": by,
+            "answer": answer,
+            "facts": _encode([context, terms, inputs, _pack(options)]),
+        }
         return self.kernel.append(
             "kernel", "actions", "COMMIT", "decision", payload, TRACE, input_refs=rests_on
         )
 
     def decisions(self) -> list[Decision]:
-        return [
-            Decision(
-                _number(record.id),
-                record.id,
-                (payload := record.payload)["by"],
-                payload["answer"],
-                payload["actions"][payload["answer"]],
-                facts_of(_unpack(payload)[0], payload["facts"]),
-            )
-            for record in self.kernel.store.read(TRACE)
-        ]
+        return [_decision(record) for record in self.kernel.store.read(TRACE)]
 
     def replay(self) -> dict[str, Any]:
         store = self.kernel.store
@@ -109,12 +113,9 @@ class DecisionLog:
             if reasons:
                 problems[n] = reasons
         if audit.problem:
-            n = (
-                audit.seq
-                if audit.seq in missing or not audit.record_id
-                else _number(audit.record_id)
-            )
-            problems.setdefault(n or total, []).append(f"the chain is broken: {audit.problem}")
+            # A decision's number is its place in the chain.
+            broken = problems.setdefault(audit.seq or total, [])
+            broken.append(f"the chain is broken: {audit.problem}")
         failed = sum(n <= total and n not in missing for n in problems)
         return {
             "decisions": total - len(missing),
@@ -123,19 +124,15 @@ class DecisionLog:
         }
 
 
-def _number(record_id: str) -> int:
-    return int(record_id.rpartition(":")[2])
-
-
 def _check(record: Record) -> list[str]:
     payload = record.payload
-    options, choices = _unpack(payload)
+    options, choices, _, inputs = _unpack(record)
     reasons = [
         f"the policy says {option.choice} for {option.action!r}, not {stored}"
         for option, stored in zip(options, choices, strict=True)
         if option.choice != stored
     ]
-    by, answer = decide(options, payload["inputs"])
+    by, answer = decide(options, inputs)
     if (by, answer) != (payload["by"], payload["answer"]):
         reasons.append(
             f"its facts give option {answer} by {by}, not {payload['answer']} by {payload['by']}"

@@ -8,6 +8,7 @@ from agentic.agent.experience import Experience
 @dataclass
 class Fact:
     episode: int
+    tried_in: int = 0
     accepted: bool = False
     successes: int = 0
     leads_to: str | None = None
@@ -25,7 +26,7 @@ class MapFacts:
         """Gives whether an edge from an earlier episode, which never varied, led elsewhere."""
         facts = self._maps.setdefault(step.map, {})
         fact = facts.setdefault((step.before.at, step.action.key), Fact(step.episode))
-        fact.accepted = step.accepted
+        fact.accepted, fact.tried_in = step.accepted, step.episode
         fact.successes += step.accepted and not step.is_sequel
         if not step.accepted or step.after is None:
             return False

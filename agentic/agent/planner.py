@@ -9,7 +9,7 @@ from zlib import crc32
 from agentic.agent.environment import Action
 from agentic.agent.errors import PartFailed
 from agentic.agent.experience import Sight
-from agentic.agent.forecast import FAMILIAR, LAST_RESORT, SHAKY, Forecast, Link, Node
+from agentic.agent.forecast import FAMILIAR, FRESH, LAST_RESORT, SHAKY, Forecast, Link, Node
 from agentic.agent.knowledge import Knowledge
 from agentic.agent.states import Signature, changed
 
@@ -49,8 +49,9 @@ class Planner:
         self._trip: deque[Leg] = deque()
         # What was known when the goals were last searched for, in vain or not.
         self._searched: tuple[Any, ...] = ()
+        self._known: tuple[Any, ...] = ()
         self._dullest = 0.0
-        self._is_stale = self._is_partial = False
+        self._is_stale = self._is_partial = self._is_exploring = False
 
     def stand(self, sight: Sight, offered: tuple[Action, ...]) -> None:
         world = self._world
@@ -85,17 +86,20 @@ class Planner:
         world, agenda, here = self._world, self._knowledge.agenda, self._here
         if here is None or (agenda.goals and len(agenda.done) == len(agenda.goals)):
             return None
-        known = world.revision, world.discoveries, len(agenda.done), agenda.revision
-        if known != self._searched:
+        basis = world.revision, world.rules_learned, len(agenda.done), agenda.revision
+        known = (*basis, world.discoveries)
+        if known != self._known:
+            self._known, self._dullest = known, 0.0
             self._trip.clear()
-            self._dullest = 0.0
-        had_route = bool(self._route)
-        is_partial = had_route and self._is_partial
-        if not self._holds(self._route, allowed) or (is_partial and known != self._searched):
+        had_route, is_news = bool(self._route), known != self._searched
+        if not self._holds(self._route, allowed) or (self._is_partial and is_news):
             self._route.clear()
-            if had_route or known != self._searched or (self._dullest and not self._trip):
-                self._route = self._search_goals(here, allowed)
-        self._searched = known
+            # While exploring pays, a new sight is worth a search only if some skill could use it.
+            is_promising = (
+                not self._is_exploring or basis != self._searched[:-1] or self._has_skill()
+            )
+            if had_route or (is_news and is_promising) or (self._dullest and not self._trip):
+                self._route, self._searched = self._search_goals(here, allowed), known
         if not self._route:
             return None
         self._trip.clear()
@@ -104,10 +108,18 @@ class Planner:
         goal = next((name for name in agenda.goals if name in gained), None)
         return first.link.action.key, Lead(goal, "skill" if first.gained else "route")
 
+    def _has_skill(self) -> bool:
+        agenda, skills = self._knowledge.agenda, self._knowledge.skills
+        return not agenda.goals or any(
+            name in skills and name not in agenda.done and agenda.done.issuperset(goal.requires)
+            for name, goal in agenda.goals.items()
+        )
+
     def towards_news(self, allowed: set[str]) -> str | None:
         """The first action on the way to the most promising experiment."""
         if self._here and not self._holds(self._trip, allowed):
             self._trip = self._search_news(self._here, allowed)
+            self._is_exploring = bool(self._trip) and self._trip[-1].link.dullness == FRESH
         return self._trip[0].link.action.key if self._here and self._trip else None
 
     def _holds(self, legs: deque[Leg], allowed: set[str]) -> bool:
@@ -173,12 +185,14 @@ class Planner:
         return _unwind(best)
 
     def _earned(self, start: Node, met: frozenset[str], done: frozenset[str]) -> frozenset[str]:
-        """The goals whose checks a step makes true, if one of them was open before it."""
+        """The goals that a step finishes, unless a gate stands before one of them."""
+        agenda = self._knowledge.agenda
+        gained = agenda.earned(met, done)
         try:
-            opened = self._knowledge.agenda.open(start.state, done)
+            is_open = not agenda.gates or all(agenda.admits(start.state, goal) for goal in gained)
         except PartFailed:
             return frozenset()
-        return met if met.intersection(opened) else frozenset()
+        return gained if is_open else frozenset()
 
     def _search_news(self, here: Node, allowed: set[str]) -> deque[Leg]:
         ticket, limit = count(1), self._limit()

@@ -26,7 +26,7 @@ class Survey:
         self.offered = _offered(env, state, most)
         self.actions = tuple(map(read_action, self.offered))
         agenda, vocabulary = knowledge.agenda, knowledge.vocabulary
-        self.met = agenda.met(state, agenda.done)
+        self.met = agenda.reached(state, agenda.done)
         self.goals_open = agenda.open(state, agenda.done | self.met)
         is_any_plain = any(not action.args for action in self.actions)
         plain = vocabulary.situation(state, {}) if is_any_plain else frozenset()

@@ -12,6 +12,11 @@ from agentic.agent.states import ABSENT, Field, Signature
 
 # The steps that a map is redrawn from when the coordinates turn out to be other fields.
 _HISTORY = 4000
+_FUTILE = 64
+_FINDS = 8
+
+# What a prediction rests on: ("place", place), ("edge", place, key) or ("action", name).
+Topic = tuple[Hashable, ...]
 
 
 class World:
@@ -28,11 +33,14 @@ class World:
         # By action: the contexts in which it came to nothing.
         self.futile: dict[str, dict[Signature, None]] = {}
         self.values: dict[Field, set[Hashable]] = {}
-        # What planners must drop: all predictions, or those about some places.
+        # What planners must drop: all predictions, or those on some topics.
         self.revision = 0
-        self.touched: set[Place] = set()
+        self.touched: set[Topic] = set()
         # Rises when something turns up that could open a way to a goal.
         self.discoveries = 0
+        self.rules_learned = 0
+        # By action: whether each of its latest first tries at a place found a new place.
+        self.finds: dict[str, deque[bool]] = {}
         self._contexts: set[Signature] = set()
         self._map = ("", False)
         self._atlases: dict[tuple[str, bool], Atlas] = {}
@@ -60,13 +68,13 @@ class World:
         site = atlas.sites.get(place)
         if site is None:
             site = atlas.add(place, flat, episode)
-            self.touched.add(place)
+            self.touched.add(("place", place))
         elif site.left_as is not flat or site.episode != episode:
             look = site.look(episode)
             if any(look.get(f, ABSENT) != flat.get(f, ABSENT) for f in self.layout.bound):
-                self.touched.add(place)
+                self.touched.add(("place", place))
                 if site.episode != episode:
-                    atlas.contradicted_in = episode
+                    self._contradict(episode)
                     self.discoveries += 1
             if site.episode != episode:
                 site.found_as = flat
@@ -84,10 +92,10 @@ class World:
             return
         if earlier is not None and {a.key for a in earlier} != {a.key for a in offered}:
             site.offers.clear()
-            self.atlas.contradicted_in = episode
+            self._contradict(episode)
             self.discoveries += 1
         if not site.offers or any(other != offered for other in site.offers.values()):
-            self.touched.add(self.place(sight))
+            self.touched.add(("place", self.place(sight)))
             self.discoveries += bool(site.offers)
         remember(site.offers, signature, offered)
         site.ends_episode = False
@@ -97,13 +105,17 @@ class World:
             for field, value in context:
                 self.values.setdefault(field, set()).add(value)
 
+    def _contradict(self, episode: int) -> None:
+        self.revision += self.atlas.contradicted_in != episode
+        self.atlas.contradicted_in = episode
+
     def learn(self, step: Experience) -> None:
         if step.after is None:
             return
         before, after = step.before.flat, step.after.flat
         self._histories.setdefault(self._map, deque(maxlen=_HISTORY)).append(step)
         clocks = self.layout.clocks
-        must_redraw = before != after and self.layout.learn(before, after)
+        must_redraw = self.layout.learn(before, step.action.name, step.accepted, after)
         if must_redraw and (not self.is_keyed or clocks != self.layout.clocks):
             self._atlases.clear()
             self.layout.forget_bindings()
@@ -113,10 +125,18 @@ class World:
         else:
             self._chart(step)
         if self.layout.signature(before) == self.layout.signature(after):
-            remember(self.futile.setdefault(step.action.key, {}), self.layout.context(before), None)
+            futile, context = (
+                self.futile.setdefault(step.action.key, {}),
+                self.layout.context(before),
+            )
+            if context not in futile:
+                self.touched.add(("action", step.action.name))
+            remember(futile, context, None, _FUTILE)
         else:
             labels = self.layout.bound.difference(self.layout.coordinates)
-            self.revision += self.effects.learn(Change(before, step.action, after), labels)
+            if self.effects.learn(Change(before, step.action, after), labels):
+                self.touched.add(("action", step.action.name))
+                self.rules_learned += 1
 
     def _chart(self, step: Experience) -> None:
         assert step.after is not None
@@ -124,15 +144,19 @@ class World:
         place, to = self.place(step.before), self.place(step.after)
         site = self.see(step.before, step.offered, step.episode)
         origin = self.layout.signature(before)
-        edge = site.edges.setdefault(action.key, Edge())
+        edge = site.edges.setdefault(action.key, Edge(step.episode))
+        is_old, edge.episode = edge.episode < self.atlas.contradicted_in, step.episode
         is_news = origin not in edge.refusals or (edge.refusals[origin] is None) != step.accepted
         if is_news and origin in edge.refusals:
             edge.refusals.clear()
-            self.atlas.contradicted_in = step.episode
+            self._contradict(step.episode)
         remember(edge.refusals, origin, None if step.accepted else step.situation)
         if step.accepted:
             is_news |= any(passage.to != to for passage in edge.passages)
             is_news |= to == place
+            if not edge.passages:
+                finds = self.finds.setdefault(action.key, deque(maxlen=_FINDS))
+                finds.append(to not in self.atlas.sites)
             self._note_noise(edge, origin, to, step.episode)
             edge.passages.append(Passage(origin, Change(before, action, after), to, step.episode))
             if to != place:
@@ -141,14 +165,15 @@ class World:
             if step.done and (ending := self.layout.signature(after)) not in self.atlas.endings:
                 self.atlas.endings.add(ending)
                 arrival.ends_episode = not arrival.offers
-                self.touched.update((place, to))
-        if is_news:
-            self.touched.add(place)
+                self.touched.update((("place", place), ("place", to)))
+        if is_news or is_old:
+            self.touched.add(("edge", place, action.key))
 
     def _note_move(self, step: Experience, arrival: Site | None) -> None:
         assert step.after is not None
-        self.revision += step.action.name not in self.move_names
-        self.move_names.add(step.action.name)
+        if step.action.name not in self.move_names:
+            self.move_names.add(step.action.name)
+            self.touched.add(("action", step.action.name))
         if not step.action.operands:
             self.moves[step.action.key] = step.action
         left_as = arrival.left_as if arrival and arrival.episode == step.episode else None
@@ -163,4 +188,4 @@ class World:
             self.is_noisy = True
             self.revision += 1
         else:
-            self.atlas.contradicted_in = episode
+            self._contradict(episode)
