@@ -1,12 +1,13 @@
 """One map: what each place looks like and offers, and where its actions led."""
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
 from agentic.agent.action_model import Situation
-from agentic.agent.effects import Change
+from agentic.agent.effects import Change, Rule, induce
 from agentic.agent.environment import Action
 from agentic.agent.errors import is_number
 from agentic.agent.states import Field, Flat, Signature
@@ -16,13 +17,25 @@ Value = TypeVar("Value")
 _REMEMBERED = 8
 
 
-class Passage(NamedTuple):
+@dataclass(eq=False)
+class Passage:
     """An action that was accepted at a place."""
 
     origin: Signature
     change: Change
     to: Place
     episode: int
+    _checked: tuple[Rule, Collection[Field], bool] | None = None
+
+    def follows(self, rule: Rule, ignored: Collection[Field]) -> bool:
+        last = self._checked
+        if last is None or last[0] is not rule or last[1] != ignored:
+            last = self._checked = rule, ignored, rule.explains(self.change, ignored)
+        return last[2]
+
+    @cached_property
+    def own_rule(self) -> Rule:
+        return induce([self.change])
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from agentic.agent.action_model import Situation
 from agentic.agent.atlas import Edge, Passage, Place, Site, nearest
-from agentic.agent.effects import Rule, induce
+from agentic.agent.effects import Rule
 from agentic.agent.environment import Action
 from agentic.agent.errors import PartFailed
 from agentic.agent.knowledge import Knowledge
@@ -111,12 +111,13 @@ class Forecast:
         site = self._world.atlas.sites.get(node.place)
         result = self._result(node, site.edges.get(action.key) if site else None, action)
         rule = self._world.effects.rule(action)
-        return result or (rule and self._by_rule(node, rule, action))
+        return self._by_rule(node, rule, action) if rule and result is None else result
 
     def _link(self, node: Node, site: Site | None, action: Action) -> Link | None:
         knowledge, world, watcher = self._knowledge, self._world, (node, action.key)
         self._watchers["action", action.name].add(watcher)
-        self._watchers["edge", node.place, action.key].add(watcher)
+        if not knowledge.vocabulary.features:
+            self._watchers["edge", node.place, action.key].add(watcher)
         try:
             if knowledge.agenda.gates and knowledge.agenda.closed_to(node.state, action):
                 return None
@@ -128,18 +129,21 @@ class Forecast:
         if verdict == "refuse":
             return None
         self._watchers["place", node.place].add(watcher)
+        self._watchers["edge", node.place, action.key].add(watcher)
         edge = site.edges.get(action.key) if site else None
-        if edge and (dullness := self._refusal(node, edge, action, situation)) is not None:
-            return Link(action, None, dullness=dullness)
         is_tried = bool(edge and edge.passages)
         to = self._result(node, edge, action)
+        if to is node:
+            # An action that was accepted here and did nothing may do something in another state.
+            was_idle = edge and any(p.change.before == p.change.after for p in edge.passages)
+            is_open = edge and was_idle and node.signature not in edge.refusals
+            return Link(action, None, dullness=DOUBTFUL if is_open else 1.5 * LAST_RESORT)
+        if edge and (dullness := self._refusal(node, edge, action, situation)) is not None:
+            return Link(action, None, dullness=dullness)
         if to is None:
             if not site:
                 return None
             return Link(action, None, dullness=self._promise(node, action, situation, verdict))
-        if to is node:
-            is_known = not is_tried or (edge and node.signature in edge.refusals)
-            return Link(action, None, dullness=LAST_RESORT if is_known else DOUBTFUL)
         if verdict == "unknown" and knowledge.model.suspects(action.name, situation):
             is_move = action.name in world.move_names
             return Link(action, None, dullness=SHAKY if is_move else DOUBTFUL)
@@ -182,8 +186,12 @@ class Forecast:
         if not tries or tries[origin := nearest(tries, node.signature)] is None:
             return None
         if origin == node.signature:
-            return FAMILIAR if edge.episode < self._world.atlas.contradicted_in else LAST_RESORT
-        return DOUBTFUL if action.name in self._world.move_names else FAMILIAR
+            is_old = edge.episode < self._world.atlas.contradicted_in
+            return FAMILIAR if is_old else LAST_RESORT
+        is_move = action.name in self._world.move_names
+        return (
+            DOUBTFUL if is_move and edge.episode >= self._world.atlas.contradicted_in else FAMILIAR
+        )
 
     def _promise(self, node: Node, action: Action, situation: Situation, verdict: str) -> float:
         """How dull it is to try an action whose result cannot be told."""
@@ -224,9 +232,9 @@ class Forecast:
         if passage.origin == node.signature:
             flat = dict(passage.change.after)
         else:
-            ignored = world.layout.bound if passage.to != node.place else ()
-            if rule is None or not rule.explains(passage.change, ignored):
-                rule = induce([passage.change])
+            ignored = world.layout.labels if passage.to != node.place else ()
+            if rule is None or not passage.follows(rule, ignored):
+                rule = passage.own_rule
             flat = rule.apply(node.flat, action)
         return self._arrive(node, action, flat, passage.to)
 
@@ -238,6 +246,8 @@ class Forecast:
         expected = None
         may_be_slip = world.is_noisy or len(passages) == 1
         if may_be_slip and rule and rule.is_trusted and action.name in world.move_names:
+            if len(passages) == 1 and passages[0].follows(rule, world.layout.labels):
+                return passages[0]
             expected = self._place_of(rule.apply(node.flat, action))
         pool = list(passages)
         if world.is_noisy:

@@ -14,6 +14,8 @@ class Layout:
         self.clocks: frozenset[Field] = frozenset()
         # The fields that take their value from the place on arrival.
         self.bound: frozenset[Field] = frozenset()
+        # Those of them that are not coordinates.
+        self.labels: frozenset[Field] = frozenset()
         self._steps = 0
         self._changes: Counter[Field] = Counter()
         self._together: set[frozenset[Field]] = set()
@@ -91,10 +93,11 @@ class Layout:
             if all(len(fields & kept) > 1 for fields in self._together if field in fields):
                 kept.remove(field)
         self.coordinates = tuple(sorted(kept, key=repr))
+        self.labels = self.bound - kept
 
     def forget_bindings(self) -> None:
         self._votes.clear()
-        self.bound = frozenset()
+        self.bound = self.labels = frozenset()
 
     def note_arrival(self, before: Flat, after: Flat, left_as: Flat | None) -> bool:
         """Weigh whether fields follow the place or the agent. Gives whether `bound` changed."""
@@ -106,4 +109,5 @@ class Layout:
                 self._votes[field] = max(-_ENOUGH, min(_ENOUGH, self._votes[field] + vote))
         earlier = self.bound
         self.bound = frozenset(f for f, votes in self._votes.items() if votes >= 0) - self.clocks
+        self.labels = self.bound.difference(self.coordinates)
         return earlier != self.bound

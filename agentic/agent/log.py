@@ -37,8 +37,24 @@ def _pack(options: list[Option]) -> list[Any]:
     for o in options:
         judgement = o.verdict, o.risk, o.support, o.reason, o.hard, o.goal, o.via, o.gain, o.s1
         row = judgements.setdefault((*judgement, o.choice, *o.blocks), len(judgements))
-        rows.append((o.action, row, o.s2))
-    return [rows, list(judgements)]
+        rows.append(row)
+    return [rows, [option.s2 for option in options], list(judgements)]
+
+
+def _pack_context(
+    goals_open: list[str], at: str, knowledge: dict[str, Any], s2_left: float | None = None
+) -> list[Any]:
+    return [goals_open, at, knowledge["position"], knowledge["hash"], s2_left]
+
+
+def _unpack_context(packed: list[Any]) -> dict[str, Any]:
+    goals_open, at, position, hash, s2_left = packed
+    context = {
+        "goals_open": goals_open,
+        "at": at,
+        "knowledge": {"position": position, "hash": hash},
+    }
+    return context if s2_left is None else context | {"s2_left": s2_left}
 
 
 class _Facts(NamedTuple):
@@ -50,16 +66,16 @@ class _Facts(NamedTuple):
 
 
 def _unpack(record: Record) -> _Facts:
-    context, terms, inputs, (rows, judgements) = json.loads(record.payload["facts"])
+    context, terms, inputs, rows, order, judgements = json.loads(record.payload["facts"])
     options, choices = [], []
-    for i, (action, row, s2) in enumerate(rows):
+    for i, (action, row, s2) in enumerate(zip(record.payload["actions"], rows, order, strict=True)):
         verdict, risk, support, reason, hard, goal, via, gain, s1, choice, *blocks = judgements[row]
         prediction = verdict, risk, support, reason, hard
         option = Option(i, action, *prediction, blocks, goal, via, gain, s1, s2)
         option.judge(terms)
         options.append(option)
         choices.append(choice)
-    return _Facts(options, choices, context, inputs)
+    return _Facts(options, choices, _unpack_context(context), inputs)
 
 
 def _decision(record: Record) -> Decision:
@@ -84,11 +100,9 @@ class DecisionLog:
         rests_on: Sequence[str] = (),
     ) -> str:
         # One string is quicker to check and commit than the many values in it.
-        payload = {
-            "by": by,
-            "answer": answer,
-            "facts": _encode([context, terms, inputs, _pack(options)]),
-        }
+        facts = _encode([_pack_context(**context), terms, inputs, *_pack(options)])
+        actions = [option.action for option in options]
+        payload = {"by": by, "answer": answer, "actions": actions, "facts": facts}
         return self.kernel.append(
             "kernel", "actions", "COMMIT", "decision", payload, TRACE, input_refs=rests_on
         )

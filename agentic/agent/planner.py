@@ -78,7 +78,9 @@ class Planner:
         """The open goal that this action has finished before, and would finish here."""
         skills = self._knowledge.skills
         known = [goal for goal in goals if action.key in skills.get(goal, ())]
-        after = self._forecast.imagine(self._here, action) if known and self._here else None
+        if not known:
+            return None
+        after = self._forecast.imagine(self._here, action) if self._here else None
         return next((goal for goal in known if after and goal in after.met), None)
 
     def towards_goals(self, allowed: set[str]) -> tuple[str, Lead] | None:

@@ -133,8 +133,7 @@ class World:
                 self.touched.add(("action", step.action.name))
             remember(futile, context, None, _FUTILE)
         else:
-            labels = self.layout.bound.difference(self.layout.coordinates)
-            if self.effects.learn(Change(before, step.action, after), labels):
+            if self.effects.learn(Change(before, step.action, after), self.layout.labels):
                 self.touched.add(("action", step.action.name))
                 self.rules_learned += 1
 
@@ -147,9 +146,17 @@ class World:
         edge = site.edges.setdefault(action.key, Edge(step.episode))
         is_old, edge.episode = edge.episode < self.atlas.contradicted_in, step.episode
         is_news = origin not in edge.refusals or (edge.refusals[origin] is None) != step.accepted
+        was_shut = step.accepted and any(then is not None for then in edge.refusals.values())
         if is_news and origin in edge.refusals:
             edge.refusals.clear()
             self._contradict(step.episode)
+        if step.accepted and is_news:
+            # A way opened that was shut, or joined known places where no rule said that it would.
+            rule = self.effects.rule(action)
+            is_joined = (
+                not edge.passages and to in self.atlas.sites and not (rule and rule.is_trusted)
+            )
+            self.discoveries += was_shut or is_joined
         remember(edge.refusals, origin, None if step.accepted else step.situation)
         if step.accepted:
             is_news |= any(passage.to != to for passage in edge.passages)

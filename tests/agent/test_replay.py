@@ -49,8 +49,7 @@ def test_a_sound_chain_does_not_excuse_an_answer_that_its_facts_do_not_give():
 
 
 def test_a_step_takes_under_2_kb_on_disk_with_its_knowledge(tmp_path):
-    path = tmp_path / "agent.db"
-    with SqliteStore(path) as store:
-        agent = agent_in(Vault(), knowledge=Vault.knowledge(store), storage=store)
-        steps = sum(agent.run(seed, 300)["steps"] for seed in range(10))
-    assert path.stat().st_size / steps < 2000
+    with SqliteStore(tmp_path / "log.db") as log, SqliteStore(tmp_path / "known.db") as known:
+        agent = agent_in(Vault(), knowledge=Vault.knowledge(known), storage=log)
+        steps = sum(agent.run(seed, 300)["steps"] for seed in range(12))
+    assert sum(file.stat().st_size for file in tmp_path.glob("*.db")) / steps < 2000
