@@ -41,7 +41,8 @@ def new_request_id() -> str:
 
 
 def row_for(body: dict[str, Any]) -> RequestRow:
-    return RequestRow(body["id"], body["run_id"], True, body["created_ms"], body)
+    kind, expires_ms = body["kind"], body.get("expires_ms")
+    return RequestRow(body["id"], body["run_id"], True, body["created_ms"], body, kind, expires_ms)
 
 
 def has_expired(body: dict[str, Any], now_ms: int) -> bool:

@@ -52,11 +52,14 @@ class HumanInterventionPortal:
             return self._notify(args[0])
         return None
 
-    def pending(self, run_id: str | None = None) -> list[Request]:
-        """The open requests, oldest first."""
-        now = self.store.clock.now_ms()
-        bodies = (row.body for row in self.store.open_requests(run_id))
-        return [Request.of(body) for body in bodies if not decisions.has_expired(body, now)]
+    def pending(
+        self, run_id: str | None = None, *, limit: int | None = None, after: str | None = None
+    ) -> list[Request]:
+        """The open requests, oldest first. `after` is the id of the previous page's last."""
+        if after is not None:
+            decisions.find_request(self.store, after)
+        rows = self.store.open_requests(run_id, limit, after, unexpired=True)
+        return [Request.of(row.body) for row in rows]
 
     def get(self, id: str) -> Request:
         """A request, open or not."""

@@ -46,3 +46,11 @@ def scope_of(task_id: str) -> str:
     """What a task's id shares with its siblings': `deploy[eu]/probe#2` gives `deploy[eu]/`."""
     masked = _MEMBER_PART.sub(lambda part: "_" * len(part[0]), task_id)
     return task_id[: masked.rfind("/") + 1]
+
+
+def group_of(task_id: str) -> str:
+    """The group that a task is a member of: `deploy[eu]/probe#2` gives `deploy[eu]/probe`."""
+    for part in _MEMBER_PART.finditer(task_id):
+        if part.end() == len(task_id):
+            return task_id[: part.start()]
+    return scope_of(task_id)[:-1]

@@ -43,6 +43,10 @@ class RunState:
         self.waiting = 0
         self.changes = 0
         self.has_refreshed = False
+        # When each task first left `pending`.
+        self.began_ms: dict[str, int] = {}
+        # Goes up when the steps or members change other than by gaining new tasks.
+        self.shape = 0
 
     @classmethod
     def load(cls, store: StoreProtocol, run_id: str) -> RunState:
@@ -58,7 +62,7 @@ class RunState:
         kind, payload, ts_ms = record.kind, record.payload, record.prov.ts_ms
         if (task := self.subject_of(record)) is not None:
             if "links" in payload:
-                links.unpack(payload["parameters"], payload.pop("links"), self._linked)
+                self.unpack(payload)
             self.apply(task, payload, ts_ms)
             task.record = record.id
             if "output" in payload or payload.get("ended"):
@@ -74,6 +78,9 @@ class RunState:
     def subject_of(self, record: Record) -> TaskState | None:
         is_task = record.kind.startswith(names.TASK)
         return self.tasks.get(record.kind[len(names.TASK) :]) if is_task else None
+
+    def unpack(self, change: Change) -> None:
+        links.unpack(change["parameters"], change.pop("links"), self._linked)
 
     def _linked(self, task_id: str, field: str) -> Any:
         return getattr(self.tasks[task_id] if task_id else self.root, field)
@@ -91,6 +98,7 @@ class RunState:
         elif kind == names.RUN_CONTEXT:
             self.user_context = payload["user_context"]
         elif kind == names.RUN_OUTLINE:
+            self.shape += 1
             self.outline, self.first_graph = payload, self.first_graph or payload["graph"]
             self._set_members(self.root, [path for path in payload["graph"] if "/" not in path])
 
@@ -108,6 +116,8 @@ class RunState:
         if "status" in change:
             task.status = _STATUSES[change["status"]]
             self.waiting += (task.status == "waiting") - (old_status == "waiting")
+            if old_status == "pending":
+                self.began_ms.setdefault(task.id, ts_ms)
             if "attempt" in change:
                 self._started(task, ts_ms)
             elif task.status in ENDED:
@@ -158,6 +168,7 @@ class RunState:
         if "round" in change:
             # The one list that grows in place, so that a round costs the same however late.
             members.append(change["round"])
+            self.shape += change["round"] in self.tasks
             self.tasks.setdefault(change["round"], TaskState(change["round"], self))
         if "parameters" in change or "redo" in change:
             group.read_at = self.changes
@@ -180,6 +191,8 @@ class RunState:
             group.output = {state.id[start:]: state.output for state in states if state.is_complete}
 
     def _set_members(self, group: TaskState, ids: list[str]) -> None:
+        if group.members != ids and (group.members or not self.tasks.keys().isdisjoint(ids)):
+            self.shape += 1
         self._forget(set(group.members or ()).difference(ids))
         group.members = ids
         for id in ids:

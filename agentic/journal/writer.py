@@ -14,9 +14,13 @@ from agentic.errors import AgenticError, RunBusy
 from agentic.journal import names
 from agentic.journal.events import Happening, RunChanged, TaskChanged, absorb
 from agentic.journal.state import RunState
+from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RequestRow, RunRow, StoreProtocol
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import TRANSITIONS, RunStatus
+
+# A run with more tasks than this keeps a summary; a smaller one is quick to fold.
+LARGE_RUN = 150
 
 _RUN_RECORDS: dict[str, Any] = {
     names.RUN_INPUTS: ("tool", "percepts", "COMMIT"),
@@ -72,6 +76,7 @@ class Journal:
         self.is_heard = True
         self._claim = claim
         self._seq = 0
+        self._keeper: SummaryKeeper | None = None
         self._staged: list[tuple[Entry | tuple[str, Change], int]] = []
         self._happenings: list[Happening] = []
 
@@ -95,6 +100,11 @@ class Journal:
 
     def has_news(self) -> bool:
         return self.store.last_seq(self.state.run_id) != self._seq
+
+    @property
+    def owes_summary(self) -> bool:
+        """A commit, even an empty one, would bring the stored summary up to date."""
+        return self._keeper is not None and self._keeper.is_due
 
     def take_happenings(self) -> list[Happening]:
         happenings, self._happenings = self._happenings, []
@@ -146,6 +156,8 @@ class Journal:
             news = store.read(state.run_id, self._seq) if (has_news := self.has_news()) else []
             is_cancelled = self._is_cancel(news) if news else state.status == "cancelled"
             has_moved = self._write_staged(is_cancelled)
+            if self._keeper or len(state.tasks) > LARGE_RUN:
+                self._summarise(starts, news, is_last=rest is not None or is_cancelled)
             if not is_cancelled:
                 verdicts = [self._write_start(start, now) for start in starts]
             is_at_rest = rest is not None and not has_news and self._write_rest(rest, now)
@@ -165,6 +177,21 @@ class Journal:
             self._happenings.append(RunChanged(state.status, rest.status))
             state.apply_to_run(names.RUN_STATUS, {"status": rest.status}, now)
         return Committed(verdicts, news, is_at_rest)
+
+    def _summarise(self, starts: Sequence[Entry], news: list[Record], is_last: bool) -> None:
+        keeper = self._keeper = self._keeper or SummaryKeeper(self.store, self.state)
+        for staged, _ in self._staged:
+            if isinstance(staged, Entry):
+                keeper.changed.add(staged.task.id)
+        # News and starts reach the state after this commit, and the summary with a later one.
+        # The news is only decisions, events or a cancel, which the summary does not show.
+        if is_last or keeper.is_due:
+            keeper.write()
+        for start in starts:
+            keeper.changed.add(start.task.id)
+        for record in news:
+            if task := self.state.subject_of(record):
+                keeper.changed.add(task.id)
 
     def _is_cancel(self, news: list[Record]) -> bool:
         if any(record.kind == names.RUN_INPUTS for record in news):

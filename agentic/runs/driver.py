@@ -94,7 +94,7 @@ class Driver:
         attempts.checking.clear()
         if now >= self._poll_at:
             self._poll_at = now + _POLL_SECONDS
-            self._has_news = self._has_news or self._journal.has_news()
+            self._has_news |= self._journal.owes_summary or self._journal.has_news()
             self._check_holds()
         attempts.enforce_timeouts()
         if not self._turn():

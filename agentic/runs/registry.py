@@ -37,12 +37,18 @@ class Runs:
         self.store = open_store(store)
 
     def list(
-        self, status: str | None = None, plan: str | None = None, limit: int | None = None
+        self,
+        status: str | None = None,
+        plan: str | None = None,
+        limit: int | None = None,
+        *,
+        before: str | None = None,
     ) -> builtins.list[RunResult]:
-        """Newest first."""
+        """Newest first. `before` is the id of the previous page's last run."""
         if status is not None and status not in (known := [str(s) for s in RunStatus]):
             raise InputError(f"a run has no status {status!r}; {suggest(status, known)}")
-        rows = self.store.list_runs(status and str(status), plan, limit)
+        last = None if before is None else self._row(before)
+        rows = self.store.list_runs(status and str(status), plan, limit, last)
         return [RunResult(row, partial(RunState.load, self.store, row.run_id)) for row in rows]
 
     def get(self, run_id: str) -> RunResult:

@@ -109,7 +109,18 @@ def encode_request(row: RequestRow) -> str:
     check_name(row.id, "the request id")
     check_name(row.run_id, "the run id")
     check_whole(row.created_ms, "created_ms")
+    if row.kind:
+        check_name(row.kind, "the request's kind")
+    if row.expires_ms is not None:
+        check_whole(row.expires_ms, "expires_ms")
     return encode_object(row.body, "a request's body")
+
+
+def encode_summary(run_id: str, part: str, body: dict[str, Any]) -> str:
+    check_name(run_id, "the run id")
+    check_text(part, "the summary's part")
+    check_object(body, "a summary")
+    return strict_json.dumps(body)
 
 
 def feed_position(cursor: str | None) -> int:

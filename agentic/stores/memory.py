@@ -4,10 +4,10 @@ import heapq
 import itertools
 import json
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentic.clock import Clock
 from agentic.stores import checks
@@ -24,10 +24,16 @@ class _Request(NamedTuple):
     is_open: bool
     created_ms: int
     body: str
+    kind: str
+    expires_ms: int | None
+
+    def is_live(self, now_ms: int) -> bool:
+        return self.expires_ms is None or self.expires_ms > now_ms
 
     def decode(self) -> RequestRow:
+        body = json.loads(self.body)
         return RequestRow(
-            self.id, self.run_id, self.is_open, self.created_ms, json.loads(self.body)
+            self.id, self.run_id, self.is_open, self.created_ms, body, self.kind, self.expires_ms
         )
 
 
@@ -49,6 +55,7 @@ class MemoryStore(MemoryRecords):
         self._requests_of: defaultdict[str, dict[str, None]] = defaultdict(dict)
         # By run, and under None for all runs.
         self._open: defaultdict[str | None, dict[str, _Request]] = defaultdict(dict)
+        self._summaries: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._cursors: dict[str, str] = {}
 
     def _remove(self, trace_id: str) -> None:
@@ -59,6 +66,7 @@ class MemoryStore(MemoryRecords):
             self._drop(self._open[None], request_id)
         self._drop(self._requests_of, trace_id)
         self._drop(self._open, trace_id)
+        self._drop(self._summaries, trace_id)
 
     def claim(self, run_id: str) -> Claim | None:
         checks.check_name(run_id, "the run id")
@@ -121,6 +129,21 @@ class MemoryStore(MemoryRecords):
                         due += run_ids
             return longest_due((self._runs[run_id] for run_id in due), now_ms, limit)
 
+    def count_runs(self) -> list[tuple[str, str, int]]:
+        with self._locked:
+            counts = Counter((run.plan, run.status) for run in self._runs.values())
+        return sorted((*key, count) for key, count in counts.items())
+
+    def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
+        with self._locked:
+            text = self._summaries.get(run_id, {}).get(part)
+        return None if text is None else dict(json.loads(text))
+
+    def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
+        text = checks.encode_summary(run_id, part, body)
+        with self.transaction(run_id):
+            self._set(self._summaries[run_id], part, text)
+
     def get_request(self, request_id: str) -> RequestRow | None:
         with self._locked:
             request = self._requests.get(request_id)
@@ -135,7 +158,14 @@ class MemoryStore(MemoryRecords):
                 self._drop(self._open[None], row.id)
             position = old.position if old else next(self._request_positions)
             request = _Request(
-                position, row.id, row.run_id, bool(row.is_open), row.created_ms, body
+                position,
+                row.id,
+                row.run_id,
+                bool(row.is_open),
+                row.created_ms,
+                body,
+                row.kind,
+                row.expires_ms,
             )
             self._set(self._requests, row.id, request)
             self._set(self._requests_of[row.run_id], row.id, None)
@@ -144,13 +174,31 @@ class MemoryStore(MemoryRecords):
                 self._set(self._open[None], row.id, request)
 
     def open_requests(
-        self, run_id: str | None = None, limit: int | None = None
+        self,
+        run_id: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        unexpired: bool = False,
     ) -> list[RequestRow]:
+        now_ms, limit = self.clock.now_ms(), checks.checked_limit(limit)
         with self._locked:
-            first = heapq.nsmallest(
-                checks.checked_limit(limit), self._open.get(run_id, {}).values()
-            )
-        return [request.decode() for request in first]
+            if after is not None and after not in self._requests:
+                return []
+            start = -1 if after is None else self._requests[after].position
+            found = [
+                request
+                for request in self._open.get(run_id, {}).values()
+                if request.position > start and (not unexpired or request.is_live(now_ms))
+            ]
+        return [request.decode() for request in heapq.nsmallest(limit, found)]
+
+    def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
+        now_ms, times = self.clock.now_ms(), defaultdict(list)
+        with self._locked:
+            for request in self._open.get(run_id, {}).values():
+                if request.is_live(now_ms):
+                    times[request.kind].append(request.created_ms)
+        return sorted((kind, len(each), min(each)) for kind, each in times.items())
 
     def get_cursor(self, name: str) -> str | None:
         with self._locked:

@@ -31,6 +31,8 @@ class _Trace:
         self.positions: list[int] = []
         self.by_slot: dict[str, list[int]] = {slot: [] for slot in SLOTS}
         self.newest: dict[str, dict[str, int]] = {slot: {} for slot in SLOTS}
+        # For a COMMIT that replaced one of its slot and kind: where that one is.
+        self.earlier: dict[int, int] = {}
         self.invalidations: list[Invalidation] = []
 
 
@@ -142,6 +144,8 @@ class MemoryRecords(BaseStore):
         self._push(trace.positions, position)
         self._push(trace.by_slot[entry.slot], position)
         if entry.mode == "COMMIT":
+            if earlier := trace.newest[entry.slot].get(entry.kind):
+                self._set(trace.earlier, position, earlier)
             self._set(trace.newest[entry.slot], entry.kind, position)
         if entry.scope == "persistent":
             self._set(self._persistent, position, entry.slot)
@@ -180,6 +184,16 @@ class MemoryRecords(BaseStore):
             positions = self._trace(trace_id).positions
             start = bisect_right(positions, after, key=lambda position: self._log[position].seq)
             return self._at(positions[start : start + checks.checked_limit(limit)])
+
+    def read_kind(self, trace_id: str, kind: str) -> list[Record]:
+        with self._locked:
+            positions = []
+            for newest in self._trace(trace_id).newest.values():
+                position = newest.get(kind, 0)
+                while position:
+                    positions.append(position)
+                    position = self._trace(trace_id).earlier.get(position, 0)
+            return self._at(sorted(positions))
 
     def read_with_persistent(self, trace_id: str) -> list[Record]:
         with self._locked:

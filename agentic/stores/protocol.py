@@ -74,6 +74,9 @@ class StoreProtocol(Protocol):
     def read(self, trace_id: str, after: int = 0, limit: int | None = None) -> list[Record]:
         """The trace's records whose `seq` is above `after`, oldest first, in any status."""
 
+    def read_kind(self, trace_id: str, kind: str) -> list[Record]:
+        """The trace's COMMITs of that kind, oldest first, at no cost by its other records."""
+
     def last_seq(self, trace_id: str) -> int:
         """The last place taken in the trace's chain; 0 if it is empty."""
 
@@ -114,7 +117,7 @@ class StoreProtocol(Protocol):
         """
 
     def delete_trace(self, trace_id: str) -> None:
-        """Remove the trace's records, and its run and request rows.
+        """Remove the trace's records, and its run, summary and request rows.
 
         Raises `TraceInUse`, and removes nothing, while a persistent record of it is in force.
         """
@@ -143,6 +146,15 @@ class StoreProtocol(Protocol):
         Longest due first. The cost does not grow with the runs that are not due.
         """
 
+    def count_runs(self) -> list[tuple[str, str, int]]:
+        """Each plan and status that has runs, with their number, sorted."""
+
+    def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
+        """A part of a large run's summary, which can be rebuilt from the run's records."""
+
+    def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
+        """Add or replace the part."""
+
     # Requests
 
     def get_request(self, request_id: str) -> RequestRow | None: ...
@@ -150,9 +162,20 @@ class StoreProtocol(Protocol):
     def put_request(self, row: RequestRow) -> None: ...
 
     def open_requests(
-        self, run_id: str | None = None, limit: int | None = None
+        self,
+        run_id: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        unexpired: bool = False,
     ) -> list[RequestRow]:
-        """In the order that they were first put."""
+        """In the order that they were first put.
+
+        `after` is the id of the previous page's last, open or not; an unknown id gives nothing.
+        `unexpired` leaves out those whose `expires_ms` has come.
+        """
+
+    def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
+        """Of the open, unexpired requests: each kind, its count and its least `created_ms`."""
 
     # Subscriptions
 

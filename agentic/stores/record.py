@@ -61,3 +61,5 @@ class RequestRow:
     is_open: bool
     created_ms: int
     body: dict[str, Any]
+    kind: str = ""
+    expires_ms: int | None = None

@@ -16,7 +16,16 @@ from agentic.stores.record import RequestRow, RunRow
 from agentic.stores.sqlite_records import SqliteRecords
 
 _RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
-_REQUESTS = "SELECT id, run_id, is_open, created_ms, body FROM requests"
+_REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
+_UNEXPIRED = "(expires_ms IS NULL OR expires_ms > ?2)"
+# One index serves a status with or without a plan: without, hop through it from plan to plan.
+_ANY_PLAN = """plan IN (
+    WITH RECURSIVE plans (name) AS (
+        SELECT min(plan) FROM runs WHERE status = ?1
+        UNION ALL
+        SELECT (SELECT min(plan) FROM runs WHERE status = ?1 AND plan > name)
+        FROM plans WHERE name IS NOT NULL
+    ) SELECT name FROM plans)"""
 _WAKING = f"{_RUNS} WHERE plan = ? AND wake_ms <= ? ORDER BY wake_ms, run_id LIMIT ?"
 # Two ranges, because `!=` would read every run that is rightly held.
 _HELD = (
@@ -78,6 +87,7 @@ class SqliteStore(SqliteRecords):
     def _remove(self, trace_id: str) -> None:
         super()._remove(trace_id)
         self._write(trace_id, "DELETE FROM runs WHERE run_id = ?", trace_id)
+        self._write(trace_id, "DELETE FROM summaries WHERE run_id = ?", trace_id)
         self._write(trace_id, "DELETE FROM requests WHERE run_id = ?", trace_id)
 
     def claim(self, run_id: str) -> Claim | None:
@@ -121,11 +131,14 @@ class SqliteStore(SqliteRecords):
             if value is not None:
                 conditions.append(f"{column} = ?")
                 parameters.append(value)
+        if status is not None and plan is None:
+            conditions.append(_ANY_PLAN)
+        index = "" if status is None else "INDEXED BY runs_by_status"
         if before is not None:
             conditions.append("(created_ms, run_id) < (?, ?)")
             parameters += (before.created_ms, before.run_id)
         rows = self._rows(
-            f"{_RUNS} WHERE {' AND '.join(conditions)}"
+            f"{_RUNS} {index} WHERE {' AND '.join(conditions)}"
             " ORDER BY created_ms DESC, run_id DESC LIMIT ?",
             (*parameters, checks.checked_limit(limit)),
         )
@@ -140,6 +153,19 @@ class SqliteStore(SqliteRecords):
                 rows += connection.rows(_HELD, (plan, holds, limit))
         return longest_due((RunRow(*row) for row in rows), now_ms, limit)
 
+    def count_runs(self) -> list[tuple[str, str, int]]:
+        sql = "SELECT plan, status, count(*) FROM runs GROUP BY status, plan"
+        return sorted(self._rows(sql))
+
+    def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
+        sql = "SELECT body FROM summaries WHERE run_id = ? AND part = ?"
+        rows = self._rows(sql, (run_id, part))
+        return _decode(rows[0][0], f"the summary of run {run_id!r}") if rows else None
+
+    def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
+        text = checks.encode_summary(run_id, part, body)
+        self._write(run_id, "REPLACE INTO summaries VALUES (?, ?, ?)", run_id, part, text)
+
     def get_request(self, request_id: str) -> RequestRow | None:
         rows = self._rows(f"{_REQUESTS} WHERE id = ?", (request_id,))
         return _as_request(rows[0]) if rows else None
@@ -148,24 +174,42 @@ class SqliteStore(SqliteRecords):
         body = checks.encode_request(row)
         self._write(
             row.run_id,
-            "INSERT INTO requests VALUES (NULL, ?1, ?2, ?3, ?4, ?5) ON CONFLICT (id)"
-            " DO UPDATE SET run_id = ?2, is_open = ?3, created_ms = ?4, body = ?5",
+            "INSERT INTO requests VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id)"
+            " DO UPDATE SET run_id = ?2, is_open = ?3, created_ms = ?4, kind = ?5,"
+            " expires_ms = ?6, body = ?7",
             row.id,
             row.run_id,
             bool(row.is_open),
             row.created_ms,
+            row.kind,
+            row.expires_ms,
             body,
         )
 
     def open_requests(
-        self, run_id: str | None = None, limit: int | None = None
+        self,
+        run_id: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        unexpired: bool = False,
     ) -> list[RequestRow]:
-        where = "is_open" if run_id is None else "run_id = ?1 AND is_open = 1"
+        where = _open_in(run_id)
+        if unexpired:
+            where += f" AND {_UNEXPIRED}"
+        if after is not None:
+            where += " AND pos > (SELECT pos FROM requests WHERE id = ?3)"
         rows = self._rows(
-            f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT ?2",
-            (run_id, checks.checked_limit(limit)),
+            f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT ?4",
+            (run_id, self.clock.now_ms(), after, checks.checked_limit(limit)),
         )
         return [_as_request(row) for row in rows]
+
+    def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
+        return self._rows(
+            "SELECT kind, count(*), min(created_ms) FROM requests"
+            f" WHERE {_open_in(run_id)} AND {_UNEXPIRED} GROUP BY kind ORDER BY kind",
+            (run_id, self.clock.now_ms()),
+        )
 
     def get_cursor(self, name: str) -> str | None:
         rows = self._rows("SELECT cursor FROM cursors WHERE name = ?", (name,))
@@ -177,11 +221,20 @@ class SqliteStore(SqliteRecords):
         self._write(name, "REPLACE INTO cursors VALUES (?, ?)", name, cursor)
 
 
+def _open_in(run_id: str | None) -> str:
+    return "is_open" if run_id is None else "run_id = ?1 AND is_open = 1"
+
+
 def _as_request(row: tuple[Any, ...]) -> RequestRow:
-    request_id, run_id, is_open, created_ms, body = row
+    id, run_id, is_open, created_ms, text, kind, expires_ms = row
+    body = _decode(text, f"request {id!r}")
+    return RequestRow(id, run_id, bool(is_open), created_ms, body, kind, expires_ms)
+
+
+def _decode(text: str, what: str) -> Any:
     try:
-        return RequestRow(request_id, run_id, bool(is_open), created_ms, json.loads(body))
+        return json.loads(text)
     except ValueError as error:
         raise StoreError(
-            f"request {request_id!r} is damaged: it is not JSON; restore the store from a backup"
+            f"{what} is damaged: it is not JSON; restore the store from a backup"
         ) from error

@@ -54,17 +54,23 @@ _MIGRATIONS = (
         created_ms INTEGER NOT NULL, updated_ms INTEGER NOT NULL, wake_ms INTEGER, held_under TEXT
     ) STRICT, WITHOUT ROWID;
     CREATE INDEX runs_by_age ON runs (created_ms);
-    CREATE INDEX runs_by_status ON runs (status, created_ms);
+    CREATE INDEX runs_by_status ON runs (status, plan, created_ms);
     CREATE INDEX runs_by_plan ON runs (plan, created_ms);
     CREATE INDEX runs_waking ON runs (plan, wake_ms) WHERE wake_ms IS NOT NULL;
     CREATE INDEX runs_held ON runs (plan, held_under) WHERE held_under IS NOT NULL;
 
+    CREATE TABLE summaries (
+        run_id TEXT NOT NULL, part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run_id, part)
+    ) STRICT;
+
     CREATE TABLE requests (
         pos INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run_id TEXT NOT NULL,
-        is_open INTEGER NOT NULL, created_ms INTEGER NOT NULL, body TEXT NOT NULL
+        is_open INTEGER NOT NULL, created_ms INTEGER NOT NULL,
+        kind TEXT NOT NULL, expires_ms INTEGER, body TEXT NOT NULL
     ) STRICT;
     CREATE INDEX requests_by_run ON requests (run_id, is_open);
-    CREATE INDEX requests_open ON requests (pos) WHERE is_open;
+    CREATE INDEX requests_open ON requests (pos, expires_ms, kind, created_ms, is_open)
+        WHERE is_open;
 
     CREATE TABLE cursors (name TEXT PRIMARY KEY, cursor TEXT NOT NULL) STRICT, WITHOUT ROWID
     """,

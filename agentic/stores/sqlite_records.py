@@ -251,6 +251,13 @@ class SqliteRecords(BaseStore):
         sql = f"{_SELECT} WHERE {_TRACE} AND seq > ?2 ORDER BY seq LIMIT ?3"
         return self._records(sql, trace_id, after, checks.checked_limit(limit))
 
+    def read_kind(self, trace_id: str, kind: str) -> list[Record]:
+        of_kind = (
+            f"SELECT pos FROM records INDEXED BY records_by_kind WHERE {_TRACE}"
+            " AND kind = ?2 AND mode = 'COMMIT'"
+        )
+        return self._records(f"{_SELECT} WHERE pos IN ({of_kind}) ORDER BY pos", trace_id, kind)
+
     def read_with_persistent(self, trace_id: str) -> list[Record]:
         both = f"SELECT pos FROM records WHERE {_TRACE} UNION ALL SELECT pos FROM {_PERSISTENT}"
         return self._records(f"{_SELECT} WHERE pos IN ({both}) ORDER BY pos", trace_id)

@@ -23,9 +23,13 @@ INSERT INTO "records" VALUES(1,1,1,'percepts',1,'COMMIT','k','episode','tool',10
 INSERT INTO "records" VALUES(2,1,3,'constraints',1,'COMMIT','k','persistent','symbolic_validator',1000000,NULL,NULL,'ACTIVE',NULL,X'10AFFCF4D4B57E6B1BE6555886D095ABD0B8D9A69A0DADA73066F7527E399334','[]','[]','{"enabled":true}');
 CREATE TABLE requests (
         pos INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run_id TEXT NOT NULL,
-        is_open INTEGER NOT NULL, created_ms INTEGER NOT NULL, body TEXT NOT NULL
+        is_open INTEGER NOT NULL, created_ms INTEGER NOT NULL,
+        kind TEXT NOT NULL, expires_ms INTEGER, body TEXT NOT NULL
     ) STRICT;
-INSERT INTO "requests" VALUES(1,'q','t',1,1,'{"a":1}');
+INSERT INTO "requests" VALUES(1,'q','t',1,1,'',NULL,'{"a":1}');
+CREATE TABLE summaries (
+        run_id TEXT NOT NULL, part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run_id, part)
+    ) STRICT;
 CREATE TABLE runs (
         run_id TEXT PRIMARY KEY, plan TEXT NOT NULL, status TEXT NOT NULL,
         created_ms INTEGER NOT NULL, updated_ms INTEGER NOT NULL, wake_ms INTEGER, held_under TEXT
@@ -52,10 +56,11 @@ CREATE INDEX records_for_gates ON records (trace, slot, kind)
         WHERE mode = 'COMMIT' AND slot IN ('beliefs', 'constraints', 'predictions');
 CREATE INDEX records_persistent ON records (slot, mode, kind) WHERE scope = 'persistent';
 CREATE INDEX runs_by_age ON runs (created_ms);
-CREATE INDEX runs_by_status ON runs (status, created_ms);
+CREATE INDEX runs_by_status ON runs (status, plan, created_ms);
 CREATE INDEX runs_by_plan ON runs (plan, created_ms);
 CREATE INDEX runs_waking ON runs (plan, wake_ms) WHERE wake_ms IS NOT NULL;
 CREATE INDEX runs_held ON runs (plan, held_under) WHERE held_under IS NOT NULL;
 CREATE INDEX requests_by_run ON requests (run_id, is_open);
-CREATE INDEX requests_open ON requests (pos) WHERE is_open;
+CREATE INDEX requests_open ON requests (pos, expires_ms, kind, created_ms, is_open)
+        WHERE is_open;
 COMMIT;

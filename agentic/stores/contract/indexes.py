@@ -93,6 +93,54 @@ class IndexContract:
         with pytest.raises(TypeError):
             store.put_request(replace(z, body={"n": {1}}))
 
+    def test_requests_page_and_count(self, store: StoreProtocol, clock: ManualClock) -> None:
+        for n, id in enumerate("edcba"):
+            expires_ms = {"d": clock.ms, "c": clock.ms + 1}.get(id)
+            kind, run = ("question", "u") if id == "a" else ("approval", "t")
+            store.put_request(RequestRow(id, run, id != "e", n, {}, kind, expires_ms))
+
+        def page(run_id: str | None, limit: int, after: str | None, unexpired: bool) -> str:
+            return "".join(row.id for row in store.open_requests(run_id, limit, after, unexpired))
+
+        assert page(None, 2, "e", False) == "dc"
+        assert page(None, 2, None, True) == "cb"
+        assert (page(None, 9, "c", True), page("t", 9, "c", True)) == ("ba", "b")
+        assert page(None, 9, "unknown", False) == ""
+        assert store.get_request("d") == RequestRow("d", "t", True, 1, {}, "approval", clock.ms)
+        assert store.count_requests() == [("approval", 2, 2), ("question", 1, 4)]
+        clock.ms += 1
+        assert store.count_requests("t") == [("approval", 1, 3)]
+
+    def test_runs_are_counted_and_filtered_across_plans(self, store: StoreProtocol) -> None:
+        for n, id in enumerate("abcdef"):
+            store.put_run(RunRow(id, "qp"[n % 2], "failed" if id == "e" else "done", n // 2, 9))
+        assert store.count_runs() == [("p", "done", 3), ("q", "done", 2), ("q", "failed", 1)]
+        assert _names(store.list_runs("done", None, 3, store.get_run("f"))) == "dcb"
+        assert _names(store.list_runs("done", "p", 3, store.get_run("d"))) == "b"
+
+    def test_summaries_go_with_their_transaction_and_trace(self, store: StoreProtocol) -> None:
+        def write_and_fail() -> None:
+            with store.transaction("t"):
+                store.put_summary("t", "head", {"n": 3})
+                raise KeyError
+
+        for run, n in (("t", 1), ("t", 2), ("u", 9)):
+            store.put_summary(run, "head", {"n": n})
+        with pytest.raises(KeyError):
+            write_and_fail()
+        assert (store.get_summary("t", "head"), store.get_summary("t", "x")) == ({"n": 2}, None)
+        store.delete_trace("t")
+        assert (store.get_summary("t", "head"), store.get_summary("u", "head")) == (None, {"n": 9})
+
+    def test_commits_are_read_by_kind(self, store: StoreProtocol) -> None:
+        wanted = [add(store), add(store, slot="evidence"), add(store)]
+        add(store, kind="other")
+        add(store, mode="PROPOSE")
+        add(store, "u")
+        store.invalidate(wanted[0], "old")
+        assert [record.id for record in store.read_kind("t", "k")] == wanted
+        assert store.read_kind("unknown", "k") == []
+
     def test_cursors(self, store: StoreProtocol) -> None:
         assert store.get_cursor("audit") is None
         store.put_cursor("audit", "1")

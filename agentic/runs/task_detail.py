@@ -1,0 +1,208 @@
+"""One task's whole story, from its own records and those that they link to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from agentic.errors import NotFound
+from agentic.journal import names
+from agentic.journal.request import Request
+from agentic.journal.state import RunState, no_such_run
+from agentic.journal.summary import row_of
+from agentic.stores import Record, RunRow, StoreProtocol
+from agentic.tasks.state import TaskState
+from agentic.tasks.status import ENDED, RUNNING
+
+_MOST_REASONS = 50
+# How a group ended, where that is no status of a task.
+_GROUP_ENDS: dict[Any, Any] = {
+    None: "in_progress",
+    "tolerated": "failed",
+    "left_out": "skipped",
+    "lost": "skipped",
+    "blocked": "pending",
+}
+
+
+def find_run(store: StoreProtocol, run_id: str) -> RunRow:
+    if (row := store.get_run(names.check_run_id(run_id))) is None:
+        raise no_such_run(run_id)
+    return row
+
+
+def shown_status(run: RunRow, status: str) -> str:
+    """A cancelled run's driver may have died before it cancelled the tasks."""
+    return "cancelled" if run.status == "cancelled" and status not in ENDED else status
+
+
+class Excerpt(RunState):
+    """The fold of one task's records, or with the id "" of the run's inputs."""
+
+    def __init__(self, store: StoreProtocol, run_id: str, task_id: str, before: int = 0) -> None:
+        super().__init__(run_id)
+        self._store = store
+        self._seq = 0
+        self._values: dict[tuple[str, str, int], Any] = {}
+        self.task = self.tasks[task_id] = TaskState(task_id, self) if task_id else self.root
+        kinds = [names.TASK + task_id] if task_id else [names.RUN_INPUTS, names.RUN_UPGRADE]
+        found = (record for kind in kinds for record in store.read_kind(run_id, kind))
+        self.records = [record for record in found if not before or record.seq < before]
+        for record in self.records:
+            self.absorb(record)
+
+    @cached_property
+    def graph(self) -> dict[str, Any]:
+        # Outlines are proposals, which `read_kind` leaves out. Others may propose plans too.
+        for n in range(self._store.count(self.run_id, "plans"), 0, -1):
+            record = self._store.get(f"plans:{self.run_id}:{n}")
+            if record is not None and record.kind == names.RUN_OUTLINE:
+                return dict(record.payload["graph"])
+        return {}
+
+    def absorb(self, record: Record) -> None:
+        """Leave the links for `resolve`: following them all would read the whole run."""
+        payload = {key: value for key, value in record.payload.items() if key != "links"}
+        super().absorb(Record(**vars(record) | {"payload": payload}))
+
+    def resolve(self, parameters: Any) -> Any:
+        """Put back the linked parts of parameters that one of its records holds."""
+        for record in self.records:
+            if record.payload.get("parameters") is parameters and "links" in record.payload:
+                self._seq = record.seq
+                self.unpack(record.payload)
+        return parameters
+
+    def _linked(self, task_id: str, field: str) -> Any:
+        if (key := (task_id, field, self._seq)) not in self._values:
+            source = Excerpt(self._store, self.run_id, task_id, self._seq)
+            is_output = field == "output"
+            self._values[key] = source.output(self._seq) if is_output else source.parameters()
+        return self._values[key]
+
+    def parameters(self) -> Any:
+        return self.resolve(self.task.parameters)
+
+    def output(self, before: int | None = None) -> Any:
+        if self.task.group is None or not self.task.has_output:
+            return self.task.output
+        # A group's output is gathered from all its members.
+        whole = RunState(self.run_id)
+        for record in self._store.read(self.run_id, 0, before):
+            if before is None or record.seq < before:
+                whole.absorb(record)
+        return whole.tasks[self.task.id].output
+
+
+def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, Any]:
+    run, excerpt = find_run(store, run_id), Excerpt(store, run_id, task_id)
+    task, path = excerpt.task, names.step_path(task_id)
+    if not task_id or not (excerpt.records or _is_planned(store, excerpt)):
+        raise NotFound(f"run {run_id!r} has no task {task_id!r}")
+    step = excerpt.graph.get(path, {})
+    _, status, _, started_ms, ended_ms = row_of(excerpt, task)
+    if not task.is_task:
+        status = _GROUP_ENDS.get(task.ended, task.ended)
+    latest = excerpt.records[-1:] or _latest_above(store, run_id, task_id, step)
+    why = list(islice(_rests_on(store, latest), _MOST_REASONS + 1))
+    return {
+        "id": task_id,
+        "step": path,
+        "task": (task.tool or {}).get("name") or step.get("task", ""),
+        "description": step.get("description", ""),
+        "group": task.group,
+        "status": shown_status(run, status),
+        "started_ms": started_ms,
+        "ended_ms": ended_ms,
+        "note": task.note,
+        "parameters": dict(excerpt.parameters()),
+        "has_output": task.has_output,
+        "output": excerpt.output(),
+        "failure": task.failure,
+        "request": task.request and Request.of(task.request).to_dict(),
+        "versions": _versions(excerpt),
+        "attempts": _attempts(excerpt.records),
+        "decisions": [r.payload["decision"] for r in excerpt.records if r.payload.get("decision")],
+        "why": [_reason(record) for record in why[:_MOST_REASONS]],
+        "why_is_cut": len(why) > _MOST_REASONS,
+    }
+
+
+def _is_planned(store: StoreProtocol, excerpt: Excerpt) -> bool:
+    id = excerpt.task.id
+    if not (group := names.group_of(id)):
+        return id in excerpt.graph
+    return id in (Excerpt(store, excerpt.run_id, group).task.members or ())
+
+
+def _versions(excerpt: Excerpt) -> list[dict[str, Any]]:
+    """The parameters as the plan first gave them, and then each edit."""
+    versions = []
+    for record in excerpt.records:
+        holder = record.payload.get("request") or record.payload
+        if "parameters" in holder:
+            first = {"version": 1, "by": None, "note": None, "at_ms": record.prov.ts_ms}
+            versions.append(first | {"parameters": excerpt.resolve(holder["parameters"])})
+            break
+    for edit in excerpt.task.versions:
+        at_ms = round(datetime.fromisoformat(edit["at"]).timestamp() * 1000)
+        versions.append({k: value for k, value in edit.items() if k != "at"} | {"at_ms": at_ms})
+    return versions
+
+
+def _attempts(records: list[Record]) -> list[dict[str, Any]]:
+    attempts: list[dict[str, Any]] = []
+    for record in records:
+        change, at_ms = record.payload, record.prov.ts_ms
+        if "attempt" in change and change.get("status") == "in_progress":
+            unknown = dict.fromkeys(("ended_ms", "seconds", "failure", "verification"))
+            attempts.append({"attempt": change["attempt"], "started_ms": at_ms, **unknown})
+        elif not attempts or attempts[-1]["ended_ms"] is not None:
+            continue
+        attempt = attempts[-1]
+        attempt |= {k: change[k] for k in ("seconds", "failure", "verification") if k in change}
+        if status := change.get("status"):
+            attempt["status"] = status
+            if status not in RUNNING:
+                attempt["ended_ms"] = at_ms
+            if status in ("retrying", "waiting"):
+                attempt["status"] = "failed"
+    return attempts
+
+
+def _latest_above(
+    store: StoreProtocol, run_id: str, task_id: str, step: dict[str, Any]
+) -> list[Record]:
+    """A task with no record of its own is explained by its dependencies and its group."""
+    ids = [names.scope_of(task_id) + id for id in step.get("after", ())[:_MOST_REASONS]]
+    found = (store.latest(run_id, names.TASK + id) for id in (*ids, names.group_of(task_id)))
+    return [record for record in found if record is not None]
+
+
+def _rests_on(store: StoreProtocol, found: list[Record]) -> Iterator[Record]:
+    """As `Kernel.why`, but reading no further than the caller does."""
+    seen = {record.id for record in found}
+    yield from found
+    for record in found:
+        for ref in (*record.prov.input_refs, *record.evidence_refs):
+            if ref not in seen and (cited := store.get(ref)):
+                seen.add(ref)
+                found.append(cited)
+                yield cited
+
+
+def _reason(record: Record) -> dict[str, Any]:
+    is_task = record.kind.startswith(names.TASK)
+    return {
+        "id": record.id,
+        "kind": record.kind,
+        "slot": record.slot,
+        "status": record.status,
+        "reason": record.reason,
+        "writer": record.prov.writer_id,
+        "at_ms": record.prov.ts_ms,
+        "task_status": record.payload.get("status") if is_task else None,
+    }
