@@ -58,7 +58,7 @@ def ageing(world, is_stored):
         files = {"storage": path, "path": path} if is_stored else {}
         agent = make_agent(ours, ours.Outcome, world, **files)
         times = list(islice(step_times(agent, (n // 2 for n in count())), LATE + WINDOW // 2))
-    return mean(times[-WINDOW:]) / mean(times[:WINDOW])
+    return mean(times[:WINDOW]), mean(times[-WINDOW:])
 
 
 @with_peers
@@ -84,5 +84,6 @@ def measure(rounds):
         yield Figure(f"{name}, on disk per decision", sizes[ours, True], "B", 2000)
         yield Figure(f"{name}, on disk per decision: solvi", sizes[solvi, True], "B")
     for is_stored, where in ((False, "in memory"), (True, "stored")):
-        ratio = ageing(loaded["rainy Taxi"], is_stored)
+        lives = [ageing(loaded["rainy Taxi"], is_stored) for _ in range(rounds)]
+        ratio = min(late for _, late in lives) / min(early for early, _ in lives)
         yield Figure(f"rainy Taxi, {where}: 10,000th / 100th", ratio, at_most=2)

@@ -44,6 +44,7 @@ class Knowledge:
         self.world = World()
         self.map = DEFAULT_MAP
         self.key: Callable[[Any], Any] | None = None
+        self._last_sight = Sight(None, "null")
         self._position, self._digest = 0, b""
         self._unfinished: Experience | None = None
         self._chain = None if path is None else ExperienceLog(path)
@@ -75,7 +76,11 @@ class Knowledge:
 
     def sight(self, state: Any) -> Sight:
         copy = frozen(state, "the environment's state")
-        return Sight(copy, canonical(copy) if self.key is None else self.key_of(state))
+        at = canonical(copy) if self.key is None else self.key_of(state)
+        # A step starts where the last one ended, and the same object saves comparing them again.
+        if (self._last_sight.state, self._last_sight.at) != (copy, at):
+            self._last_sight = Sight(copy, at)
+        return self._last_sight
 
     def key_of(self, state: Any) -> str:
         if self.key is None:

@@ -72,7 +72,10 @@ class Planner:
     def order(self, action: Action) -> tuple[int, int]:
         """Least taken from this state first; the seed breaks ties."""
         taken = self._taken[self._here.signature, action.key] if self._here else 0
-        return taken, crc32(action.key.encode(), self._salt)
+        return taken, self._draw(action.key)
+
+    def _draw(self, key: str) -> int:
+        return crc32(key.encode(), self._salt)
 
     def would_finish(self, action: Action, goals: list[str]) -> str | None:
         """The open goal that this action has finished before, and would finish here."""
@@ -218,13 +221,13 @@ class Planner:
                 taken = self._taken.get((node.signature, key), 0)
                 dullness = self._dullness(link) + FAMILIAR * taken
                 least_dull = min(least_dull, dullness)
-                onward = Leg(node, link, leg)
                 # Of equals, try things here before moving on.
-                rank = cost + dullness + (0.5 if link.to else 0), crc32(key.encode(), self._salt)
-                if rank < lowest:
-                    best, lowest = onward, rank
+                price = cost + dullness + (0.5 if link.to else 0)
+                if price <= lowest[0] and (rank := (price, self._draw(key))) < lowest:
+                    best, lowest = Leg(node, link, leg), rank
                 if link.to and not link.ends and link.to not in seen:
                     detour = FAMILIAR * taken if taken >= _LOOP else 0
+                    onward = Leg(node, link, leg)
                     heappush(queue, (cost + link.cost + detour, next(ticket), link.to, onward))
         # Nothing is more promising until something is learned, so later searches can end sooner.
         self._dullest = least_dull if least_dull >= LAST_RESORT else 0.0
