@@ -143,7 +143,9 @@ def _chunks(
     if index is None or index["shape"] != head["shape"]:
         # No index is stored for a step of a single task.
         excerpt = Excerpt(store, run.run_id, path)
-        if path not in excerpt.graph:
+        # Its own records spare us the outline, which can be large.
+        is_step = bool(path and excerpt.records) and names.step_path(path) == path
+        if not is_step and path not in excerpt.graph:
             raise NotFound(f"run {run.run_id!r} has no step {path!r}")
         row = row_of(excerpt, excerpt.task)
         return [({row[1]: 1}, lambda: [row])]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
@@ -66,7 +67,7 @@ class Excerpt(RunState):
     def absorb(self, record: Record) -> None:
         """Leave the links for `resolve`: following them all would read the whole run."""
         payload = {key: value for key, value in record.payload.items() if key != "links"}
-        super().absorb(Record(**vars(record) | {"payload": payload}))
+        super().absorb(replace(record, payload=payload))
 
     def resolve(self, parameters: Any) -> Any:
         """Put back the linked parts of parameters that one of its records holds."""
