@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from agentic.observers.metrics import MetricsCollector as MetricsCollector
     from agentic.observers.subscription import DeliveryError as DeliveryError
     from agentic.observers.subscription import Subscription as Subscription
+    from agentic.observers.telemetry import OpenTelemetryObserver as OpenTelemetryObserver
     from agentic.observers.webhook import WebhookNotifier as WebhookNotifier
     from agentic.planner import OpenAIModel as OpenAIModel
     from agentic.planner import TaskPlanner as TaskPlanner
@@ -81,6 +82,7 @@ _NAMES = {
     "observers.logger": "TaskLogger",
     "observers.metrics": "MetricsCollector",
     "observers.subscription": "DeliveryError Subscription",
+    "observers.telemetry": "OpenTelemetryObserver",
     "observers.webhook": "WebhookNotifier",
     "planner": "OpenAIModel TaskPlanner",
     "plans.builtins": "ask choose sleep wait_for",

@@ -1,7 +1,9 @@
 """Wording shared by messages, logs and the terminal."""
 
+import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -10,6 +12,20 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 def printable(text: str) -> str:
     """The text on one line, with whatever a terminal or log would act on spelt out."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def shorten(text: str, longest: int = 100) -> str:
+    text = " ".join(line.strip() for line in text.split("\n"))
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def brief(value: Any, longest: int = 100) -> str:
+    """A JSON value on one line; `...` marks a cut."""
+    return shorten(json.dumps(value, ensure_ascii=False), longest)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

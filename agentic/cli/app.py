@@ -21,6 +21,8 @@ _COMMANDS = {
     "forking": "fork",
     "planning": "plan",
     "worker": "worker",
+    "serve": "serve",
+    "completing": "completion",
 }
 _MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}
 

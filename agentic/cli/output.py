@@ -10,7 +10,10 @@ from typing import Any, TextIO
 
 import click
 
+from agentic.text import brief as brief
+from agentic.text import count as count
 from agentic.text import printable
+from agentic.text import shorten as shorten
 
 DONE, FAILED, BAD_INPUT, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -63,16 +66,6 @@ def reserve_stdout() -> Callable[[Any], None]:
     return partial(say_json, stream=stdout)
 
 
-def shorten(text: str, longest: int = 100) -> str:
-    text = " ".join(line.strip() for line in text.split("\n"))
-    return text if len(text) <= longest else text[: longest - 3] + "..."
-
-
-def brief(value: Any, longest: int = 100) -> str:
-    """A JSON value on one line; `...` marks a cut."""
-    return shorten(json.dumps(value, ensure_ascii=False), longest)
-
-
 def in_full(label: str, value: Any) -> list[str]:
     """A JSON value with nothing left out, on one line if it fits."""
     if len(line := f"{label} {json.dumps(value, ensure_ascii=False)}") <= 100:
@@ -90,7 +83,3 @@ def table(rows: Iterable[Iterable[str]]) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 48) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)

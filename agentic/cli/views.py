@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from agentic.cli import causes
-from agentic.cli.output import brief, count, in_full, indented, shorten, table
+from agentic.cli.output import brief, count, in_full, indented, shorten
 from agentic.tasks.status import ENDED
 
 if TYPE_CHECKING:
@@ -44,8 +44,12 @@ def tally(statuses: Counter[str]) -> str:
 
 
 def headline(run: RunResult) -> str:
-    counts = tally(Counter(task.status for task in run.tasks.values()))
-    return f"Run {run.run_id} {_is(run.status)}" + (f": {counts}" if counts else "")
+    statuses: Counter[str] = Counter(task.status for task in run.tasks.values())
+    return headline_of(run.run_id, run.status, statuses)
+
+
+def headline_of(run_id: str, status: str, tasks: Counter[str]) -> str:
+    return f"Run {run_id} {_is(status)}" + (f": {tally(tasks)}" if tasks else "")
 
 
 def _is(status: str) -> str:
@@ -88,14 +92,6 @@ def inbox_lines(
             lines.append(f"  What led up to it: {command}")
         lines += indented(steps.deciding(request))
     return lines
-
-
-def run_lines(run: RunResult) -> list[str]:
-    lines = [headline(run), f"Plan {run.plan}, started {local_time(run.created_at)}"]
-    if inputs := run.inputs:
-        lines += ["", "Inputs", *(f"  {key} = {brief(value)}" for key, value in inputs.items())]
-    rows = [(t.id, t.status, str(t.attempt), duration(t), outcome(t)) for t in run.tasks.values()]
-    return [*lines, "", *table([("TASK", "STATUS", "ATTEMPTS", "TIME", "RESULT"), *rows])]
 
 
 def task_lines(task: Task) -> list[str]:

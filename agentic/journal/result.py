@@ -69,5 +69,10 @@ class RunResult:
             return []
         return [Request.of(task.request) for task in self._state.walk() if task.request]
 
+    def _repr_html_(self) -> str:
+        from agentic.journal.notebook import run_html
+
+        return run_html(self)
+
     def __repr__(self) -> str:
         return f"<RunResult {self.run_id!r} of {self.plan!r}: {self.status}>"

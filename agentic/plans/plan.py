@@ -135,6 +135,11 @@ class Plan:
             self._blueprint = Blueprint(self, enclosing)
         return self._blueprint
 
+    def _repr_html_(self) -> str:
+        from agentic.plans.notebook import plan_html
+
+        return plan_html(self)
+
     def run(self, inputs: Any = None, **options: Unpack[RunOptions]) -> RunResult:
         """Run until nothing more can be done. The same `run_id` resumes."""
         return engine().run(self, inputs, options)

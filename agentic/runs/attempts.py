@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import logging
 import math
 import time
@@ -102,7 +103,7 @@ class Attempts:
             future.add_done_callback(lambda _: self._relay.post(letter))
 
     def _submit(self, attempt: Attempt, call: Call) -> Future[Any]:
-        executor, context = self._settings.executor, self._relay.context.copy()
+        executor, context = self._settings.executor, self._variables(attempt)
         if executor is not None and not isinstance(executor, ThreadPoolExecutor):
             return executor.submit(call.run)
         if executor is not None and not call.function.hints.is_async:
@@ -113,7 +114,7 @@ class Attempts:
     def _on_crew(
         self, attempt: Attempt, work: Callable[[], Any], then: Callable[[Attempt, Any], None]
     ) -> None:
-        context = self._relay.context.copy()
+        context = self._variables(attempt)
 
         def job() -> None:
             if not attempt.is_abandoned:
@@ -123,6 +124,11 @@ class Attempts:
                 self._relay.post_from_crew(partial(self._deliver, attempt, then, result))
 
         self._relay.crew.add(job)
+
+    def _variables(self, attempt: Attempt) -> contextvars.Context:
+        context = self._relay.context.copy()
+        self._audience.prepare(context, attempt.node.state)
+        return context
 
     def _deliver(self, attempt: Attempt, then: Callable[[Attempt, Any], None], result: Any) -> None:
         if not attempt.is_abandoned:

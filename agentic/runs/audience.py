@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import Context
 from operator import attrgetter
 from typing import Any
 
@@ -20,6 +21,7 @@ from agentic.tasks.state import TaskState
 from agentic.tasks.task import Task, identity
 
 logger = logging.getLogger("agentic")
+_HOOKS = ("run_changed", "prepare_attempt")
 _PUBLIC_RECEIVERS = [signal.receivers for signal in signals.BY_EVENT.values()]
 
 
@@ -30,7 +32,7 @@ def update_of(observer: Any) -> Callable[..., Any] | None:
         raise PlanError(f"pass an instance as the observer: {observer.__name__}(), not the class")
     if callable(update) and not isinstance(observer, dict | set):
         return update  # type: ignore[no-any-return]
-    if isinstance(observer, VerificationHub) or hasattr(observer, "run_changed"):
+    if isinstance(observer, VerificationHub) or any(hasattr(observer, hook) for hook in _HOOKS):
         return None
     raise PlanError(
         f"a {type(observer).__name__} is no observer; pass a function, or an object with "
@@ -60,6 +62,7 @@ class Audience:
         self._loop = loop
         self._handmade = handmade
         self._hubs = [hub for hub in self._observers.values() if isinstance(hub, VerificationHub)]
+        self._has_preparers = any(hasattr(o, "prepare_attempt") for o in self._observers.values())
         # This run's own, so that its observers never hear another's.
         self._signal = Signal()
         for number, observer in enumerate(self._observers.values()):
@@ -105,6 +108,14 @@ class Audience:
             self._call(seat, task, event_type, **arguments(data))
         for receiver in list(signals.BY_EVENT[event_type].receivers_for(task)):
             self._call(receiver, task, **arguments(data))
+
+    def prepare(self, context: Context, state: TaskState) -> None:
+        """Let observers set context variables for the code that will run in this context."""
+        if self._has_preparers or self._handmade:
+            task = Task._showing(state.snapshot())
+            for observer in (*self._own_observers(state.id), *self._observers.values()):
+                if (hook := getattr(observer, "prepare_attempt", None)) is not None:
+                    context.run(self._call, hook, task)
 
     def drain(self) -> None:
         """Wait for the observers that work in the background."""

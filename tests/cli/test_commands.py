@@ -30,7 +30,8 @@ def test_an_edited_approval_is_told_by_show_and_why(cli):
     assert document["outputs"]["pay"] == "paid 80.0 for 12"
     assert document == json.loads(cli("show", "r", "--json").stdout)
     assert "Input version 2, by finance" in cli("show", "r", "--task", "pay").stdout
-    story = cli("why", "r", "pay").stdout
+    answer, story = cli("why", "r", "pay").stdout.split("What led to it")
+    assert answer.startswith("pay ran and completed, because finance approved")
     told = [
         "began with",
         "order: completed",
@@ -42,7 +43,7 @@ def test_an_edited_approval_is_told_by_show_and_why(cli):
     ]
     assert sorted(told, key=story.index) == told
     assert "it read the output of order" in story
-    assert len(json.loads(cli("why", "r", "pay", "--json").stdout)) == story.count("\n")
+    assert len(json.loads(cli("why", "r", "pay", "--json").stdout)) == story.count("\n  ")
 
 
 def test_a_rejected_run_exits_1(cli):

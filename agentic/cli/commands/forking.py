@@ -2,7 +2,7 @@
 
 import click
 
-from agentic.cli import views
+from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.options import by_option, json_option, store_option, tasks_option
 from agentic.cli.output import exit_code, reserve_stdout
@@ -12,7 +12,7 @@ from agentic.plans.plan import RunOptions
 
 @click.command()
 @click.argument("target")
-@click.argument("source", metavar="RUN")
+@click.argument("source", metavar="RUN", shell_complete=completion.run_ids)
 @tasks_option
 @click.option("--redo", metavar="STEP", multiple=True, help="Run it again, and all below it.")
 @click.option("--run-id", metavar="ID", help="Names the new run.")

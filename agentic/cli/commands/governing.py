@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from agentic.cli import options, views
+from agentic.cli import completion, options, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
 from agentic.cli.output import FAILED, count, indented, say, say_json, shorten, table
@@ -45,7 +45,7 @@ def hold(tag: str, by: str | None, note: str | None, store: str | None, as_json:
 
 
 @click.command()
-@click.argument("tag")
+@click.argument("tag", shell_complete=completion.held_tags)
 @options.by_option
 @_why_option
 @store_option
@@ -91,7 +91,7 @@ def _hold_lines(held: Hold, store: StoreProtocol) -> list[str]:
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
 @click.option("--head", metavar="HASH", help="A head printed earlier, which must be in the chain.")
 @store_option
 @json_option

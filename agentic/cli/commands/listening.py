@@ -6,6 +6,7 @@ from typing import Literal
 
 import click
 
+from agentic.cli import completion
 from agentic.cli.options import existing_store, json_option, store_option
 from agentic.cli.output import FAILED, brief, complain, count, say, say_json, shorten
 from agentic.cli.views import local_time
@@ -19,7 +20,7 @@ _URL_VARIABLE = "AGENTIC_WEBHOOK_URL"
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
 @click.option("--follow", is_flag=True, help="Stay until the run ends. JSON is one event a line.")
 @store_option
 @json_option

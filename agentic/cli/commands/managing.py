@@ -4,7 +4,7 @@ import re
 
 import click
 
-from agentic.cli import views
+from agentic.cli import completion, views
 from agentic.cli.options import by_option, existing_store, json_option, note_option, store_option
 from agentic.cli.output import count, say, say_json
 from agentic.errors import InputError
@@ -14,7 +14,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
 @by_option
 @note_option
 @store_option

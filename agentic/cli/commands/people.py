@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from agentic.cli import options, views
+from agentic.cli import completion, options, views
 from agentic.cli.editing import edit_answer, edit_parameters
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import count, in_full, indented, say, say_json
@@ -26,7 +26,9 @@ _edit_option = click.option(
 
 
 @click.command()
-@click.option("--run-id", metavar="ID", help="Only this run's requests.")
+@click.option(
+    "--run-id", metavar="ID", shell_complete=completion.run_ids, help="Only this run's requests."
+)
 @options.store_option
 @options.json_option
 def inbox(run_id: str | None, store: str | None, as_json: bool) -> None:
@@ -44,7 +46,7 @@ def inbox(run_id: str | None, store: str | None, as_json: bool) -> None:
 def _decision(function: Callable[..., None]) -> Callable[..., None]:
     """The argument and options of every decision, which `_Desk` takes."""
     shared = (options.json_option, options.store_option, options.note_option, options.by_option)
-    for decorate in (*shared, click.argument("id")):
+    for decorate in (*shared, click.argument("id", shell_complete=completion.request_ids)):
         function = decorate(function)
     return function
 

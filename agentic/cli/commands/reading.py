@@ -4,11 +4,13 @@ from dataclasses import asdict
 
 import click
 
-from agentic.cli import causes, story, views
+from agentic.cli import causes, completion, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
-from agentic.cli.output import say, say_json, table
+from agentic.cli.output import count, indented, say, say_json, table
 from agentic.errors import NotFound
+from agentic.runs import story
+from agentic.runs.explanation import explain
 from agentic.runs.registry import Runs
 from agentic.tasks.status import RunStatus
 from agentic.text import suggest
@@ -47,19 +49,28 @@ def runs(
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
-@click.option("--task", "task_id", metavar="ID", help="One task, with nothing shortened.")
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+@click.option(
+    "--task",
+    "task_id",
+    metavar="ID",
+    shell_complete=completion.task_ids,
+    help="One task, with nothing shortened.",
+)
+@click.option("--page", type=click.IntRange(1), default=1, metavar="N", help="Of 100 steps each.")
 @store_option
 @json_option
-def show(run_id: str, task_id: str | None, store: str | None, as_json: bool) -> None:
-    """Show a run's inputs, tasks and open requests."""
-    run, steps = Runs(existing_store(store)).get(run_id), NextSteps(store)
+def show(run_id: str, task_id: str | None, page: int, store: str | None, as_json: bool) -> None:
+    """Show a run's inputs, steps, timeline and open requests."""
+    opened, steps = existing_store(store), NextSteps(store)
+    if task_id is None and not as_json:
+        from agentic.cli.run_page import run_page
+
+        say(*run_page(opened, run_id, page, steps))
+        return
+    run = Runs(opened).get(run_id)
     if task_id is None:
-        if as_json:
-            say_json(views.run_document(run))
-        else:
-            say(*views.run_lines(run), *views.inbox_lines(run.requests, steps))
-            say(*causes.release_lines(run.tasks.values(), steps))
+        say_json(views.run_document(run))
         return
     if (task := run.tasks.get(task_id)) is None:
         raise NotFound(f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, run.tasks)}")
@@ -73,15 +84,22 @@ def show(run_id: str, task_id: str | None, store: str | None, as_json: bool) -> 
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
-@click.argument("task_id", metavar="TASK")
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+@click.argument("task_id", metavar="TASK", shell_complete=completion.task_ids)
+@click.option("--all", "is_whole", is_flag=True, help="Every record behind it, however many.")
 @store_option
 @json_option
-def why(run_id: str, task_id: str, store: str | None, as_json: bool) -> None:
-    """Tell the records behind a task, oldest first."""
-    records = story.oldest_first(Runs(existing_store(store)).why(run_id, task_id), run_id)
+def why(run_id: str, task_id: str, is_whole: bool, store: str | None, as_json: bool) -> None:
+    """Explain why a task ran, waits, failed or was skipped."""
+    opened = existing_store(store)
     if as_json:
+        records = story.oldest_first(Runs(opened).why(run_id, task_id), run_id)
         by_id = {record.id: record for record in records}
         say_json([asdict(record) | {"text": story.sentence(record, by_id)} for record in records])
-    else:
-        say(*story.story_lines(records) or [f"Nothing has happened to {task_id} or above it yet."])
+        return
+    told = explain(opened, run_id, task_id, whole=is_whole)
+    say(told.answer, *told.details)
+    if told.history:
+        rest = f" ({count(told.left_out, 'record')} left out; --all tells them)"
+        rows = [(views.local_time(at), id, text) for at, id, text in told.history]
+        say("", "What led to it" + rest * bool(told.left_out), *indented(table(rows)))

@@ -2,7 +2,7 @@
 
 import click
 
-from agentic.cli import views
+from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.options import by_option, json_option, store_option, tasks_option
 from agentic.cli.output import count, exit_code, reserve_stdout, say, table
@@ -16,7 +16,12 @@ from agentic.plans.plan import RunOptions
 @tasks_option
 @click.option("--input", "pairs", metavar="KEY=VALUE", multiple=True, help="One input.")
 @click.option("--inputs", "file", metavar="FILE", help="A JSON or YAML file; - for JSON on stdin.")
-@click.option("--run-id", metavar="ID", help="Names the run. The same id resumes it.")
+@click.option(
+    "--run-id",
+    metavar="ID",
+    shell_complete=completion.run_ids,
+    help="Names the run. The same id resumes it.",
+)
 @click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
 @click.option("--dry-run", is_flag=True, help="Say what each task would do, and write nothing.")
 @by_option

@@ -2,6 +2,7 @@
 
 import click
 
+from agentic.cli import completion
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import TakesValue, existing_store, json_option, store_option
 from agentic.cli.output import brief, say, say_json
@@ -12,7 +13,7 @@ from agentic.runs.registry import Runs
 
 
 @click.command(cls=TakesValue)
-@click.argument("run_id", metavar="RUN")
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
 @click.argument("name")
 @click.argument("text", metavar="VALUE")
 @click.option("--key", metavar="KEY", help="Names the event, so that a repeat is ignored.")

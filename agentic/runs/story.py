@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agentic.cli.output import brief, count, shorten, table
-from agentic.cli.views import local_time
-from agentic.clock import as_datetime
 from agentic.journal import names
 from agentic.stores import Record
 from agentic.tasks.failure import Failure
+from agentic.text import brief, count, shorten
 
 _DECIDED = {
     "approve": "approved",
@@ -32,14 +30,6 @@ def oldest_first(records: list[Record], run_id: str) -> list[Record]:
     """Those of other traces, such as a fork's source, and then the run's own in stored order."""
     return sorted(
         records, key=lambda r: (1, r.seq) if r.prov.trace_id == run_id else (0, r.prov.ts_ms)
-    )
-
-
-def story_lines(records: list[Record]) -> list[str]:
-    by_id = {record.id: record for record in records}
-    return table(
-        (local_time(as_datetime(record.prov.ts_ms)), record.id, sentence(record, by_id))
-        for record in records
     )
 
 
@@ -71,7 +61,7 @@ def _source(record: Record) -> str:
 def _clauses(change: dict[str, Any]) -> Iterator[str]:
     status, request = change.get("status"), change.get("request")
     if decision := change.get("decision"):
-        yield _decision(decision)
+        yield decided(decision)
     if check := change.get("verification"):
         reason = f" ({shorten(check['reason'], 200)})" if check.get("reason") else ""
         yield ("its checks passed" if check["ok"] else "a check refused its output") + reason
@@ -103,7 +93,7 @@ def _clauses(change: dict[str, Any]) -> Iterator[str]:
         yield f"its output is {change['redo']}, so it runs again"
 
 
-def _decision(decision: dict[str, Any]) -> str:
+def decided(decision: dict[str, Any]) -> str:
     action, request = decision["action"], f"request {decision['request']}"
     if action in _CLOSED:
         return f"{request} {_CLOSED[action]}"

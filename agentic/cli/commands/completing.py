@@ -1,0 +1,20 @@
+"""The command that prints a shell's completion script."""
+
+import click
+from click.shell_completion import get_completion_class
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that completes commands, ids and tags.
+
+    \b
+    In ~/.bashrc:  eval "$(agentic completion bash)"
+    In ~/.zshrc:   eval "$(agentic completion zsh)"
+    In fish:       agentic completion fish | source
+    """
+    writer = get_completion_class(shell)
+    assert writer is not None
+    click.echo(writer(ctx.find_root().command, {}, "agentic", "_AGENTIC_COMPLETE").source())
