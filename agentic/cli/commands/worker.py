@@ -44,15 +44,15 @@ def worker(
         store,
         runs=runs,
         observers=[TaskLogger(logger)],
-        resources=None if resources is None else _load_resources(resources),
+        resources=None if resources is None else load_resources(resources),
     )
-    _print_log()
+    print_log()
     if until_idle:
         click.get_current_context().exit(FAILED if run_worker.run_until_idle() else DONE)
     run_worker.run()
 
 
-def _load_resources(target: str) -> Mapping[str, Any]:
+def load_resources(target: str) -> Mapping[str, Any]:
     source, _, name = target.rpartition(":")
     if not source:
         raise InputError(f"--resources takes file.py:name or module:name, not {target!r}")
@@ -63,7 +63,7 @@ def _load_resources(target: str) -> Mapping[str, Any]:
     return dicts[name]
 
 
-def _print_log() -> None:
+def print_log() -> None:
     handler, level, propagates = _Lines(), logger.level, logger.propagate
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logger.addHandler(handler)

@@ -1,0 +1,78 @@
+"""The command that serves the web inbox."""
+
+import os
+import secrets
+from contextlib import ExitStack
+
+import click
+
+from agentic.cli.commands.worker import load_resources, print_log
+from agentic.cli.options import os_user, store_option, tasks_option
+from agentic.cli.output import complain, say
+from agentic.cli.targets import load_plans
+from agentic.observers.logger import TaskLogger
+from agentic.runs import interrupts
+from agentic.runs.worker import RunWorker, logger
+from agentic.stores import open_store
+
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]"}
+
+
+@click.command()
+@click.argument("targets", metavar="[TARGET]...", nargs=-1)
+@click.option("--port", type=click.IntRange(0, 65535), default=8321, help="Default: 8321; 0: any.")
+@click.option("--host", default="127.0.0.1", help="The address to bind. Default: 127.0.0.1.")
+@click.option("--allow-host", metavar="NAME", multiple=True, help="Another name that it goes by.")
+@click.option("--tokens-file", metavar="PATH", help="Named tokens. Default: $AGENTIC_TOKENS.")
+@tasks_option
+@click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
+@store_option
+def serve(
+    targets: tuple[str, ...],
+    port: int,
+    host: str,
+    allow_host: tuple[str, ...],
+    tokens_file: str | None,
+    tasks: str | None,
+    resources: str | None,
+    store: str | None,
+) -> None:
+    """Serve the web inbox, run views, API and metrics.
+
+    Given targets, it also works their runs. A named token is NAME:read:TOKEN or NAME:decide:TOKEN.
+    """
+    from agentic.web import Tokens, User, access, create_app, guard, server
+
+    # Taken out, so that no task's child process inherits the means to approve.
+    listed = os.environ.pop("AGENTIC_TOKENS", None)
+    named = {}
+    if tokens_file is not None:
+        named = access.read_tokens(tokens_file)
+    elif listed is not None:
+        named = access.parse_tokens(listed, "$AGENTIC_TOKENS")
+    # Beside named tokens the link only reads, or whoever sees it could approve twice.
+    token, owner = secrets.token_urlsafe(), User(os_user() or "owner", can_decide=not named)
+    sign_in = Tokens({**named, token: owner})
+    name = _EVERY_ADDRESS.get(host, f"[{host}]" if ":" in host else host)
+    plans = load_plans(targets, tasks) if targets else []
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(server.listen(host, port))
+        opened = stack.enter_context(open_store(store))
+        app = create_app(opened, sign_in=sign_in, hosts=[*guard.LOOPBACK, name, *allow_host])
+        address = f"http://{name}:{listener.getsockname()[1]}/?token={token}"
+        if name not in guard.LOOPBACK or host in _EVERY_ADDRESS:
+            complain("Warning: plain HTTP shows tokens to the network; put a TLS proxy in front.")
+        worker = None
+        if plans:
+            given = None if resources is None else load_resources(resources)
+            worker = RunWorker(plans, opened, observers=[TaskLogger(logger)], resources=given)
+            print_log()
+
+        def begin() -> None:
+            say(address, *["That link only reads; named tokens decide."] * bool(named))
+            if worker is not None:
+                stack.enter_context(interrupts.deferred(worker.stop))
+                stack.enter_context(worker)
+
+        server.serve(app, listener, begin)

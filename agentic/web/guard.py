@@ -1,0 +1,129 @@
+"""The one door: every request passes these checks before any route sees it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from inspect import isawaitable
+from urllib.parse import unquote
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agentic.errors import AgenticError
+from agentic.web.access import SignIn, Tokens, User
+from agentic.web.rendering import refusal
+
+LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+MOST_BODY_BYTES = 4 * 1024 * 1024
+
+_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:[0-5]?[0-9]{1,4}|:6[0-5][0-9]{3})?")
+_READING = ("GET", "HEAD")
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    # Under no-referrer, a browser would send our own forms with `Origin: null`.
+    "referrer-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, sign_in: SignIn, hosts: Iterable[str]) -> None:
+        self._app = app
+        self._sign_in = sign_in
+        self._hosts = {host.lower() for host in hosts}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await self._admit(Request({**scope, "path": _routed_path(scope)}, receive), send)
+
+    async def _admit(self, request: Request, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        handler, receive = self._app, request.receive
+        try:
+            self._check_host(request)
+            if isinstance(self._sign_in, Tokens) and (redirect := self._sign_in.exchange(request)):
+                handler = redirect
+            else:
+                request.scope["agentic.user"] = user = await self._user(request)
+                if request.method not in _READING:
+                    _check_may_write(request, user)
+                receive = _replaying(await _capped_body(request), receive)
+        except HTTPException as error:
+            handler = refusal(request, error)
+        except ClientDisconnect:
+            return
+        await handler(request.scope, receive, send_guarded)
+
+    def _check_host(self, request: Request) -> None:
+        found = _HOST.fullmatch(request.headers.get("host", "").lower())
+        if not found or found[1] not in self._hosts:
+            raise HTTPException(
+                400, "This server does not go by that name. Add it with --allow-host or hosts=."
+            )
+
+    async def _user(self, request: Request) -> User:
+        # Without `receive`, so that a sign-in cannot use up the body.
+        user = await run_in_threadpool(self._sign_in, Request(request.scope))
+        if isawaitable(user):
+            user = await user
+        if user is None:
+            how = "Sign in first."
+            if isinstance(self._sign_in, Tokens):
+                how = "Open your link with ?token= in it, or send the token as a bearer."
+            raise HTTPException(401, how, {"www-authenticate": "Bearer"})
+        if not isinstance(user, User):
+            raise AgenticError(f"sign_in must return a User or None, not a {type(user).__name__}")
+        return user
+
+
+def _check_may_write(request: Request, user: User) -> None:
+    headers = request.headers
+    own = [None, *(f"{scheme}://{headers['host'].lower()}" for scheme in ("http", "https"))]
+    is_own_site = headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    if not is_own_site or headers.get("origin") not in own:
+        raise HTTPException(403, "This came from another site, so nothing was changed.")
+    if not user.can_decide:
+        raise HTTPException(403, f"{user.name} may read, but not decide.")
+
+
+async def _capped_body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_BODY_BYTES:
+            raise HTTPException(413, f"A body may have at most {MOST_BODY_BYTES >> 20} MiB.")
+    return bytes(body)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def _routed_path(scope: Scope) -> str:
+    """Keeps an id's own slashes escaped, so that the run `a/events` is not the events of `a`."""
+    raw = (scope.get("raw_path") or b"").decode(errors="replace").partition("?")[0]
+    is_usable = unquote(raw) == scope["path"]
+    segments = map(unquote, raw.split("/")) if is_usable else scope["path"].split("/")
+    return "/".join(segment.replace("%", "%25").replace("/", "%2F") for segment in segments)

@@ -1,0 +1,43 @@
+"""`/metrics` for Prometheus, read from the store at each scrape."""
+
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from agentic.journal.request import ACTIONS
+from agentic.runs.overview import totals
+from agentic.stores import StoreProtocol
+from agentic.web.arguments import Store
+
+router = APIRouter()
+
+
+class _Totals(Collector):
+    def __init__(self, store: StoreProtocol) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        found = totals(self._store)
+        runs = GaugeMetricFamily("agentic_runs", "Stored runs.", labels=["plan", "status"])
+        for row in found["runs"]:
+            runs.add_metric([row["plan"], row["status"]], row["count"])
+        yield runs
+        by_kind = {row["kind"]: row for row in found["requests"]}
+        for name, meaning, key in (
+            ("agentic_open_requests", "Requests that wait for a person.", "count"),
+            ("agentic_oldest_request_age_seconds", "The longest such wait.", "oldest_seconds"),
+        ):
+            family = GaugeMetricFamily(name, meaning, labels=["kind"])
+            for kind in ACTIONS:
+                family.add_metric([kind], by_kind.get(kind, {}).get(key, 0))
+            yield family
+        yield GaugeMetricFamily("agentic_holds", "Holds in force.", found["holds"])
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(store: Store) -> Response:
+    """In Prometheus' text format."""
+    return Response(generate_latest(_Totals(store)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

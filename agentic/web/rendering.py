@@ -1,0 +1,106 @@
+"""Pages from templates, and errors as a page or as JSON."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+
+from agentic.clock import as_datetime
+from agentic.errors import NotFound, RequestClosed, RunBusy, StoreError
+from agentic.runs import story
+from agentic.text import brief, count, printable, shorten
+
+_LONGEST_VALUE = 20_000
+_STATUSES = {NotFound: 404, RequestClosed: 409, RunBusy: 409, StoreError: 503}
+
+
+def visible(text: str) -> str:
+    """Keeps line breaks, and spells out what would hide or reorder text."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def as_json(value: Any) -> str:
+    return visible(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
+def _clipped(text: str) -> str:
+    more = len(text) - _LONGEST_VALUE
+    return text if more <= 0 else f"{text[:_LONGEST_VALUE]}\n... and {more:,} more characters"
+
+
+def _moment(at: datetime | int | str) -> datetime:
+    if isinstance(at, str):
+        at = datetime.fromisoformat(at)
+    return (as_datetime(at) if isinstance(at, int) else at).astimezone(UTC)
+
+
+_templates = Environment(
+    loader=PackageLoader("agentic.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(
+    json=as_json,
+    brief=brief,
+    clipped=_clipped,
+    counted=count,
+    decided=lambda decision: story.decided({**decision, "edits": None}),
+    duration=duration,
+    moment=_moment,
+    shorten=shorten,
+    visible=visible,
+    words=lambda name: str(name).replace("_", " "),
+)
+
+
+def link(request: Request, /, *segments: str, **query: Any) -> str:
+    """An address in this app, wherever it is mounted."""
+    path = "/".join(quote(segment, safe="") for segment in segments)
+    given = urlencode({k: v for k, v in query.items() if v not in (None, "", [])}, doseq=True)
+    return f"{request.scope.get('root_path', '')}/{path}" + f"?{given}" * bool(given)
+
+
+def page(request: Request, template: str, code: int = 200, /, **values: Any) -> HTMLResponse:
+    shared = {"link": partial(link, request), "user": request.scope.get("agentic.user")}
+    return HTMLResponse(_templates.get_template(template).render(shared | values), code)
+
+
+def status_of(error: Exception) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
+
+
+def refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+    else:
+        status, message, headers = status_of(error), str(error), None
+    response: Response
+    is_api = request.scope["path"].startswith(link(request, "api", ""))
+    if is_api or "text/html" not in request.headers.get("accept", ""):
+        problems = [asdict(problem) for problem in getattr(error, "problems", ())]
+        response = JSONResponse({"error": message, "problems": problems}, status)
+    else:
+        title = HTTPStatus(status).phrase
+        response = page(request, "refusal.html", status, title=title, message=message)
+    response.headers.update(headers or {})
+    return response

@@ -1,0 +1,103 @@
+"""Server-sent events, read from the store, so that they show every process's work."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Request
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import StreamingResponse
+
+from agentic import strict_json
+from agentic.errors import NotFound
+from agentic.journal.events import read_events
+from agentic.journal.state import RunState
+from agentic.runs import overview
+from agentic.runs.task_detail import find_run
+from agentic.stores import StoreProtocol
+from agentic.tasks.status import FINISHED_RUNS
+from agentic.web.arguments import Run, Store
+from agentic.web.inbox import inbox_version
+
+_POLL_SECONDS = 0.25
+_KEEP_ALIVE_SECONDS = 10
+# A page then reconnects, which checks its sign-in again, and lets a host app shut down.
+_PAGE_STREAM_SECONDS = 25
+_BATCH = 500
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+router = APIRouter(prefix="/api", default_response_class=EventStream)
+
+
+@router.get("/stream")
+def changes(
+    request: Request, store: Store, run_id: str | None = None, after: str | None = None
+) -> EventStream:
+    """A `change` with a `version`, at once and whenever the run (or else the inbox) changes."""
+    version = partial(inbox_version, store, after)
+    if run_id is not None:
+        version = partial(overview.version, store, find_run(store, run_id).run_id)
+    return _respond(request, _changes(version))
+
+
+@router.get("/runs/{run_id:path}/stream")
+def events(
+    request: Request, store: Store, run: Run, last_event_id: Annotated[int, Header()] = 0
+) -> EventStream:
+    """The run's events, stored and then new, and `end` once it has finished."""
+    return _respond(request, _events(store, run.run_id, last_event_id))
+
+
+def _message(type: str, data: Any, id: int | None = None) -> str:
+    return f"id: {id}\n" * (id is not None) + f"event: {type}\ndata: {strict_json.dumps(data)}\n\n"
+
+
+def _changes(version: Callable[[], str]) -> Iterator[str]:
+    seen, end = None, time.monotonic() + _PAGE_STREAM_SECONDS
+    while time.monotonic() < end:
+        if seen != (seen := version()):
+            yield "retry: 500\n" + _message("change", {"version": seen})
+        yield ""
+
+
+def _events(store: StoreProtocol, run_id: str, skip: int) -> Iterator[str]:
+    state, seq, number = RunState(run_id), 0, 0
+    while True:
+        status = find_run(store, run_id).status
+        while records := store.read(run_id, seq, _BATCH):
+            found = [event for record in records for event in read_events(state, record)]
+            numbered = enumerate(found, number + 1)
+            if text := "".join(_message(e.type, e.to_dict(), n) for n, e in numbered if n > skip):
+                yield text
+            seq, number = records[-1].seq, number + len(found)
+        if status in FINISHED_RUNS:
+            yield _message("end", {"status": status})
+            return
+        yield ""
+
+
+def _respond(request: Request, messages: Iterator[str]) -> EventStream:
+    """An empty message means that there is no news. The wait for more holds no thread."""
+
+    def read() -> str | None:
+        try:
+            return next(messages, None)
+        except NotFound:  # the run was pruned
+            return None
+
+    async def paced() -> AsyncIterator[str]:
+        sent_at, stopping = time.monotonic(), request.app.state.stopping
+        while not stopping.is_set() and (text := await run_in_threadpool(read)) is not None:
+            if text or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
+                yield text or ":\n\n"
+                sent_at = time.monotonic()
+            else:
+                await asyncio.sleep(_POLL_SECONDS)
+
+    return EventStream(paced(), headers={"x-accel-buffering": "no"})
