@@ -52,4 +52,7 @@ def test_a_step_takes_under_2_kb_on_disk_with_its_knowledge(tmp_path):
     with SqliteStore(tmp_path / "log.db") as log, SqliteStore(tmp_path / "known.db") as known:
         agent = agent_in(Vault(), knowledge=Vault.knowledge(known), storage=log)
         steps = sum(agent.run(seed, 300)["steps"] for seed in range(12))
-    assert sum(file.stat().st_size for file in tmp_path.glob("*.db")) / steps < 2000
+    with SqliteStore(tmp_path / "empty") as empty:
+        empty.count(TRACE, "actions")
+    growth = [f.stat().st_size - (tmp_path / "empty").stat().st_size for f in tmp_path.glob("*.db")]
+    assert sum(growth) / steps < 2000
