@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from agentic.inputs.validator import InputValidator as InputValidator
     from agentic.intervention.holds import Holds as Holds
     from agentic.intervention.portal import HumanInterventionPortal as HumanInterventionPortal
+    from agentic.intervention.quotas import Quotas as Quotas
     from agentic.journal.events import Event as Event
     from agentic.journal.request import Request as Request
     from agentic.journal.result import RunResult as RunResult
@@ -74,6 +75,7 @@ _NAMES = {
     "inputs.validator": "InputValidator",
     "intervention.holds": "Holds",
     "intervention.portal": "HumanInterventionPortal",
+    "intervention.quotas": "Quotas",
     "journal.events": "Event",
     "journal.request": "Request",
     "journal.result": "RunResult",

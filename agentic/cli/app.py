@@ -18,6 +18,7 @@ _COMMANDS = {
     "listening": "events notify",
     "managing": "cancel prune",
     "governing": "hold release holds verify stats",
+    "quota": "quota",
     "forking": "fork",
     "planning": "plan",
     "worker": "worker",

@@ -84,7 +84,7 @@ class Holds:
 
     def hold(self, tag: str, *, by: str | None = None, note: str | None = None) -> Hold:
         """Keep tasks with this tag from starting. Holding it again gives the first hold."""
-        _check_tag(tag)
+        check_tag(tag)
         check_signature(by, note)
         name = f"hold:{tag}"
         with self.store.transaction(TRACE):
@@ -153,7 +153,7 @@ class Holds:
                 return
 
 
-def _check_tag(tag: str) -> None:
+def check_tag(tag: str) -> None:
     if not (isinstance(tag, str) and 0 < len(tag) <= _LONGEST_TAG):
         raise InputError(f'a tag must be text of 1 to {_LONGEST_TAG} characters, as in "payments"')
     if tag in RESERVED_TAGS:

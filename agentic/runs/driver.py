@@ -76,6 +76,7 @@ class Driver:
             self._control.relay.run(self._step, lambda: self._audience.is_listening)
         finally:
             self._attempts.abandon()
+            self._visitor.permits.release()
         if self._attempts.interrupt is not None:
             raise self._attempts.interrupt
 
@@ -136,7 +137,7 @@ class Driver:
 
     def _rest_now(self) -> Rest | None:
         scheduler = self._scheduler
-        if scheduler.slots.in_use or self._visitor.to_close:
+        if scheduler.slots.in_use or self._visitor.to_close or self._visitor.permits.waiting:
             return None
         due_ms = scheduler.next_due()
         if scheduler.has_work_ahead:
@@ -186,7 +187,7 @@ class Driver:
         run = self._run
         if self._scheduler.agenda or self._journal.has_staged or self._has_news:
             return 0
-        is_idle = not self._attempts.running
+        is_idle = not (self._attempts.running or self._visitor.permits.waiting)
         if is_idle and self._rest is None and not self._scheduler.has_work_ahead:
             return 0
         waits = [self._poll_at - time.monotonic(), self._attempts.seconds_to_timeout()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentic.errors import InputError
+from agentic.errors import InputError, StoreError
 from agentic.executors.call import Fault, Outcome
 from agentic.inputs.transformer import LeftOut
 from agentic.intervention import decisions
@@ -12,6 +12,7 @@ from agentic.runs.candidate import Candidate
 from agentic.runs.failures import give_up
 from agentic.runs.graph import End, Node, end_of
 from agentic.runs.live import LiveRun, definition_of, sources_of
+from agentic.runs.permits import Permits
 from agentic.runs.values import Resolved, conditions_hold
 from agentic.tasks.definition import TaskDefinition
 from agentic.tasks.status import ENDED
@@ -23,12 +24,14 @@ class Visitor:
         self._scheduler = run.scheduler
         # Requests to close after this turn, with the action. A person may yet get there first.
         self.to_close: list[tuple[str, str]] = []
+        self.permits = Permits(run.journal.store, run.scheduler.agenda)
 
     def advance(self, *, may_start: bool) -> list[Candidate]:
         """Take every step that can be taken now. Gives the tasks that should start."""
         scheduler, now = self._scheduler, self._run.clock.now_ms()
         starts: list[Candidate] = []
         scheduler.time_passed(now)
+        self.permits.begin_turn()
         while True:
             while scheduler.agenda:
                 self._visit(scheduler.agenda.popleft(), has_slot=False)
@@ -46,6 +49,8 @@ class Visitor:
             return candidate if self._step(node, candidate, has_slot) else None
         except LeftOut:
             self._leave(node, End.LEFT_OUT)
+        except StoreError:
+            raise
         except Exception as error:
             give_up(self._run, node, Outcome.of_error(Fault.INPUT, error), candidate.known)
         return None
@@ -89,6 +94,9 @@ class Visitor:
         if not has_slot and isinstance(work, TaskDefinition) and not _may_ask(node, work):
             self._scheduler.slots.enqueue(node, work.options)
             return False
+        tags = work.options.tags if has_slot and isinstance(work, TaskDefinition) else ()
+        if tags and self.permits.must_wait(node, tags):
+            return False
         if run.blueprint.has_ttl and not freshness.is_fresh(run, node):
             return False
         try:
@@ -102,7 +110,8 @@ class Visitor:
             gate.ask_approval(candidate, question)
         elif has_slot:
             candidate.propose()
-            return True
+            tags = candidate.definition.options.tags
+            return not tags or self.permits.take(node, tags)
         else:
             self._scheduler.slots.enqueue(node, candidate.definition.options)
         return False

@@ -1,0 +1,39 @@
+"""`agentic quota`."""
+
+import os
+
+import click
+
+from agentic.cli import options
+from agentic.cli.output import say, say_json, table
+from agentic.intervention.quotas import Quotas
+from agentic.stores import open_store
+
+
+@click.command()
+@click.argument("tag", required=False)
+@click.argument("at_most", type=int, required=False)
+@click.option("--clear", is_flag=True, help="Remove the tag's quota.")
+@options.by_option
+@options.store_option
+@options.json_option
+def quota(
+    tag: str | None, at_most: int | None, clear: bool, by: str, store: str | None, as_json: bool
+) -> None:
+    """Let at most so many tasks with a tag run at once, in all runs. Alone, list the quotas."""
+    if (tag is not None) != (clear != (at_most is not None)) or (clear and at_most is not None):
+        raise click.UsageError("write `quota TAG NUMBER`, `quota TAG --clear`, or `quota` to list")
+    is_named = bool(store or os.environ.get("AGENTIC_STORE"))
+    with open_store(store, create=is_named and at_most is not None) as opened:
+        quotas = Quotas(opened)
+        if tag is not None and at_most is not None:
+            quotas.set(tag, at_most, by=by)
+        elif tag is not None:
+            quotas.clear(tag, by=by)
+        limits = quotas.list()
+    if as_json:
+        say_json(limits)
+    elif limits:
+        say(*table([("TAG", "AT MOST"), *((tag, str(n)) for tag, n in limits.items())]))
+    else:
+        say("There are no quotas.")

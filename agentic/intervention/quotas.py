@@ -1,0 +1,50 @@
+"""`Quotas`: how many tasks with a tag may run at once, in all the runs of a store."""
+
+from __future__ import annotations
+
+from agentic.blackboard import Kernel
+from agentic.errors import InputError, NotFound
+from agentic.intervention.decisions import check_signature
+from agentic.intervention.holds import check_tag
+from agentic.stores import StoreLike, open_store
+from agentic.tasks.options import is_count
+from agentic.text import suggest
+
+TRACE = "agentic:quotas"
+# Finding a free place may try every one.
+LARGEST_QUOTA = 1000
+
+
+class Quotas:
+    def __init__(self, store: StoreLike = None) -> None:
+        self.store = open_store(store)
+        self._kernel = Kernel(store=self.store)
+
+    def list(self) -> dict[str, int]:
+        records = self._kernel.constraints_in_force()
+        return {r.payload["tag"]: r.payload["at_most"] for r in records if r.prov.trace_id == TRACE}
+
+    def set(
+        self, tag: str, at_most: int, *, by: str | None = None, note: str | None = None
+    ) -> None:
+        """It applies from each run's next start on. Tasks that are running go on."""
+        if not is_count(at_most) or at_most > LARGEST_QUOTA:
+            raise InputError(
+                f"a quota must be a whole number from 1 to {LARGEST_QUOTA}, not {at_most!r}; "
+                "to stop a tag altogether, hold it"
+            )
+        self._write(tag, at_most, by, note)
+
+    def clear(self, tag: str, *, by: str | None = None, note: str | None = None) -> None:
+        if tag not in (quotas := self.list()):
+            raise NotFound(f"there is no quota on {tag!r}; {suggest(str(tag), quotas)}")
+        self._write(tag, None, by, note)
+
+    def _write(self, tag: str, at_most: int | None, by: str | None, note: str | None) -> None:
+        check_tag(tag)
+        check_signature(by, note)
+        payload = {"enabled": bool(at_most), "tag": tag, "at_most": at_most, "by": by, "note": note}
+        kind = f"quota:{tag}"
+        self._kernel.append(
+            "symbolic_validator", "constraints", "COMMIT", kind, payload, TRACE, scope="persistent"
+        )

@@ -1,0 +1,83 @@
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from click.testing import CliRunner
+
+from agentic import InputError, NotFound, Plan, Quotas, Runs, each, task
+from agentic.cli import main
+from tests.support import script, single, until
+
+
+def test_a_quota_is_reached_and_never_passed_across_runs():
+    Quotas().set("api", 3)
+    lock, running, most = threading.Lock(), [], []
+
+    @task(tags=["api"])
+    def call(n):
+        with lock:
+            running.append(n)
+            most.append(len(running))
+        until(lambda: 3 in most)
+        time.sleep(0.005)
+        running.pop()
+
+    plan = single(call, n=each(range(10)))
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: plan.run().status, range(4))) == {"completed"}
+    assert (max(most), len(most)) == (3, 40)
+
+
+def test_tasks_with_two_quotas_never_wait_for_each_other():
+    for tag in "ab":
+        Quotas().set(tag, 1)
+    plan = Plan("p")
+    for tags in ("ab", "ba", "a", "b"):
+        plan.add(tags, task(lambda n: n, tags=list(tags)), n=each(range(3)))
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(lambda _: plan.run().status, range(2))) == {"completed"}
+
+
+def test_a_killed_process_frees_its_place_and_other_tasks_go_on_meanwhile(tmp_path):
+    Quotas().set("api", 1)
+    source = """
+        import time
+        from agentic import Plan, task
+        plan = Plan("hog")
+        plan.add("t", task(lambda: print("in", flush=True) or time.sleep(600), tags=["api"]))
+        plan.run()
+    """
+    plan = single(task(lambda: 1, tags=["api"]))
+    plan.add("free", lambda: 2)
+    with (
+        subprocess.Popen(script(tmp_path, source), stdout=subprocess.PIPE) as hog,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        try:
+            hog.stdout.readline()
+            running = pool.submit(plan.run, run_id="r", concurrency=1)
+            until(lambda: [run for run in Runs().list(plan="single") if run.outputs])
+            assert Runs().get("r").tasks["t"].status == "pending"
+        finally:
+            hog.kill()
+        assert running.result(30).outputs == {"t": 1, "free": 2}
+
+
+def test_bad_quotas_are_refused():
+    for at_most in (0, 1.5, True, 1001):
+        with pytest.raises(InputError):
+            Quotas().set("api", at_most)
+    with pytest.raises(NotFound):
+        Quotas().clear("api")
+
+
+def test_the_command_sets_lists_and_clears():
+    def quota(*args):
+        result = CliRunner().invoke(main, ["quota", *args])
+        return result.exit_code, result.stdout.split()
+
+    assert quota("api", "4") == quota() == (0, ["TAG", "AT", "MOST", "api", "4"])
+    assert [quota(*args)[0] for args in (["api"], ["--clear"], ["api", "1", "--clear"])] == [2] * 3
+    assert quota("api", "--clear", "--json") == (0, ["{}"])
