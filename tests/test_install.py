@@ -71,6 +71,7 @@ def test_the_wheel_carries_its_types_and_schemas(wheel):
     schemas = {f"agentic/schemas/{path.name}" for path in ROOT.glob("agentic/schemas/*.json")}
     assert schemas
     assert names >= {"agentic/py.typed", *schemas}
+    assert names >= {"agentic/web/templates/inbox.html", "agentic/web/static/style.css"}
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"agentic"}
 
 

@@ -122,7 +122,8 @@ def _cookie(token: str) -> str:
 
 def _cookie_name(request: Request) -> str:
     """Browsers share a host's cookies between its ports."""
-    return f"agentic-{request.url.port or request.url.scheme}"
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"agentic-{port}" if port.isdigit() else "agentic"
 
 
 def _find(known: list[tuple[bytes, User]], given: str) -> User | None:

@@ -1,5 +1,6 @@
 """The JSON API. Lists are paged: a `Link` header names the next page."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
@@ -70,6 +71,7 @@ class Event(Noted):
 
 
 Model = TypeVar("Model", bound=Noted)
+Route = TypeVar("Route", bound=Callable[..., Any])
 
 
 def _body(model: type[Model]) -> Any:
@@ -89,7 +91,7 @@ def _body(model: type[Model]) -> Any:
     return Depends(read)
 
 
-def _post(path: str, model: type[Noted]) -> Any:
+def _post(path: str, model: type[Noted]) -> Callable[[Route], Route]:
     content = {"application/json": {"schema": model.model_json_schema()}}
     return router.post(path, openapi_extra={"requestBody": {"content": content}})
 

@@ -86,7 +86,7 @@ class Card:
             if p.output.get("anomaly")
         ]
 
-    def decide(self, action: str, by: str) -> Request:
+    def decide(self, action: str, by: str) -> None:
         """On a refusal, each problem is also left beside its field."""
         fields = self.answer if action == "answer" else self.fields
         try:
@@ -97,7 +97,7 @@ class Card:
             if action in ("approve", "retry", "answer"):
                 given = [answer_value(fields) if action == "answer" else changed_values(fields)]
             resolve = getattr(HumanInterventionPortal(self._store), action)
-            decided: Request = resolve(self.request.id, *given, by=by, note=self.note or None)
+            resolve(self.request.id, *given, by=by, note=self.note or None)
         except RequestClosed as error:
             self.is_refused, self.closed = True, str(error)
             raise
@@ -105,9 +105,7 @@ class Card:
             self.is_refused = True
             for problem in error.problems:
                 if owner := next((one for one in fields if one.owns(problem)), None):
-                    is_whole = problem.path == (owner.key or "")
-                    owner.errors.append(problem.message if is_whole else str(problem))
+                    owner.refuse(problem)
                 else:
                     self.errors.append(str(problem))
             raise
-        return decided

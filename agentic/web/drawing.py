@@ -11,7 +11,7 @@ from agentic.tasks.status import FINISHED_RUNS
 
 Step = dict[str, Any]
 
-_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 140, 58, 36, 16, 4
+_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 136, 58, 32, 16, 4
 _THINNEST_BAR = 0.6
 
 

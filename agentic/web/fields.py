@@ -28,7 +28,7 @@ class Field:
     description: str = ""
     # Each option's JSON and its label.
     options: dict[str, str] = field(default_factory=dict)
-    takes_null: bool = False
+    types: frozenset[str] = frozenset()
     is_required: bool = False
     text: str = ""
     errors: list[str] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Field:
     def value(self) -> Any:
         if self.widget in ("text", "lines"):
             return self.text
-        if self.takes_null and self.widget != "json" and not self.text.strip():
+        if "null" in self.types and self.widget != "json" and not self.text.strip():
             return None
         try:
             value = strict_json.parse(self.text)
@@ -54,6 +54,13 @@ class Field:
         # As a number, "1.10" would read back as 1.1.
         is_lossy = isinstance(value, int | float) and strict_json.dumps(value) != self.text
         return self.text if self.widget == "any" and is_lossy else value
+
+    def refuse(self, problem: Problem) -> None:
+        # A Decimal is a number or text of a pattern, which means nothing to the reader.
+        if "number" in self.types and problem.message.startswith("must match the pattern"):
+            self.errors.append(_EXPECTED["number"])
+        else:
+            self.errors.append(problem.message if problem.path == self.key else str(problem))
 
     def owns(self, problem: Problem) -> bool:
         return self.key is None or f"{problem.path}.".startswith((f"{self.key}.", f"{self.key}["))
@@ -176,7 +183,7 @@ def _field(name: str, key: str | None, document: Document, schema: Any, value: A
     if len(text) > _LONGEST_EDITABLE:
         widget = "large"
     said = (part["description"] for part in document.parts(schema) if "description" in part)
-    return Field(name, key, widget, text, str(next(said, "")), options, "null" in types, text=text)
+    return Field(name, key, widget, text, str(next(said, "")), options, types, text=text)
 
 
 def _widget(types: frozenset[str], value: Any) -> str:

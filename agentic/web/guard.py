@@ -20,7 +20,7 @@ from agentic.web.rendering import refusal
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 MOST_BODY_BYTES = 4 * 1024 * 1024
 
-_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:[0-5]?[0-9]{1,4}|:6[0-5][0-9]{3})?")
+_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:[0-9]{1,5})?")
 _READING = ("GET", "HEAD")
 _HEADERS = {
     "content-security-policy": (
@@ -126,4 +126,5 @@ def _routed_path(scope: Scope) -> str:
     raw = (scope.get("raw_path") or b"").decode(errors="replace").partition("?")[0]
     is_usable = unquote(raw) == scope["path"]
     segments = map(unquote, raw.split("/")) if is_usable else scope["path"].split("/")
-    return "/".join(segment.replace("%", "%25").replace("/", "%2F") for segment in segments)
+    ids = (segment[1:] if segment in ("\0.", "\0..") else segment for segment in segments)
+    return "/".join(id.replace("%", "%25").replace("/", "%2F") for id in ids)

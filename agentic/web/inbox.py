@@ -62,8 +62,8 @@ def decide(request: Request, store: Store, by: By, form: Form) -> Response:
     status, decided = 200, []
     for card in chosen:
         try:
-            decided.append(card.decide(action, by).id)
-            del cards[card.request.id]
+            card.decide(action, by)
+            decided.append(cards.pop(card.request.id).request.id)
         except (InputError, RequestClosed) as error:
             status = max(status, status_of(error))
     if chosen and status == 200 and not any(card.has_typing for card in cards.values()):
@@ -89,7 +89,7 @@ def _listing(
 ) -> Response:
     rows = _open_rows(store, **_place(request))
     kept = {card.request.id: card for card in posted}
-    cards = [kept.pop(row.id, None) or Card(store, row, {}) for row in rows[:_PAGE_SIZE]]
+    cards = [kept.pop(r.id) if r.id in kept else Card(store, r, {}) for r in rows[:_PAGE_SIZE]]
     # Those that are closed by now, or on another page, but hold something that was typed.
     cards[:0] = [card for card in kept.values() if card.is_refused or card.has_typing]
     return _render(
@@ -103,5 +103,10 @@ def _listing(
 
 
 def _render(request: Request, cards: list[Card], status: int = 200, **values: Any) -> Response:
-    usual = {"decided": [], "complaint": None, "next_after": None, "is_single": False}
+    usual: dict[str, Any] = {
+        "decided": [],
+        "complaint": None,
+        "next_after": None,
+        "is_single": False,
+    }
     return page(request, "inbox.html", status, cards=cards, place=_place(request), **usual | values)

@@ -30,7 +30,10 @@ def visible(text: str) -> str:
 
 
 def as_json(value: Any) -> str:
-    return visible(json.dumps(value, ensure_ascii=False, indent=2))
+    """As `visible`, but with JSON's own escapes, so that it reads back."""
+    text = json.dumps(value, ensure_ascii=False, indent=2)
+    hidden = (char for char in set(text) - {"\n"} if printable(char) != char)
+    return text.translate({ord(char): f"\\u{ord(char):04x}" for char in hidden})
 
 
 def duration(seconds: float) -> str:
@@ -75,7 +78,9 @@ _templates.filters.update(
 
 def link(request: Request, /, *segments: str, **query: Any) -> str:
     """An address in this app, wherever it is mounted."""
-    path = "/".join(quote(segment, safe="") for segment in segments)
+    escaped = (quote(segment, safe="") for segment in segments)
+    # Browsers resolve "." and "..", even as %2E. The guard drops the NUL, which no id holds.
+    path = "/".join(f"%00{part}" if part in (".", "..") else part for part in escaped)
     given = urlencode({k: v for k, v in query.items() if v not in (None, "", [])}, doseq=True)
     return f"{request.scope.get('root_path', '')}/{path}" + f"?{given}" * bool(given)
 

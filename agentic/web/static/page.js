@@ -102,6 +102,10 @@ document.addEventListener("input", ({ target }) => {
     diff.style.visibility = target.value === target.dataset.original ? "hidden" : "";
   }
 });
+// The second half of a double click could land on the next page's request.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});
 document.addEventListener("visibilitychange", listen);
 document.getElementById("all")?.parentElement.removeAttribute("hidden");
 document.querySelector("[aria-invalid]")?.focus();

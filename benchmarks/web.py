@@ -1,0 +1,45 @@
+"""How quickly the pages open, from request to rendered HTML, in a full store and a small one."""
+
+from contextlib import ExitStack
+from functools import partial
+
+from starlette.testclient import TestClient
+
+from agentic.stores import SqliteStore
+from agentic.web import User, create_app
+from benchmarks.harness import Figure, best_of, require, scratch_file, timed
+from benchmarks.read_model import chain, fan_out, fill
+
+
+def open_ms(client, address, mark, times):
+    seconds, response = timed(partial(client.get, address))
+    require(response.text.count(mark) == times, f"{address} to show {mark!r} {times} times")
+    return seconds * 1000
+
+
+def compare(rounds, title, build, sizes, pages):
+    """`pages` maps a name to its address, what it must show how often, and its target ratio."""
+    with ExitStack() as stack:
+        clients = {}
+        for size in sizes:
+            build(path := stack.enter_context(scratch_file()), size)
+            store = stack.enter_context(SqliteStore(path))
+            app = create_app(store, sign_in=lambda request: User("finance", can_decide=True))
+            clients[size] = stack.enter_context(TestClient(app, "http://localhost"))
+        for name, (*page, at_most) in pages.items():
+            # One round more, since the first compiles the templates.
+            ms = best_of(rounds + 1, {n: partial(open_ms, c, *page) for n, c in clients.items()})
+            yield Figure(f"{name}, {title} {sizes[1]:,}", ms[sizes[1]], "ms")
+            yield Figure(f"  against {sizes[0]:,}", ms[sizes[1]] / ms[sizes[0]], "x", at_most)
+
+
+def measure(rounds):
+    lists = {
+        "Inbox": ("/", "<article", 20, 2),
+        "List": ("/runs", 'class="badge', 50, 2),
+        "List by status": ("/runs?status=waiting", "badge waiting", 50, 2),
+    }
+    yield from compare(rounds, "runs stored:", fill, (100, 100_000), lists)
+    for title, build, boxes in (("fan-out of", fan_out, 1), ("chain of", chain, 100)):
+        run = {"Run": ("/runs/r", 'data-status="completed"', boxes, 1.5)}
+        yield from compare(rounds, title, build, (100, 10_000), run)

@@ -1,0 +1,102 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from agentic import HumanInterventionPortal, each, task
+from examples.refund import plan as refund
+from tests.support import inc, single
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def open_tab(browser, serve):
+    """Fails the test on a script error, or on anything that the content policy blocks."""
+    server, faults, contexts = serve(), [], []
+
+    def open_tab(path="/", **options):
+        contexts.append(browser.new_context(**options))
+        tab = contexts[-1].new_page()
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        tab.goto(f"{server.base}{path}?token={server.token}")
+        assert "token" not in tab.url
+        return tab
+
+    yield open_tab
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def test_a_refund_from_the_inbox_to_completion(open_tab, tmp_path):
+    inbox = open_tab()
+    refund.submit({"order_id": "A-17"}, run_id="refund/A%2F17")
+    expect(amount := inbox.get_by_label("amount")).to_have_value("249.90")
+    run = open_tab("/runs/refund%2FA%252F17")
+    expect(node := run.locator("[data-step=pay]")).to_have_attribute("data-status", "waiting")
+    run.evaluate("window.neverReloaded = true")
+
+    amount.fill("plenty")
+    inbox.get_by_label("Note").fill("less shipping")
+    inbox.get_by_role("button", name="Approve").click()
+    expect(inbox.locator(".field:has([aria-invalid]) .error")).to_contain_text("Enter a number")
+    expect(amount).to_have_value("plenty")
+    expect(amount).to_be_focused()
+    assert not (tmp_path / "ledger.txt").exists()
+
+    amount.fill("200")
+    expect(inbox.locator(".diff:visible")).to_have_text("249.90 → 200")
+    inbox.keyboard.press("Tab")
+    inbox.keyboard.press("Tab")
+    inbox.keyboard.press("Enter")
+    expect(inbox.locator(".notice")).to_contain_text(re.compile("finance approved.*less shipping"))
+
+    expect(node).to_have_attribute("data-status", "completed")
+    expect(run.locator("h1")).to_contain_text("completed")
+    assert run.evaluate("window.neverReloaded")
+    assert re.fullmatch(r"A-17 200\.00 \S+\n", (tmp_path / "ledger.txt").read_text())
+    node.click()
+    expect(run.locator("#input")).to_contain_text("Version 2 by finance")
+
+
+def test_live_updates_keep_what_is_typed_and_move_nothing(open_tab):
+    plan, portal = single(task(inc, approval=True), n=each([1, 2])), HumanInterventionPortal()
+    first, second = (request.id for request in plan.run().requests)
+    tab = open_tab(viewport={"width": 360, "height": 1400})
+    field, button = tab.locator(f"[name='{second}.p0']"), tab.locator(f"#r{second} .primary")
+    field.fill("7")
+    field.press("Enter")
+    place = button.bounding_box()
+    portal.reject(first, by="on-call")
+    plan.run()
+    expect(tab.locator(f"#r{first} .state")).to_contain_text("on-call rejected")
+    expect(tab.locator(".request")).to_have_count(4)
+    expect(field).to_have_value("7")
+    expect(field).to_be_focused()
+    assert button.bounding_box() == place
+    assert len(portal.pending()) == 3
+    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_without_scripts_only_the_touched_field_is_an_edit(open_tab):
+    def send(maybe: str | None, **others):
+        return 1
+
+    given = {"crlf": "a\r\nb", "lines": "\na\n", "spaces": " a ", "empty": "", "long": "x" * 70}
+    given |= {"float": 1.0, "tiny": 1e-7, "huge": 2**62, "maybe": None, "flag": True, "to": "a"}
+    given |= {
+        "nested": {"a": ["\r", None]},
+        "nul": "\0",
+        "large": "x" * 30_000,
+        "tag": "</textarea>\n",
+    }
+    id = single(task(send, approval=True), **given).run().requests[0].id
+    tab = open_tab(java_script_enabled=False)
+    tab.get_by_label("to", exact=True).fill("b")
+    tab.get_by_role("button", name="Show changes").click()
+    expect(tab.locator(".diff:visible")).to_have_text("a → b")
+    tab.get_by_role("button", name="Approve").click()
+    expect(tab.locator(".notice")).to_contain_text("finance approved")
+    assert HumanInterventionPortal().get(id).resolution["edits"] == {"to": "b"}
