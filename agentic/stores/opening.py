@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from agentic.errors import StoreError
 from agentic.stores.base import BaseStore
+from agentic.stores.postgres_url import is_meant_for_postgres
 from agentic.stores.protocol import StoreProtocol
 from agentic.stores.sqlite import SqliteStore, resolve
 
@@ -22,9 +23,13 @@ def open_store(store: StoreLike = None, *, create: bool = True) -> StoreProtocol
         if isinstance(store, type) or not isinstance(store, (BaseStore, StoreProtocol)):
             raise StoreError(
                 f"store= got a value of type {type(store).__name__}; "
-                "pass a path, or a store such as MemoryStore()"
+                "pass a path, a postgresql:// URL, or a store such as MemoryStore()"
             )
         return store
+    if is_meant_for_postgres(location := os.fsdecode(store)):
+        from agentic.stores.postgres import PostgresStore
+
+        return PostgresStore(location, create=create)
     if not create and (path := resolve(store)) and not os.path.lexists(path):
         raise StoreError(
             f"there is no store at {path}; run a plan first, or name the right file with "

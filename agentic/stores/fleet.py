@@ -1,0 +1,33 @@
+"""What a store on a server adds to the protocol. The engine polls a store that lacks it."""
+
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol, TypeGuard
+
+from agentic.errors import StoreError
+from agentic.stores.protocol import Claim, StoreProtocol
+from agentic.stores.record import RunRow
+
+
+class TransactionLost(StoreError):
+    """A transaction was cut off and overtaken. None of it was stored; it may be made again."""
+
+
+class FleetStore(StoreProtocol, Protocol):
+    def claim_due(
+        self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
+    ) -> list[tuple[RunRow, Claim]]: ...
+
+    def watch(
+        self, run_id: str | None, wake: Callable[[], None]
+    ) -> AbstractContextManager[None]: ...
+
+
+def serves_fleet(store: StoreProtocol) -> TypeGuard[FleetStore]:
+    return hasattr(store, "claim_due")
+
+
+def watching(
+    store: StoreProtocol, run_id: str | None, wake: Callable[[], None]
+) -> AbstractContextManager[None]:
+    return store.watch(run_id, wake) if serves_fleet(store) else nullcontext()

@@ -1,0 +1,230 @@
+"""The store that many hosts share. It needs the `postgres` extra."""
+
+import json
+import weakref
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, suppress
+from importlib.util import find_spec
+from typing import Any
+
+from agentic.errors import StoreError
+
+if find_spec("psycopg") is None:
+    raise StoreError("a PostgreSQL store needs psycopg: pip install 'agentic-plans[postgres]'")
+
+from agentic.clock import Clock
+from agentic.stores import checks, postgres_format, postgres_url
+from agentic.stores.base import longest_due
+from agentic.stores.postgres_claims import Claims
+from agentic.stores.postgres_format import key_of
+from agentic.stores.postgres_pool import Pool
+from agentic.stores.postgres_records import PostgresRecords
+from agentic.stores.protocol import Claim
+from agentic.stores.record import RequestRow, RunRow
+
+LEASE_SECONDS = 30.0
+
+_REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
+_UNEXPIRED = "(expires_ms IS NULL OR expires_ms > %s)"
+# Two ranges, because `<>` would read every run that is rightly held.
+_DUE = """
+    SELECT due.* FROM unnest(%s::text[]) p, LATERAL (
+        (SELECT * FROM runs WHERE plan = p AND wake_ms <= %s ORDER BY wake_ms, run_id LIMIT %s)
+        UNION ALL (SELECT * FROM runs WHERE plan = p AND held_under < %s LIMIT %s)
+        UNION ALL (SELECT * FROM runs WHERE plan = p AND held_under > %s LIMIT %s)
+    ) due"""
+
+
+class PostgresStore(PostgresRecords):
+    """Keeps its tables in the schema `agentic` of the URL's database.
+
+    `lease` is the seconds for which a frozen or cut-off process keeps its runs; the URL may give
+    it as `?lease=`. `connections` bounds the pool. The default clock follows the server's.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        clock: Clock | None = None,
+        *,
+        lease: float | None = None,
+        connections: int = 8,
+        create: bool = True,
+    ) -> None:
+        parsed = postgres_url.parse(url)
+        seconds = _checked_lease(parsed.lease if lease is None else lease)
+        if type(connections) is not int or connections < 1:
+            raise StoreError(f"connections must be 1 or more, not {connections!r}")
+        pool = Pool(parsed, connections, seconds)
+        super().__init__(pool, Claims(pool, seconds), clock)
+        # The URL without its password, as commands are printed with it.
+        self.path = parsed.shown
+        weakref.finalize(self, self._claims.stop).atexit = False
+        try:
+            postgres_format.prepare(pool, create)
+        except BaseException:
+            self.close()
+            raise
+
+    def __repr__(self) -> str:
+        return f"PostgresStore({self.path!r})"
+
+    def _write(self, trace_id: str, sql: str, *values: object, is_news: bool = False) -> None:
+        with self.transaction(trace_id):
+            self._open.write(sql, *values)
+            # A driver's own turns wake nobody.
+            if is_news and not self._open.is_claimed:
+                self._open.wakes.add(key_of(trace_id))
+
+    def claim(self, run_id: str) -> Claim | None:
+        checks.check_name(run_id, "the run id")
+        return self._claims.take(run_id)
+
+    def claim_due(
+        self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
+    ) -> list[tuple[RunRow, Claim]]:
+        """Claim up to `limit` of the `due_runs` that are free, leaving out the ids in `but`."""
+        checks.check_whole(limit, "limit")
+        return self._claims.take_due(plans, holds, self.clock.now_ms(), limit, but) if limit else []
+
+    def watch(self, run_id: str | None, wake: Callable[[], None]) -> AbstractContextManager[None]:
+        """Call `wake`, on another thread, at news for the run, or for any. Some may be missed."""
+        return self._claims.watch(run_id, wake)
+
+    def get_run(self, run_id: str) -> RunRow | None:
+        rows = self._rows("SELECT * FROM runs WHERE run_id = %s", run_id)
+        return RunRow(*rows[0]) if rows else None
+
+    def put_run(self, row: RunRow) -> None:
+        checks.check_run(row)
+        self._write(
+            row.run_id,
+            "SELECT put_run(%s, %s, %s, %s, %s, %s, %s)",
+            *(row.run_id, row.plan, str(row.status), row.created_ms, row.updated_ms),
+            *(row.wake_ms, row.held_under),
+            is_news=True,
+        )
+
+    def list_runs(
+        self,
+        status: str | None = None,
+        plan: str | None = None,
+        limit: int | None = None,
+        before: RunRow | None = None,
+    ) -> list[RunRow]:
+        conditions = ["true"]
+        values: list[object] = []
+        for column, value in (("status", status), ("plan", plan)):
+            if value is not None:
+                conditions.append(f"{column} = %s")
+                values.append(str(value))
+        if before is not None:
+            conditions.append("(created_ms, run_id) < (%s, %s)")
+            values += (before.created_ms, before.run_id)
+        rows = self._rows(
+            f"SELECT * FROM runs WHERE {' AND '.join(conditions)}"
+            " ORDER BY created_ms DESC, run_id DESC LIMIT %s",
+            *(*values, checks.checked_limit(limit)),
+        )
+        return [RunRow(*row) for row in rows]
+
+    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+        now_ms, limit = self.clock.now_ms(), checks.checked_limit(limit)
+        rows = self._rows(_DUE, list(plans), now_ms, limit, holds, limit, holds, limit)
+        return longest_due((RunRow(*row) for row in rows), now_ms, limit)
+
+    def count_runs(self) -> list[tuple[str, str, int]]:
+        return sorted(self._rows("SELECT plan, status, count(*) FROM runs GROUP BY plan, status"))
+
+    def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
+        sql = "SELECT body FROM summaries WHERE trace = %s AND part_key = %s"
+        rows = self._rows(sql, key_of(run_id), key_of(part))
+        return _decode(rows[0][0], f"the summary of run {run_id!r}") if rows else None
+
+    def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
+        text = checks.encode_summary(run_id, part, body)
+        self._write(
+            run_id,
+            "INSERT INTO summaries VALUES (%s, %s, %s, %s)"
+            " ON CONFLICT (trace, part_key) DO UPDATE SET body = excluded.body",
+            *(key_of(run_id), key_of(part), part, text),
+        )
+
+    def get_request(self, request_id: str) -> RequestRow | None:
+        rows = self._rows(f"{_REQUESTS} WHERE id = %s", request_id)
+        return _as_request(rows[0]) if rows else None
+
+    def put_request(self, row: RequestRow) -> None:
+        body = checks.encode_request(row)
+        self._write(
+            row.run_id,
+            "INSERT INTO requests VALUES (DEFAULT, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT (id)"
+            " DO UPDATE SET run_id = excluded.run_id, is_open = excluded.is_open,"
+            " created_ms = excluded.created_ms, body = excluded.body, kind = excluded.kind,"
+            " expires_ms = excluded.expires_ms",
+            *(row.id, row.run_id, bool(row.is_open), row.created_ms, body),
+            *(str(row.kind), row.expires_ms),
+            is_news=True,
+        )
+
+    def open_requests(
+        self,
+        run_id: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        unexpired: bool = False,
+    ) -> list[RequestRow]:
+        where, values = self._open_in(run_id, unexpired)
+        if after is not None:
+            where += " AND pos > (SELECT pos FROM requests WHERE id = %s)"
+            values.append(after)
+        sql = f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT %s"
+        return [_as_request(row) for row in self._rows(sql, *values, checks.checked_limit(limit))]
+
+    def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
+        where, values = self._open_in(run_id, unexpired=True)
+        sql = f"SELECT kind, count(*), min(created_ms) FROM requests WHERE {where}"
+        return self._rows(f"{sql} GROUP BY kind ORDER BY kind", *values)
+
+    def _open_in(self, run_id: str | None, unexpired: bool) -> tuple[str, list[object]]:
+        given = {"run_id = %s": run_id, _UNEXPIRED: self.clock.now_ms() if unexpired else None}
+        conditions = {sql: value for sql, value in given.items() if value is not None}
+        return " AND ".join(["is_open", *conditions]), list(conditions.values())
+
+    def get_cursor(self, name: str) -> str | None:
+        rows = self._rows("SELECT cursor FROM cursors WHERE name = %s", name)
+        return rows[0][0] if rows else None
+
+    def put_cursor(self, name: str, cursor: str) -> None:
+        checks.check_name(name, "the cursor's name")
+        checks.check_name(cursor, "the cursor")
+        self._write(
+            name,
+            "INSERT INTO cursors VALUES (%s, %s)"
+            " ON CONFLICT (name) DO UPDATE SET cursor = excluded.cursor",
+            *(name, cursor),
+        )
+
+
+def _checked_lease(lease: float | str | None) -> float:
+    if lease is None:
+        return LEASE_SECONDS
+    with suppress(TypeError, ValueError):
+        if 1 <= (seconds := float(lease)) <= 3600:
+            return seconds
+    raise StoreError("the lease must be from 1 to 3600 seconds, as in lease=30")
+
+
+def _as_request(row: tuple[Any, ...]) -> RequestRow:
+    id, run_id, is_open, created_ms, text, kind, expires_ms = row
+    body = _decode(text, f"request {id!r}")
+    return RequestRow(id, run_id, is_open, created_ms, body, kind, expires_ms)
+
+
+def _decode(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise StoreError(
+            f"{what} is damaged: it is not JSON; restore the store from a backup"
+        ) from error

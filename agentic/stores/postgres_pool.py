@@ -1,0 +1,269 @@
+"""Connections to PostgreSQL: bounded, replaced when they drop, and never shared with a fork."""
+
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from secrets import randbits
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from agentic.clock import Clock
+from agentic.errors import StoreError
+from agentic.stores.postgres_url import Url, malformed
+
+# How long to keep trying a server that has answered before.
+PATIENCE_SECONDS = 60.0
+_CLOCK_SECONDS = 30.0
+
+Statement = tuple[str, Sequence[object]]
+Rows = list[Any]
+T = TypeVar("T")
+
+# Every hot query has an index, which a plan made while its table was empty must use too.
+_SETTINGS = """
+    SET search_path = agentic; SET jit = off; SET enable_seqscan = off; SET extra_float_digits = 3;
+    SET default_transaction_isolation = 'read committed'; SET lock_timeout = %s;
+    SET idle_in_transaction_session_timeout = %s; SET tcp_user_timeout = %s;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'"""
+_FIXES = {
+    "25006": "connect to the primary server, with a role that may write",
+    "42501": "grant the role CREATE on the database, or the use of its schema `agentic`",
+    "53100": "free some disk space on the server, then try again",
+    "54000": "use a shorter name, or write the data to a file and store its path",
+    "55P03": "another writer has kept the trace too long; end that process, then try again",
+}
+
+
+class Interrupted(StoreError):
+    """The connection dropped, or the server undid the transaction to end a deadlock."""
+
+
+class ServerClock(Clock):
+    """The server's time, carried forward between readings by this host's steady clock."""
+
+    def __init__(self) -> None:
+        self._offset_ms = 0.0
+        self.read_at = 0.0
+
+    def now_ms(self) -> int:
+        return int(time.monotonic() * 1000 + self._offset_ms)
+
+    def read(self, connection: "Connection") -> None:
+        before = time.monotonic() * 1000
+        [(now_ms,)] = connection.run(
+            [("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::float8", ())]
+        )
+        after = time.monotonic() * 1000
+        # Only a reading that proves the offset wrong moves it, so that time does not jitter.
+        self._offset_ms = min(max(self._offset_ms, now_ms - after), now_ms - before)
+        self.read_at = time.time()
+
+
+class Connection:
+    """Used by one thread at a time. Its errors carry nothing of psycopg's, which hold passwords."""
+
+    def __init__(self, options: dict[str, Any], name: str) -> None:
+        self.id = randbits(63)
+        self._name = name
+        try:
+            self.raw = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
+        except (psycopg.Error, UnicodeError) as error:
+            cause = " ".join(str(error).split())
+        else:
+            self._cursor = psycopg.ClientCursor(self.raw)
+            self.socket = self.raw.fileno()
+            _connections.add(self)
+            return
+        raise Interrupted(
+            f"cannot reach the store {name}: {cause}; check the URL, and that the server is up"
+        )
+
+    def run(self, statements: Sequence[Statement]) -> Rows:
+        """One round trip. Gives the last statement's rows."""
+        sql = ";".join([text for text, _ in statements])
+        values = [value for _, values in statements for value in values]
+        try:
+            cursor = self._cursor.execute(sql, values or None).set_result(-1)
+            has_rows = cursor.pgresult is not None and cursor.pgresult.nfields
+            return cursor.fetchall() if has_rows else []
+        except psycopg.Error as error:
+            failure = self._failure(error)
+        raise failure
+
+    def notices(self) -> list[str]:
+        """The payloads of the notifications that have arrived."""
+        try:
+            return [notice.payload for notice in self.raw.notifies(timeout=0)]
+        except psycopg.Error as error:
+            failure = self._failure(error)
+        raise failure
+
+    def _failure(self, error: psycopg.Error) -> StoreError:
+        code = error.sqlstate or ""
+        cause = error.diag.message_primary or " ".join(str(error).split())
+        is_dropped = self.raw.closed or (not code and isinstance(error, psycopg.OperationalError))
+        kind = Interrupted if is_dropped or code in ("40P01", "57P01", "57P02") else StoreError
+        fix = _FIXES.get(code, "check the server and its log, then try again")
+        return kind(f"cannot use the store {self._name}: {cause}; {fix}")
+
+    @property
+    def is_idle(self) -> bool:
+        return self.raw.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
+
+    def close(self) -> None:
+        _connections.discard(self)
+        self.raw.close()
+
+
+class _Places:
+    """A place for each thread, so that one in a transaction never waits for a second connection."""
+
+    def __init__(self, size: int) -> None:
+        self._free = threading.Semaphore(size)
+        self._thread = threading.local()
+
+    def acquire(self) -> None:
+        if not (depth := getattr(self._thread, "depth", 0)):
+            self._free.acquire()
+        self._thread.depth = depth + 1
+
+    def release(self) -> None:
+        self._thread.depth -= 1
+        if not self._thread.depth:
+            self._free.release()
+
+
+class Pool:
+    def __init__(self, url: Url, size: int, lease_seconds: float) -> None:
+        self.name = url.shown
+        self.clock = ServerClock()
+        self.is_closed = False
+        self._size = size
+        self._lease_ms = round(lease_seconds * 1000)
+        self._options = {
+            "connect_timeout": 10,
+            "keepalives_idle": 5,
+            "keepalives_interval": 2,
+            "tcp_user_timeout": 15_000,
+            "fallback_application_name": "agentic",
+            **_options_of(url),
+            "client_encoding": "UTF8",
+        }
+        self._has_connected = False
+        self.start_afresh()
+        _pools.add(self)
+
+    def start_afresh(self) -> None:
+        self._idle: deque[Connection] = deque()
+        self._places = _Places(self._size)
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise StoreError(f"the store {self.name} is closed; open it again")
+
+    def connect(self) -> Connection:
+        """A new connection, outside the pool's bound."""
+        connection, lease_ms = Connection(self._options, self.name), self._lease_ms
+        try:
+            lock_ms = round(PATIENCE_SECONDS * 1000) + lease_ms
+            connection.run([(_SETTINGS, (lock_ms, lease_ms, lease_ms))])
+        except BaseException:
+            connection.close()
+            raise
+        self._has_connected = True
+        return connection
+
+    def borrow(self) -> Connection:
+        self.check_open()
+        self._places.acquire()
+        connection = None
+        try:
+            with suppress(IndexError):
+                connection = self._idle.pop()
+            connection = connection or self.connect()
+            # By the wall clock, since the steady one stands still while a host sleeps.
+            if abs(time.time() - self.clock.read_at) > _CLOCK_SECONDS:
+                self.clock.read(connection)
+        except BaseException:
+            if connection is not None:
+                connection.close()
+            self._places.release()
+            raise
+        return connection
+
+    def give_back(self, connection: Connection) -> None:
+        if connection.is_idle:
+            self._idle.append(connection)
+        else:
+            connection.close()
+        self._places.release()
+        if self.is_closed:
+            self._close_idle()
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Call it until it is not interrupted. A server that never answered gets one try."""
+        give_up_at, pause = None, 0.0
+        while True:
+            try:
+                return attempt()
+            except Interrupted as failure:
+                give_up_at = give_up_at or time.monotonic() + PATIENCE_SECONDS
+                if not self._has_connected or time.monotonic() >= give_up_at:
+                    raise StoreError(str(failure)) from None
+            # What dropped one connection has probably dropped the rest.
+            self._close_idle()
+            self.check_open()
+            time.sleep(pause)
+            pause = min(pause + 0.01, 0.25)
+
+    def run(self, statements: Sequence[Statement]) -> Rows:
+        """For statements that may safely run twice."""
+        return self.patiently(lambda: self.run_once(statements))
+
+    def run_once(self, statements: Sequence[Statement]) -> Rows:
+        connection = self.borrow()
+        try:
+            return connection.run(statements)
+        finally:
+            self.give_back(connection)
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._close_idle()
+
+    def _close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+
+def _options_of(url: Url) -> dict[str, Any]:
+    with suppress(psycopg.Error, UnicodeError):
+        return conninfo_to_dict(url.for_libpq)
+    raise malformed()
+
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+def _leave_to_parent() -> None:
+    """Drop the sockets in silence. Kept open, they would hide the parent's death."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for connection in list(_connections):
+        if not connection.raw.closed:
+            os.dup2(nothing, connection.socket, inheritable=False)
+    os.close(nothing)
+    _connections.clear()
+    for pool in _pools:
+        pool.start_afresh()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)

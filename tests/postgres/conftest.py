@@ -1,0 +1,40 @@
+import os
+import warnings
+from importlib.util import find_spec
+
+import pytest
+
+from agentic.stores import open_store
+from tests.postgres.server import Server, binaries, sql
+
+EMPTY = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND pid <> pg_backend_pid();
+    DROP SCHEMA IF EXISTS agentic CASCADE"""
+
+
+@pytest.fixture(scope="session")
+def server():
+    if binaries() is None or find_spec("psycopg") is None:
+        missing = "they need PostgreSQL (apt-get install postgresql) and the postgres extra"
+        if os.environ.get("CI"):
+            pytest.fail(f"CI must run the PostgreSQL tests: {missing}")
+        warnings.warn(f"The tests in tests/postgres were left out: {missing}", stacklevel=1)
+        pytest.skip(missing)
+    # No test cuts the power, so the server need not wait for the disk.
+    with Server(fsync="off") as started:
+        yield started
+
+
+@pytest.fixture
+def url(server, monkeypatch):
+    """An empty database, which is also the default store."""
+    sql(server.url(), EMPTY)
+    monkeypatch.setenv("AGENTIC_STORE", server.url())
+    return server.url()
+
+
+@pytest.fixture
+def store(url):
+    with open_store(url) as opened:
+        yield opened

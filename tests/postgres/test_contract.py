@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentic.stores import MemoryStore
+from agentic.stores.contract import ManualClock, StoreContract
+from tests.postgres.support import connect, wipe
+from tests.stores.test_contract import operations, replay
+
+
+class TestPostgresStore(StoreContract):
+    @pytest.fixture
+    def store(self, clock, url):
+        with connect(url, clock) as store:
+            yield store
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.lists(operations, max_size=4), st.integers(0, 3)), max_size=8))
+def test_it_agrees_with_the_memory_store_on_any_history(url, transactions):
+    with connect(url, ManualClock()) as store:
+        wipe(store)
+        assert replay(store, transactions) == replay(MemoryStore(ManualClock()), transactions)
