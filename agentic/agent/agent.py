@@ -257,7 +257,7 @@ class Agent:
         meter.spent["turns"] += 1
         start = perf_counter()
         try:
-            survey.rank_for_search(self._planner)
+            survey.rank_for_search(self._planner, terms_of(self.risk, episode.risk_spent))
             if self._s2 is None:
                 return inputs | {"s2": "search"}
             meter.spent["calls"] += 1

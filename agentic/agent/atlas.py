@@ -100,4 +100,6 @@ def nearest(memory: dict[Signature, Value], signature: Signature) -> Signature:
     """The remembered state most like this one; the newest of equals."""
     if signature in memory:
         return signature
+    if len(memory) == 1:
+        return next(iter(memory))
     return min(reversed(memory), key=lambda other: len(other ^ signature))

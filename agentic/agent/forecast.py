@@ -1,10 +1,11 @@
 """The states that the learned world leads to, worked out on demand and kept until contradicted."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from agentic.agent.action_model import Situation
+from agentic.agent.action_model import Prediction, Situation
 from agentic.agent.atlas import Edge, Passage, Place, Site, nearest
 from agentic.agent.effects import Rule
 from agentic.agent.environment import Action
@@ -106,6 +107,29 @@ class Forecast:
             node.ways = [link for link in node.links if link.to]
         return node.links
 
+    def long_shots(self, node: Node) -> Iterator[tuple[Action, Prediction]]:
+        """The actions that are predicted to be refused here, but never were in this state."""
+        knowledge, site = self._knowledge, self._world.atlas.sites.get(node.place)
+        if not site or not site.offers:
+            return
+        for action in site.offers[nearest(site.offers, node.signature)]:
+            if node.by_action.get(action.key) or self.was_refused(node, action):
+                continue
+            try:
+                if knowledge.agenda.closed_to(node.state, action):
+                    continue
+                at, situation = knowledge.key_of(node.state), self._situation(node, action)
+            except PartFailed:
+                continue
+            if (prediction := knowledge.predict(at, action, situation)).verdict == "refuse":
+                yield action, prediction
+
+    def was_refused(self, node: Node, action: Action) -> bool:
+        """Whether its last try in this very state was refused."""
+        site = self._world.atlas.sites.get(node.place)
+        edge = site.edges.get(action.key) if site else None
+        return edge is not None and edge.refusals.get(node.signature) is not None
+
     def imagine(self, node: Node, action: Action) -> Node | None:
         """Where the action would lead if it were accepted."""
         site = self._world.atlas.sites.get(node.place)
@@ -134,10 +158,7 @@ class Forecast:
         is_tried = bool(edge and edge.passages)
         to = self._result(node, edge, action)
         if to is node:
-            # An action that was accepted here and did nothing may do something in another state.
-            was_idle = edge and any(p.change.before == p.change.after for p in edge.passages)
-            is_open = edge and was_idle and node.signature not in edge.refusals
-            return Link(action, None, dullness=DOUBTFUL if is_open else 1.5 * LAST_RESORT)
+            return Link(action, None, dullness=self._idleness(node, edge, action))
         if edge and (dullness := self._refusal(node, edge, action, situation)) is not None:
             return Link(action, None, dullness=dullness)
         if to is None:
@@ -150,6 +171,19 @@ class Forecast:
         if not is_tried and self._seems_futile(node, action, situation):
             return Link(action, None, dullness=DOUBTFUL)
         return self._way(node, edge if is_tried else None, action, to)
+
+    def _idleness(self, node: Node, edge: Edge | None, action: Action) -> float:
+        """How dull it is to try an action that is expected to change nothing."""
+        world = self._world
+        if edge and node.signature in edge.refusals:
+            return 1.5 * LAST_RESORT
+        # An action that was accepted here and did nothing may do something in another state.
+        if edge and any(p.change.before == p.change.after for p in edge.passages):
+            return DOUBTFUL
+        # What it did elsewhere need not be all that it does.
+        if world.layout.context(node.flat) not in world.futile.get(action.key, ()):
+            return DOUBTFUL
+        return LAST_RESORT - FAMILIAR
 
     def _way(self, node: Node, edge: Edge | None, action: Action, to: Node) -> Link:
         world = self._world

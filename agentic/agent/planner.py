@@ -11,12 +11,15 @@ from agentic.agent.errors import PartFailed
 from agentic.agent.experience import Sight
 from agentic.agent.forecast import FAMILIAR, FRESH, LAST_RESORT, SHAKY, Forecast, Link, Node
 from agentic.agent.knowledge import Knowledge
+from agentic.agent.options import Option
 from agentic.agent.states import Signature, changed
 
 # A search ends after this many states, and a few more for each place on the map.
 _STATES, _STATES_PER_PLACE = 1500, 8
 # An action taken this often from one state in one episode is a loop, and no plan uses it.
 _LOOP = 6
+# Doubting a refusal comes after the other experiments, but before going over old ground.
+_LONG_SHOT = LAST_RESORT / 2
 
 
 class Leg(NamedTuple):
@@ -81,9 +84,13 @@ class Planner:
         """The open goal that this action has finished before, and would finish here."""
         skills = self._knowledge.skills
         known = [goal for goal in goals if action.key in skills.get(goal, ())]
-        if not known:
+        if not known or (here := self._here) is None:
             return None
-        after = self._forecast.imagine(self._here, action) if self._here else None
+        # A risk that has failed in this very state gets one try an episode, and none on a route.
+        is_spent = self._route or self._taken[here.signature, action.key]
+        if is_spent and self._forecast.was_refused(here, action):
+            return None
+        after = self._forecast.imagine(here, action)
         return next((goal for goal in known if after and goal in after.met), None)
 
     def towards_goals(self, allowed: set[str]) -> tuple[str, Lead] | None:
@@ -120,10 +127,10 @@ class Planner:
             for name, goal in agenda.goals.items()
         )
 
-    def towards_news(self, allowed: set[str]) -> str | None:
+    def towards_news(self, allowed: set[str], terms: list[float] | None) -> str | None:
         """The first action on the way to the most promising experiment."""
         if self._here and not self._holds(self._trip, allowed):
-            self._trip = self._search_news(self._here, allowed)
+            self._trip = self._search_news(self._here, allowed, terms)
             self._is_exploring = bool(self._trip) and self._trip[-1].link.dullness == FRESH
         return self._trip[0].link.action.key if self._here and self._trip else None
 
@@ -199,7 +206,7 @@ class Planner:
             return frozenset()
         return gained if is_open else frozenset()
 
-    def _search_news(self, here: Node, allowed: set[str]) -> deque[Leg]:
+    def _search_news(self, here: Node, allowed: set[str], terms: list[float] | None) -> deque[Leg]:
         ticket, limit = count(1), self._limit()
         queue: list[tuple[float, int, Node, Leg | None]] = [(0.0, 0, here, None)]
         seen: set[Node] = set()
@@ -214,7 +221,8 @@ class Planner:
             site = self._world.atlas.sites.get(node.place)
             if leg and not (site and site.offers):
                 continue
-            for link in self._forecast.links(node):
+            links = self._forecast.links(node)
+            for link in links + self._risks(node, terms) if terms else links:
                 key = link.action.key
                 if leg is None and key not in allowed:
                     continue
@@ -232,6 +240,16 @@ class Planner:
         # Nothing is more promising until something is learned, so later searches can end sooner.
         self._dullest = least_dull if least_dull >= LAST_RESORT else 0.0
         return _unwind(best)
+
+    def _risks(self, node: Node, terms: list[float]) -> list[Link]:
+        """The predicted refusals that the policy would let System 2 put to the test."""
+        links = []
+        for action, prediction in self._forecast.long_shots(node):
+            option = Option(0, action.key, *prediction, [])
+            option.judge(terms)
+            if option.is_allowed:
+                links.append(Link(action, None, dullness=_LONG_SHOT - 1 / prediction.support))
+        return links
 
     def _dullness(self, link: Link) -> float:
         world, to = self._world, link.to

@@ -114,10 +114,11 @@ def unflatten(flat: Flat) -> Any:
         if path[0] != "{}":
             kind, key = path[0]
             if len(path) == 1:
-                leaves[thaw(key)] = thaw(value)
+                leaves[thaw(key)] = thaw(value) if type(value) is tuple else value
             else:
                 branches.setdefault(key, {})[path[1:]] = value
-    leaves.update({thaw(key): unflatten(branch) for key, branch in branches.items()})
+    for key, branch in branches.items():
+        leaves[thaw(key)] = unflatten(branch)
     return leaves if kind == "dict" else _KINDS[kind](leaves[index] for index in sorted(leaves))
 
 

@@ -72,9 +72,9 @@ class Survey:
             option.gain = 1.0
         return option
 
-    def rank_for_search(self, planner: Planner) -> None:
+    def rank_for_search(self, planner: Planner, terms: list[float] | None) -> None:
         has_lead = any(option.via and option.is_allowed for option in self.options)
-        experiment = None if has_lead else planner.towards_news(self.allowed)
+        experiment = None if has_lead else planner.towards_news(self.allowed, terms)
 
         def order(option: Option) -> tuple[Any, ...]:
             return (

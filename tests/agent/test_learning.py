@@ -1,9 +1,10 @@
 import random
+from itertools import pairwise
 from statistics import mean
 
 import pytest
 
-from agentic.agent import Agent, Knowledge
+from agentic.agent import Agent, Knowledge, Outcome, RiskBudget
 from tests.agent.worlds import Depot, Ring, Vault, Workshop, agent_in
 
 with_and_without_key = pytest.mark.parametrize("keyed", [True, False])
@@ -89,3 +90,69 @@ def test_slips_do_not_spoil_the_map(keyed):
     episodes = [agent.run(map="floor", steps=300) for _ in range(8)]
     assert all(episode["done"] for episode in episodes)
     assert mean(episode["steps"] for episode in episodes[3:]) < 1.6 * world.fewest_steps()
+
+
+class Cellar:
+    """One-way tunnels. The same action takes the key in one room and opens the door in another."""
+
+    def reset(self, seed):
+        draw = random.Random(seed)
+        self.next = {n: {"a": (n + 1) % 12, "b": draw.randrange(12)} for n in range(12)}
+        self.state = {"room": "0", "sees": "", "key": False, "out": False}
+        return self.state
+
+    def actions(self, state):
+        return ["a", "b", "use"]
+
+    def step(self, action):
+        state = self.state
+        if action != "use":
+            room = self.next[int(state["room"])][action]
+            state.update(room=str(room), sees={3: "door", 8: "key"}.get(room, ""))
+        elif state["sees"] == "key":
+            state["key"] = True
+        elif state["sees"] == "door" and state["key"]:
+            state["out"] = True
+        else:
+            return Outcome(state, accepted=False)
+        return Outcome(state, done=state["out"])
+
+
+def test_an_action_is_tried_where_its_known_effect_would_change_nothing():
+    def make_agent():
+        return Agent(Cellar(), knowledge=Knowledge().goal("out", lambda s: s["out"]))
+
+    first, _, third, _ = mean_steps(make_agent)
+    assert third < 0.5 * first
+
+
+@pytest.mark.parametrize(
+    "vocabulary", [None, {"sees": lambda s, a: s["sees"], "key": lambda s, a: s["key"]}]
+)
+def test_a_risk_budget_corrects_a_wrong_blame(vocabulary):
+    def make_agent():
+        knowledge = Knowledge(vocabulary=vocabulary).goal("out", lambda s: s["out"])
+        risk = RiskBudget(20, min_support=20)
+        return Agent(Cellar(), knowledge=knowledge, risk=risk, key=lambda s: s["room"])
+
+    first, _, third, _ = mean_steps(make_agent)
+    assert third < first
+
+
+@with_and_without_key
+def test_a_risk_budget_gets_past_walls_that_the_vocabulary_cannot_see(keyed):
+    world = Depot(offers_all=True)
+    agent = agent_in(world, keyed, risk=RiskBudget(20, min_support=20))
+    episodes = [agent.run(map="floor", steps=300) for _ in range(4)]
+    assert all(episode["done"] for episode in episodes)
+    assert episodes[0]["risky_takes"] > 0
+    assert episodes[-1]["steps"] < 1.5 * world.fewest_steps()
+    assert agent.replay()["mismatches"] == []
+
+
+def test_a_risk_that_failed_is_not_repeated_until_the_budget_is_gone():
+    agent = agent_in(Depot(), risk=RiskBudget(20))
+    assert agent.run(map="floor", steps=300)["done"]
+    steps = [step["action"] for step in agent.play(map="floor")]
+    assert "lift" in steps
+    assert ("lift", "lift") not in pairwise(steps)
