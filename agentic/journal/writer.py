@@ -16,6 +16,7 @@ from agentic.journal.events import Happening, RunChanged, TaskChanged, absorb
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RequestRow, RunRow, StoreProtocol
+from agentic.stores.fleet import TransactionLost
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import TRANSITIONS, RunStatus
 
@@ -79,6 +80,7 @@ class Journal:
         self._keeper: SummaryKeeper | None = None
         self._staged: list[tuple[Entry | tuple[str, Change], int]] = []
         self._happenings: list[Happening] = []
+        self._overwritten: list[tuple[TaskState, str, str]] = []
 
     def load(self) -> None:
         """Read the run so far. Decisions that no driver has announced yet will be."""
@@ -150,8 +152,35 @@ class Journal:
         """Write what is staged, each start that the kernel allows, and `rest` if it holds."""
         if starts:
             self._mark_running()
-        store, state = self.store, self.state
-        now, verdicts = store.clock.now_ms(), []
+        state, now = self.state, self.store.clock.now_ms()
+        while True:
+            try:
+                (verdicts, news, is_at_rest), is_cancelled = self._write(starts, rest, now)
+                break
+            except TransactionLost:
+                # Nothing was stored, and the records' ids may now be others'.
+                for task, record, output_record in reversed(self._overwritten):
+                    task.record, task.output_record = record, output_record
+                self._keeper = None
+        if is_cancelled:
+            self._happenings = [h for h in self._happenings if isinstance(h, TaskChanged)]
+        if news:
+            self._absorb(news)
+        for start, verdict in zip(starts, verdicts, strict=False):
+            if verdict.ok:
+                start.task.record = verdict.context["record_id"]
+                self._apply(start, now)
+        if rest is not None and is_at_rest and rest.status != state.status:
+            self._happenings.append(RunChanged(state.status, rest.status))
+            state.apply_to_run(names.RUN_STATUS, {"status": rest.status}, now)
+        return Committed(verdicts, news, is_at_rest)
+
+    def _write(
+        self, starts: Sequence[Entry], rest: Rest | None, now: int
+    ) -> tuple[Committed, bool]:
+        """The transaction. Also gives whether the run is cancelled."""
+        store, state, verdicts = self.store, self.state, []
+        self._overwritten = [(state.root, state.root.record, "")]
         with store.transaction(state.run_id, self._claim):
             news = store.read(state.run_id, self._seq) if (has_news := self.has_news()) else []
             is_cancelled = self._is_cancel(news) if news else state.status == "cancelled"
@@ -165,18 +194,7 @@ class Journal:
                 self._put_row(state.status, wake_ms=now)
             seq = store.last_seq(state.run_id)
         self._seq, self._staged, self.request_rows = seq, [], []
-        if is_cancelled:
-            self._happenings = [h for h in self._happenings if isinstance(h, TaskChanged)]
-        if news:
-            self._absorb(news)
-        for start, verdict in zip(starts, verdicts, strict=False):
-            if verdict.ok:
-                start.task.record = verdict.context["record_id"]
-                self._apply(start, now)
-        if rest is not None and is_at_rest and rest.status != state.status:
-            self._happenings.append(RunChanged(state.status, rest.status))
-            state.apply_to_run(names.RUN_STATUS, {"status": rest.status}, now)
-        return Committed(verdicts, news, is_at_rest)
+        return Committed(verdicts, news, is_at_rest), is_cancelled
 
     def _summarise(self, starts: Sequence[Entry], news: list[Record], is_last: bool) -> None:
         keeper = self._keeper = self._keeper or SummaryKeeper(self.store, self.state)
@@ -225,6 +243,7 @@ class Journal:
         task, change = entry.task, entry.change
         inputs, evidence = _cited(entry)
         is_output = "output" in change
+        self._overwritten.append((task, task.record, task.output_record))
         task.record = self.kernel.append(
             "tool" if is_output else "evidence_validator",
             "percepts" if is_output else "evidence",

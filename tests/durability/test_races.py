@@ -2,14 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
-from agentic import HumanInterventionPortal, RunBusy, Runs, RunWorker, ask, each, task
+from agentic import HumanInterventionPortal, Plan, RunBusy, Runs, RunWorker, ask, each, task
 from agentic.runs.driver import Driver
 from agentic.stores import MemoryStore
+from agentic.stores.fleet import TransactionLost
 from tests.durability.faults import assert_sound
-from tests.support import Calls, single, statuses, until
+from tests.support import Calls, inc, single, statuses, until
 
 
 @pytest.mark.parametrize("by_worker", [False, True])
@@ -59,3 +61,27 @@ def test_items_that_finish_in_reverse_over_many_resumes_keep_their_order():
         HumanInterventionPortal().approve(request.id)
         result = plan.run(run_id="r")
     assert (result.outputs, len(calls)) == ({"t": [n * 10 for n in items]}, 12)
+
+
+def test_a_turn_whose_transaction_was_overtaken_is_written_again():
+    class Overtaken(MemoryStore):
+        turns = 0
+
+        @contextmanager
+        def transaction(self, trace_id, claim=None):
+            self.turns += claim is not None
+            is_lost = claim is not None and self.turns % 2
+            try:
+                with super().transaction(trace_id, claim):
+                    yield
+                    if is_lost:
+                        raise TransactionLost("cut off")
+            except TransactionLost:
+                self.append(trace_id, "percepts", "COMMIT", "intruder", {}, "tool")
+                raise
+
+    store, plan = Overtaken(), Plan("p")
+    plan.add("b", inc, n=plan.add("a", inc, n=plan.input["n"]).output)
+    assert plan.run({"n": 0}, run_id="r", store=store).outputs == {"a": 1, "b": 2}
+    kinds = [record.kind for record in Runs(store).why("r", "b")]
+    assert kinds == ["task:b", "task:b", "task:a", "task:a", "run:inputs"]
