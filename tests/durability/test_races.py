@@ -70,7 +70,7 @@ def test_a_turn_whose_transaction_was_overtaken_is_written_again():
         @contextmanager
         def transaction(self, trace_id, claim=None):
             self.turns += claim is not None
-            is_lost = claim is not None and self.turns % 2
+            is_lost = claim is not None and self.turns in (1, 3, 5)
             try:
                 with super().transaction(trace_id, claim):
                     yield
