@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from agentic.cli.output import brief, count, indented, shorten
+from agentic.cli.output import indented
 from agentic.errors import NotFound
 from agentic.intervention.holds import Holds
 from agentic.intervention.lead_up import FIRST_PHASES
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.runs.session import borrowed
 from agentic.stores import StoreLike
+from agentic.text import brief, count, shorten
 
 if TYPE_CHECKING:
     from agentic.cli.next_steps import NextSteps

@@ -10,7 +10,7 @@ from typing import Any
 
 from agentic.cli import causes, views
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.output import brief, complain, indented, say, shorten
+from agentic.cli.output import complain, indented, say
 from agentic.cli.prompts import Interview
 from agentic.errors import RunBusy, RunFailed
 from agentic.journal.result import RunResult
@@ -20,6 +20,7 @@ from agentic.runs.registry import Runs
 from agentic.runs.session import borrowed
 from agentic.stores import StoreLike
 from agentic.tasks.task import Task
+from agentic.text import brief, shorten
 
 _MOST_LISTED = 10
 

@@ -15,12 +15,11 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.text import Text
 
-from agentic.cli.output import shorten
 from agentic.cli.views import duration, tally
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState
 from agentic.tasks.task import Task
-from agentic.text import printable
+from agentic.text import printable, shorten
 
 _MOST_ROWS = 15
 _MEMBER = re.compile(r"[\[/#]")

@@ -10,10 +10,8 @@ from typing import Any, TextIO
 
 import click
 
-from agentic.text import brief as brief
 from agentic.text import count as count
 from agentic.text import printable
-from agentic.text import shorten as shorten
 
 DONE, FAILED, BAD_INPUT, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
 

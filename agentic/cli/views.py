@@ -8,8 +8,9 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from agentic.cli import causes
-from agentic.cli.output import brief, count, in_full, indented, shorten
+from agentic.cli.output import in_full, indented
 from agentic.tasks.status import ENDED
+from agentic.text import brief, count, shorten
 
 if TYPE_CHECKING:
     from agentic.cli.next_steps import NextSteps

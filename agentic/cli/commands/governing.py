@@ -8,13 +8,13 @@ import click
 from agentic.cli import completion, options, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
-from agentic.cli.output import FAILED, count, indented, say, say_json, shorten, table
+from agentic.cli.output import FAILED, indented, say, say_json, table
 from agentic.errors import NotFound
 from agentic.intervention.holds import Hold, Holds
 from agentic.observers.history import ExecutionHistoryStore
 from agentic.runs.registry import Runs
 from agentic.stores import StoreProtocol, open_store
-from agentic.text import suggest
+from agentic.text import count, shorten, suggest
 
 _MOST_CITED = 5
 

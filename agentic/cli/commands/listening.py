@@ -8,13 +8,14 @@ import click
 
 from agentic.cli import completion
 from agentic.cli.options import existing_store, json_option, store_option
-from agentic.cli.output import FAILED, brief, complain, count, say, say_json, shorten
+from agentic.cli.output import FAILED, complain, say, say_json
 from agentic.cli.views import local_time
 from agentic.errors import InputError
 from agentic.journal.events import Event
 from agentic.observers.subscription import DeliveryError
 from agentic.observers.webhook import WebhookNotifier, logger
 from agentic.runs.registry import Runs
+from agentic.text import brief, count, shorten
 
 _URL_VARIABLE = "AGENTIC_WEBHOOK_URL"
 

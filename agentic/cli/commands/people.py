@@ -9,11 +9,12 @@ import click
 from agentic.cli import completion, options, views
 from agentic.cli.editing import edit_answer, edit_parameters
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.output import count, in_full, indented, say, say_json
+from agentic.cli.output import in_full, indented, say, say_json
 from agentic.cli.values import read_answer, read_edits
 from agentic.errors import InputError, NotFound
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.request import Request
+from agentic.text import count
 
 _SHORTEST_PREFIX = 4
 

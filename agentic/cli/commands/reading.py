@@ -7,13 +7,13 @@ import click
 from agentic.cli import causes, completion, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
-from agentic.cli.output import count, indented, say, say_json, table
+from agentic.cli.output import indented, say, say_json, table
 from agentic.errors import NotFound
 from agentic.runs import story
 from agentic.runs.explanation import explain
 from agentic.runs.registry import Runs
 from agentic.tasks.status import RunStatus
-from agentic.text import suggest
+from agentic.text import count, suggest
 
 _PAGE = 50
 

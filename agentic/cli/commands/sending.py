@@ -5,11 +5,12 @@ import click
 from agentic.cli import completion
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import TakesValue, existing_store, json_option, store_option
-from agentic.cli.output import brief, say, say_json
+from agentic.cli.output import say, say_json
 from agentic.cli.values import read_value
 from agentic.formats import parse_json
 from agentic.inputs.compatibility import Shape
 from agentic.runs.registry import Runs
+from agentic.text import brief
 
 
 @click.command(cls=TakesValue)
