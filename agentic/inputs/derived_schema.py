@@ -16,9 +16,9 @@ import typing_extensions
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
+from agentic.inputs.document import DECIMAL_PATTERN
 from agentic.inputs.values import Refused, json_problems
 
-_DECIMAL = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _RELOADABLE = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
 _Json = dict[str, Any]
 
@@ -88,7 +88,7 @@ class StoredSchema(GenerateJsonSchema):
         result = super().decimal_schema(schema)
         for branch in result.get("anyOf", [result]):
             if branch.get("type") == "string":
-                branch["pattern"] = _DECIMAL  # str(Decimal) may have an exponent
+                branch["pattern"] = DECIMAL_PATTERN  # str(Decimal) may have an exponent
         return result
 
     def str_schema(self, schema: Any) -> _Json:

@@ -9,6 +9,7 @@ from typing import Any
 Schema = dict[str, Any] | bool
 
 LATEST_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+DECIMAL_PATTERN = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 ALL_TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
 _KINDS = (
     (bool, "boolean"),

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from agentic.errors import Problem
-from agentic.inputs.document import Document, name_types, own_types, property_schemas, type_of
+from agentic.inputs.document import (
+    DECIMAL_PATTERN,
+    Document,
+    name_types,
+    own_types,
+    property_schemas,
+    type_of,
+)
 from agentic.inputs.formats import EXPECTED
 from agentic.strict_json import Path, dumps, format_path
 from agentic.text import suggest
@@ -103,6 +110,8 @@ def _message(error: Any, document: Document) -> str:
         return _wrong_type(own_types(schema), error.instance)
     if keyword == "enum":
         return "must be one of " + _shown(rule)[1:].removesuffix("]")
+    if keyword == "pattern" and rule == DECIMAL_PATTERN:
+        return "must be a number, such as 12 or 12.5"
     if keyword == "pattern":
         return f"must match the pattern {rule}"
     if keyword == "format":
