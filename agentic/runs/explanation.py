@@ -13,6 +13,7 @@ from agentic.journal.state import RunState
 from agentic.runs import story
 from agentic.runs.registry import Runs
 from agentic.stores import Record, StoreProtocol
+from agentic.stores.chain import SLOTS
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, RUNNING
@@ -21,6 +22,7 @@ from agentic.text import brief, count, shorten
 _MOST_NAMES = 4
 # Of the task's own records, and of those above it.
 _MOST_RECORDS = 12
+_MOST_QUICK_RECORDS = 1000
 _GROUPS = {"each": "a fan-out", "until": "a loop", "plan": "a sub-plan"}
 _NEEDS = {
     "approval": "approval",
@@ -56,6 +58,13 @@ def explain(store: StoreProtocol, run_id: str, task_id: str, whole: bool = False
     history = [Moment(as_datetime(r.prov.ts_ms), r.id, story.sentence(r, by_id)) for r in shown]
     answer, *details = _Explainer(store, run_id).sentences(task_id)
     return Explanation(answer, details, history, len(records) - len(shown))
+
+
+def quick_answer(store: StoreProtocol, run_id: str, task_id: str) -> str | None:
+    """The first sentence alone. That reads the whole run, so a large run gives None."""
+    if sum(store.count(run_id, slot) for slot in SLOTS) > _MOST_QUICK_RECORDS:
+        return None
+    return _Explainer(store, run_id).sentences(task_id)[0]
 
 
 class _Explainer:

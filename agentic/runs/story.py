@@ -39,6 +39,10 @@ def sentence(record: Record, by_id: Mapping[str, Record]) -> str:
         return f"The run of {payload['plan']} began with {brief(payload['inputs'])}"
     if record.kind.startswith(names.EVENT):
         return f"The event {payload['name']} came, with {brief(payload['value'])}"
+    if record.kind.startswith("hold:") and payload.keys() >= {"enabled", "blocks_field", "by"}:
+        verb = "held" if payload["enabled"] else "released"
+        noted = f", with the note {brief(payload['note'], 500)}" if payload.get("note") else ""
+        return f"{payload['by'] or 'someone'} {verb} {payload['blocks_field']}{noted}"
     if not record.kind.startswith(names.TASK):
         return f"{record.prov.writer_id} wrote {record.kind} to {record.slot}: {brief(payload)}"
     told = "; ".join(_clauses(payload)) or f"noted {brief(payload)}"

@@ -56,11 +56,7 @@ class Field:
         return self.text if self.widget == "any" and is_lossy else value
 
     def refuse(self, problem: Problem) -> None:
-        # A Decimal is a number or text of a pattern, which means nothing to the reader.
-        if "number" in self.types and problem.message.startswith("must match the pattern"):
-            self.errors.append(_EXPECTED["number"])
-        else:
-            self.errors.append(problem.message if problem.path == self.key else str(problem))
+        self.errors.append(problem.message if problem.path == self.key else str(problem))
 
     def owns(self, problem: Problem) -> bool:
         return self.key is None or f"{problem.path}.".startswith((f"{self.key}.", f"{self.key}["))

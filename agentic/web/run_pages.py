@@ -7,6 +7,7 @@ from starlette.responses import RedirectResponse
 
 from agentic.intervention.holds import Holds
 from agentic.runs import overview, story
+from agentic.runs.explanation import quick_answer
 from agentic.runs.registry import Runs
 from agentic.tasks.status import FINISHED_RUNS, RunStatus, TaskStatus
 from agentic.web import drawing
@@ -43,7 +44,10 @@ def task(request: Request, store: Store, run: Run, task_id: TaskId) -> Response:
     records = {record.id: record for why in detail["why"] if (record := store.get(why["id"]))}
     in_order = story.oldest_first(list(records.values()), run.run_id)
     why = [(record, story.sentence(record, records)) for record in in_order]
-    return render(request, "task.html", run=run, version=version, task=detail, why=why)
+    answer = quick_answer(store, run.run_id, task_id)
+    return render(
+        request, "task.html", run=run, version=version, task=detail, why=why, answer=answer
+    )
 
 
 @router.get("/runs/{run_id:path}/steps/{path:path}")

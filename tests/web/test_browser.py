@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from agentic import HumanInterventionPortal, each, task
+from agentic import HumanInterventionPortal, Plan, each, task
 from examples.refund import plan as refund
 from tests.support import inc, single
 
@@ -41,7 +41,7 @@ def test_a_refund_from_the_inbox_to_completion(open_tab, tmp_path):
     amount.fill("plenty")
     inbox.get_by_label("Note").fill("less shipping")
     inbox.get_by_role("button", name="Approve").click()
-    expect(inbox.locator(".field:has([aria-invalid]) .error")).to_contain_text("Enter a number")
+    expect(inbox.locator(".field:has([aria-invalid]) .error")).to_contain_text("must be a number")
     expect(amount).to_have_value("plenty")
     expect(amount).to_be_focused()
     assert not (tmp_path / "ledger.txt").exists()
@@ -100,3 +100,30 @@ def test_without_scripts_only_the_touched_field_is_an_edit(open_tab):
     tab.get_by_role("button", name="Approve").click()
     expect(tab.locator(".notice")).to_contain_text("finance approved")
     assert HumanInterventionPortal().get(id).resolution["edits"] == {"to": "b"}
+
+
+def test_requests_that_arrive_later_can_be_decided_together(open_tab):
+    tab, plan = open_tab(), single(task(inc, approval=True), n=1)
+    together = tab.get_by_role("button", name="Approve selected")
+    plan.run()
+    place = tab.locator(".primary").bounding_box()
+    expect(together).to_be_hidden()
+    plan.run()
+    expect(together).to_be_visible()
+    assert tab.locator(".primary").first.bounding_box() == place
+    tab.get_by_label("All", exact=True).check()
+    expect(tab.get_by_role("button", name="Retry selected")).to_be_hidden()
+    together.click()
+    expect(tab.locator(".notice")).to_have_count(2)
+    assert HumanInterventionPortal().pending() == []
+
+
+def test_long_values_stay_on_a_phones_screen_and_every_step_is_drawn(open_tab):
+    plan = Plan("wide")
+    for number in range(12):
+        plan.add(f"s{number}", task(lambda a, b: 1, approval=True), a="W" * 200, b=["W" * 200])
+    plan.run(run_id="wide")
+    for path in ("/", "/runs/wide/tasks/s0", "/runs/wide"):
+        tab = open_tab(path, viewport={"width": 360, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    assert tab.locator(".scroll").evaluate("box => box.scrollHeight == box.clientHeight")
