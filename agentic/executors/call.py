@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import time
 from collections.abc import Awaitable
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from enum import Enum, auto
 from typing import Any
 
 from agentic import strict_json
-from agentic.errors import AgenticError, OutcomeUnknown, OutputError
+from agentic.errors import OutcomeUnknown, OutputError
 from agentic.executors.secrets import Secrets, bare_copy
 from agentic.inputs.validator import InputValidator
 from agentic.tasks.context import Context
@@ -50,30 +49,18 @@ class Outcome:
         return self.error
 
     def __getstate__(self) -> dict[str, Any]:
-        # An exception that does not survive pickling would break the whole process pool.
-        if self.error is None or self.failure is None or _pickles(self.cause):
-            return {**self.__dict__, "error": self.cause}
-        stand_in = _Bare(self.error, self.failure)
-        error = stand_in if _pickles(stand_in) else AgenticError(str(self.failure))
-        return {**self.__dict__, "error": error}
+        from agentic.executors.packing import pack_error
 
+        if (error := self.cause) is None or self.failure is None:
+            return self.__dict__
+        return {**self.__dict__, "error": pack_error(error, self.failure.message)}
 
-class _Bare:
-    """Unpickles as an error of the same type, whatever its constructor takes."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from agentic.executors.packing import unpack_error
 
-    def __init__(self, error: BaseException, failure: Failure) -> None:
-        self._reduced = type(error).__new__, (type(error), failure.message)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduced
-
-
-def _pickles(value: Any) -> bool:
-    try:
-        pickle.loads(pickle.dumps(value))
-    except Exception:
-        return False
-    return True
+        self.__dict__.update(state)
+        if state["error"] is not None:
+            self.error = unpack_error(state["error"], str(self.failure))
 
 
 @dataclass

@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from agentic import strict_json
 from agentic.errors import OutputError, StoreError, VerificationError
 from agentic.executors.call import Call, Fault, Outcome
 from agentic.executors.loop import EventLoop
+from agentic.executors.remote import NotStarted
 from agentic.journal.writer import Entry
 from agentic.runs.audience import Audience
 from agentic.runs.candidate import Candidate
@@ -24,6 +25,7 @@ from agentic.runs.link import LocalLink
 from agentic.runs.live import LiveRun
 from agentic.runs.relay import Relay
 from agentic.runs.settings import RunSettings
+from agentic.stores.base import unknown_record
 from agentic.tasks.context import Context
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.verification import VerificationResult
@@ -42,6 +44,7 @@ class Attempt:
     # Its timeout runs from when it really starts.
     deadline: float | None = None
     is_abandoned = False
+    may_be_queued = False
     output: Any = None
     cited: tuple[str, ...] = ()
     # What it cost, once it has returned or raised.
@@ -61,7 +64,7 @@ class Attempt:
         if self.link is not None:
             self.link.cancelled = True
         if self.future is not None:
-            self.future.cancel()
+            getattr(self.future, "abandon", self.future.cancel)()
 
 
 class Attempts:
@@ -96,7 +99,7 @@ class Attempts:
             return
         try:
             attempt.future = future = self._submit(attempt, call)
-        except RuntimeError as refusal:
+        except (RuntimeError, NotStarted) as refusal:
             self._fail(attempt, Outcome.of_error(Fault.INPUT, refusal))
         else:
             letter = partial(self._deliver, attempt, self._future_done, future)
@@ -105,8 +108,9 @@ class Attempts:
     def _submit(self, attempt: Attempt, call: Call) -> Future[Any]:
         executor, context = self._settings.executor, self._variables(attempt)
         if executor is not None and not isinstance(executor, ThreadPoolExecutor):
-            return executor.submit(call.run)
+            return _send_away(executor, attempt, call)
         if executor is not None and not call.function.hints.is_async:
+            attempt.may_be_queued = True
             return executor.submit(context.run, call.run)
         attempt.start_clock()
         return context.run(self._loop.submit, call.arun())
@@ -164,8 +168,14 @@ class Attempts:
             self._finish(attempt)
             cut_off(self._run, attempt.node)
             return
+        except NotStarted as error:
+            outcome = Outcome.of_error(Fault.INPUT, error)
         except BaseException as error:
             outcome = Outcome.of_error(Fault.UNKNOWN, error)
+        # Another process has no store to check its citations in.
+        store = self._run.journal.store
+        if missing := next((id for id in outcome.cited if store.get(id) is None), None):
+            outcome = Outcome.of_error(Fault.OUTPUT, unknown_record(missing))
         attempt.future = None
         self._returned(attempt, outcome)
 
@@ -261,10 +271,32 @@ class Attempts:
     def abandon(self, *, spare_once: bool = False) -> None:
         """Give up on running attempts. In the store they stay as they are."""
         for id, attempt in list(self.running.items()):
-            if not (spare_once and attempt.node.state.once):
+            if not (spare_once and attempt.node.state.once) or self._withdraw(attempt):
                 attempt.abandon()
                 del self.running[id]
                 self._timed.pop(id, None)
+
+    def _withdraw(self, attempt: Attempt) -> bool:
+        """Take a cancelled run's task out of an executor's queue, if it is still there."""
+        future, is_cancelled = attempt.future, self._run.state.status == "cancelled"
+        return is_cancelled and future is not None and attempt.may_be_queued and future.cancel()
+
+
+def _send_away(executor: Executor, attempt: Attempt, call: Call) -> Future[Any]:
+    from concurrent.futures import ProcessPoolExecutor
+
+    from agentic.executors.jobs import JobExecutor
+    from agentic.executors.pool import PoolJob
+
+    attempt.may_be_queued = True
+    if isinstance(executor, ProcessPoolExecutor):
+        return PoolJob(executor, call)
+    if not isinstance(executor, JobExecutor):
+        return executor.submit(call.run)
+    job = executor.submit_call(call)
+    if attempt.link is not None:
+        attempt.link.on_cancel = job.warn
+    return job
 
 
 def _is_interrupt(error: BaseException | None) -> bool:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from agentic import strict_json
 from agentic.blackboard import Kernel
-from agentic.errors import NotFound
+from agentic.executors.remote import RemoteLink, no_output
 from agentic.journal.names import scope_of
 from agentic.journal.state import RunState
 from agentic.tasks.state import TaskState
 
 
 class LocalLink:
+    # Set when the attempt runs in another process, which has to be told.
+    on_cancel: Callable[[], None] | None = None
+    _cancelled = False
+
     def __init__(
         self,
         run: RunState,
@@ -24,11 +27,20 @@ class LocalLink:
         kernel: Kernel,
     ) -> None:
         self.kernel = kernel
-        self.cancelled = False
         self.resources = resources
         self.tell = tell
         self._run = run
         self._task = task.snapshot()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled
+
+    @cancelled.setter
+    def cancelled(self, value: bool) -> None:
+        is_news, self._cancelled = value and not self._cancelled, value
+        if is_news and self.on_cancel is not None:
+            self.on_cancel()
 
     def envelope(self) -> dict[str, Any]:
         return self._run.envelope(self._task)
@@ -38,37 +50,11 @@ class LocalLink:
         tasks = self._run.tasks
         task = tasks.get(scope_of(self._task.id) + task_id) or tasks.get(task_id)
         if task is None or not task.has_output:
-            raise _no_output(task_id)
+            raise no_output(task_id)
         return strict_json.copy(task.output)
 
     def __reduce__(self) -> tuple[Any, ...]:
         scope = scope_of(self._task.id)
         needs = [task for task in self._run.dependencies(self._task) if task.has_output]
         outputs = {id: task.output for task in needs for id in (task.id, task.id[len(scope) :])}
-        return RemoteLink, (self.envelope(), outputs)
-
-
-@dataclass
-class RemoteLink:
-    """What is left of the link in another process: the envelope and the direct dependencies."""
-
-    sent_envelope: dict[str, Any]
-    outputs: dict[str, Any]
-    cancelled: bool = False
-    resources: Mapping[str, Any] = field(default_factory=dict)
-    kernel: None = None
-
-    def envelope(self) -> dict[str, Any]:
-        return self.sent_envelope
-
-    def output_of(self, task_id: str) -> Any:
-        if task_id not in self.outputs:
-            raise _no_output(task_id)
-        return strict_json.copy(self.outputs[task_id])
-
-    def tell(self, event: str, data: dict[str, Any]) -> None:
-        """Live events do not cross processes."""
-
-
-def _no_output(task_id: str) -> NotFound:
-    return NotFound(f"task {task_id!r} has no output here; depend on it with step.after(...)")
+        return RemoteLink, (list(map(str, self.resources)), self.envelope(), outputs)

@@ -13,22 +13,25 @@ from agentic.tasks.context import Context
 
 
 class TaskFunction:
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., Any], namespace: Mapping[str, Any] | None = None) -> None:
         self.fn = fn
         self.name: str = getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__)
-        self._namespace = _local_names(fn)
+        self.namespace = _local_names(fn) if namespace is None else namespace
 
     @cached_property
     def hints(self) -> FunctionHints:
-        return FunctionHints(self.fn, Context, namespace=self._namespace)
+        return FunctionHints(self.fn, Context, namespace=self.namespace)
+
+    @property
+    def is_named(self) -> bool:
+        """Whether `@task` took the function's name in its module, where pickle looks for it."""
+        module = sys.modules.get(getattr(self.fn, "__module__", ""))
+        named = getattr(module, getattr(self.fn, "__qualname__", ""), None)
+        return getattr(getattr(named, "function", None), "fn", None) is self.fn
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # `@task` took the function's name in its module, so pickle would not find it there.
-        module = getattr(self.fn, "__module__", "")
-        name = getattr(self.fn, "__qualname__", "")
-        named = getattr(sys.modules.get(module), name, None)
-        if getattr(getattr(named, "function", None), "fn", None) is self.fn:
-            return _import_function, (module, name)
+        if self.is_named:
+            return _import_function, (self.fn.__module__, self.fn.__qualname__)
         return TaskFunction, (self.fn,)
 
 

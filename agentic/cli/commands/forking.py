@@ -4,6 +4,7 @@ import click
 
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
+from agentic.cli.executor import executor_option, open_executor
 from agentic.cli.options import by_option, json_option, store_option, tasks_option
 from agentic.cli.output import exit_code, reserve_stdout
 from agentic.cli.targets import load_plan, target_words
@@ -17,6 +18,7 @@ from agentic.plans.plan import RunOptions
 @click.option("--redo", metavar="STEP", multiple=True, help="Run it again, and all below it.")
 @click.option("--run-id", metavar="ID", help="Names the new run.")
 @click.option("--wait", is_flag=True, help="Stay while the new run is waiting.")
+@executor_option
 @by_option
 @store_option
 @json_option
@@ -27,6 +29,7 @@ def fork(
     redo: tuple[str, ...],
     run_id: str | None,
     wait: bool,
+    executor: str,
     by: str | None,
     store: str | None,
     as_json: bool,
@@ -35,6 +38,7 @@ def fork(
     print_json = reserve_stdout() if as_json else None
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
     plan, words = load_plan(target, tasks), target_words(target, tasks)
+    options["executor"] = open_executor(executor, [target, tasks])
     result = drive(plan, None, words, options, is_plain=as_json, by=by, fork=(source, redo))
     if print_json:
         print_json(views.run_document(result))

@@ -4,6 +4,7 @@ import click
 
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
+from agentic.cli.executor import executor_option, open_executor
 from agentic.cli.options import by_option, json_option, store_option, tasks_option
 from agentic.cli.output import count, exit_code, reserve_stdout, say, table
 from agentic.cli.targets import load_plan, target_words
@@ -24,6 +25,7 @@ from agentic.plans.plan import RunOptions
 )
 @click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
 @click.option("--dry-run", is_flag=True, help="Say what each task would do, and write nothing.")
+@executor_option
 @by_option
 @store_option
 @json_option
@@ -35,6 +37,7 @@ def run(
     run_id: str | None,
     wait: bool,
     dry_run: bool,
+    executor: str,
     by: str | None,
     store: str | None,
     as_json: bool,
@@ -55,6 +58,7 @@ def run(
             say(*table((label, id) for id, label in labels.items()))
         return
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
+    options["executor"] = open_executor(executor, [target, tasks])
     result = drive(plan, inputs, target_words(target, tasks), options, is_plain=as_json, by=by)
     if print_json:
         print_json(views.run_document(result))

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from agentic.cli.executor import executor_option, open_executor
 from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED, say
 from agentic.cli.targets import load_module, load_plans
@@ -26,6 +27,7 @@ class _Lines(logging.Handler):
 @click.option("--runs", type=click.IntRange(1), default=8, help="Most runs at once. Default: 8.")
 @click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
 @click.option("--until-idle", is_flag=True, help="Leave once no run can go on now.")
+@executor_option
 @store_option
 def worker(
     targets: tuple[str, ...],
@@ -33,6 +35,7 @@ def worker(
     runs: int,
     resources: str | None,
     until_idle: bool,
+    executor: str,
     store: str | None,
 ) -> None:
     """Drive queued runs, and those that can go on.
@@ -45,6 +48,7 @@ def worker(
         runs=runs,
         observers=[TaskLogger(logger)],
         resources=None if resources is None else load_resources(resources),
+        executor=open_executor(executor, [*targets, tasks]),
     )
     print_log()
     if until_idle:

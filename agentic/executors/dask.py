@@ -1,0 +1,133 @@
+"""`DaskExecutor`: tasks on a Dask cluster, without Dask's own reruns.
+
+Dask starts a task again when its worker or its result is lost. So each start first claims its
+attempt, in a message that the scheduler relays to the driver, and only one claim is granted. A
+driver that has died grants none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, cast
+from uuid import uuid4
+
+from agentic.errors import AgenticError, InputError
+from agentic.executors.jobs import Job, JobExecutor
+from agentic.executors.line import Line, perform
+from agentic.tasks.failure import Failure
+
+try:
+    import distributed
+except ModuleNotFoundError as missing:
+    raise AgenticError("DaskExecutor needs Dask: pip install 'agentic-plans[dask]'") from missing
+
+# On a worker: the lines of the tasks that run there.
+_lines: dict[str, Line] = {}
+
+
+class DaskExecutor(JobExecutor):
+    """The client stays the caller's to close."""
+
+    def __init__(self, client: distributed.Client) -> None:
+        if not isinstance(client, distributed.Client):
+            raise InputError(
+                f"DaskExecutor takes a distributed.Client, not a {type(client).__name__}; "
+                "write DaskExecutor(Client(address))"
+            )
+        super().__init__()
+        self._client = cast(Any, client)  # most of its methods have no types
+        self._jobs: dict[str, Job] = {}
+        self._topic = f"agentic-{uuid4().hex}"
+        self._client.subscribe_topic(self._topic, self._hear)
+
+    def _dispatch(self, job: Job) -> None:
+        key = f"{job.name}-{uuid4().hex}"
+        self._jobs[key] = job
+        try:
+            future = self._client.submit(
+                _perform, job.payload, self._topic, key=key, pure=False, retries=0
+            )
+        except Exception as error:
+            del self._jobs[key]
+            job.lose(f"Dask refused it: {Failure.of(error)}")
+        else:
+            job.stop = future.release
+            self._client.loop.add_callback(self._follow, job, future)
+
+    async def _follow(self, job: Job, future: Any) -> None:
+        try:
+            job.finish(await future)
+        except BaseException as error:
+            # Dask also blames tasks that were only queued on the workers that died.
+            if isinstance(error, distributed.KilledWorker) and not (job.has_started or job.done()):
+                self._dispatch(job)
+            else:
+                job.lose(f"Dask reported {Failure.of(error)}")
+        finally:
+            del self._jobs[future.key]
+            future.release()
+
+    def _hear(self, event: tuple[float, Any]) -> None:
+        key, worker, line, message = event[1]
+        if (job := self._jobs.get(key)) is not None:
+            job.hear(
+                message, partial(self._client.loop.add_callback, self._reply, job, worker, line)
+            )
+
+    async def _reply(self, job: Job, worker: str, line: str, message: bytes) -> None:
+        try:
+            await self._client.run(_deliver, line, message, workers=[worker])
+        except Exception:
+            job.abandon()
+
+    def _close(self, wait: bool) -> None:
+        if self._client.status == "running":
+            self._client.unsubscribe_topic(self._topic)
+
+
+def _perform(payload: bytes, topic: str) -> bytes:
+    worker, id = distributed.get_worker(), uuid4().hex
+    key = worker.get_current_task()
+    task = worker.state.tasks[key]
+    _lines[id] = Line(
+        lambda message: worker.log_event(topic, (key, worker.address, id, message)),
+        # So it is once the driver has released the task, or has died.
+        is_dropped=lambda: task.state not in ("executing", "long-running", "resumed"),
+    )
+    try:
+        return perform(payload, _lines[id])
+    finally:
+        del _lines[id]
+
+
+def _deliver(id: str, message: bytes) -> None:
+    if (line := _lines.get(id)) is not None:
+        line.hear(message)
+
+
+@contextmanager
+def connected(address: str | None = None, **cluster_options: Any) -> Iterator[distributed.Client]:
+    """A client of that scheduler, or of a new cluster that listens on loopback alone."""
+    library: Any = distributed
+    if address is not None:
+        try:
+            client = library.Client(address, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        with client:
+            yield client
+        return
+    with (
+        library.LocalCluster(
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            # Out of reach of the terminal's Ctrl-C, which is the driver's to handle.
+            preload=["import os; os.setpgid(0, 0)"],
+            **cluster_options,
+        ) as cluster,
+        library.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -1,0 +1,108 @@
+"""The far end of a job: it runs the work, and talks to the driver meanwhile."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from agentic.errors import AgenticError
+from agentic.executors.call import Call, Outcome
+from agentic.executors.packing import pack, pack_error
+from agentic.executors.remote import NotStarted, RemoteLink
+from agentic.tasks.failure import Failure
+
+_POLL_SECONDS = 0.05
+
+
+class Line:
+    """`send` takes a message to the driver's `Job.hear`; what comes back goes to `hear`."""
+
+    def __init__(
+        self, send: Callable[[bytes], None], is_dropped: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.is_cancelled = False
+        self._send = send
+        self._is_dropped = is_dropped
+        self._is_closed = False
+        self._replies: SimpleQueue[Any] = SimpleQueue()
+        self._asking = threading.Lock()
+        self._sending = threading.Lock()
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._is_closed or self._is_dropped()
+
+    def hear(self, message: bytes) -> None:
+        kind, value = pickle.loads(message)
+        if kind == "cancelled":
+            self.is_cancelled = True
+        else:
+            self._replies.put(value)
+
+    def tell(self, *message: Any) -> None:
+        with self._sending:
+            if not self.is_abandoned:
+                self._send(pack(message))
+
+    def ask(self, *message: Any) -> Any:
+        with self._asking:
+            self.tell(*message)
+            while not self.is_abandoned:
+                with suppress(Empty):
+                    if isinstance(reply := self._replies.get(timeout=_POLL_SECONDS), Exception):
+                        raise reply
+                    return reply
+        raise AgenticError("the run has given up on this attempt")
+
+    def close(self) -> None:
+        """A thread that the task left behind must not speak for the next task."""
+        with self._sending:
+            self._is_closed = True
+
+
+def perform(payload: bytes, line: Line) -> bytes:
+    """Load the work, get the driver's leave to start, and run it. It never raises."""
+    try:
+        work = load(payload)
+        line.ask("start")
+        value = _attempt(work, line) if isinstance(work, Call) else work()
+        return pack((value, None))
+    except BaseException as error:
+        message = Failure.of(error).message
+        return pack((message, pack_error(error, message)))
+    finally:
+        line.close()
+
+
+def load(payload: bytes) -> Any:
+    try:
+        work = pickle.loads(payload)
+        if isinstance(work, Call):
+            work.function.hints  # noqa: B018 (its imports are no part of the timeout)
+    except BaseException as error:
+        raise NotStarted(
+            f"the executor's process cannot load the task: {Failure.of(error)}. Its modules must "
+            "be importable there; on Dask, install them on the workers or use client.upload_file"
+        ) from None
+    return work
+
+
+def _attempt(call: Call, line: Line) -> Outcome:
+    if call.context is not None and isinstance(link := call.context._link, RemoteLink):
+        link.line = line
+    if not call.function.hints.is_async:
+        return call.run()
+    import asyncio
+
+    async def unless_abandoned() -> Outcome:
+        running = asyncio.ensure_future(call.arun())
+        while not (running.done() or line.is_abandoned):
+            await asyncio.wait([running], timeout=_POLL_SECONDS)
+        running.cancel()
+        return await running
+
+    return asyncio.run(unless_abandoned())

@@ -1,0 +1,111 @@
+"""Turns tasks and exceptions into bytes for another process. Nothing here is ever stored."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import io
+import pickle
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, get_args
+
+import cloudpickle
+
+from agentic.errors import AgenticError
+from agentic.tasks.definition import TaskDefinition
+from agentic.tasks.function import TaskFunction
+
+
+def pack(value: Any) -> bytes:
+    with io.BytesIO() as file:
+        _Pickler(file).dump(value)
+        return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if value is dataclasses.MISSING:  # a copy would pass for a field's default
+            return getattr, (dataclasses, "MISSING")
+        if isinstance(value, TaskDefinition):
+            return TaskDefinition, (value.function, value._given)
+        if isinstance(value, TaskFunction):
+            called = inspect.unwrap(getattr(value.fn, "func", value.fn))
+            if _is_importable(getattr(called, "__module__", "")) and value.is_named:
+                return NotImplemented
+            # A copy of a function has only the globals that its code uses.
+            visible = {**getattr(called, "__globals__", {}), **(value.namespace or {})}
+            return TaskFunction, (value.fn, _hinted_names(called, visible))
+        return super().reducer_override(value)
+
+
+def _is_importable(name: str) -> bool:
+    """If it is not, all that the module defines is sent whole from now on."""
+    module = sys.modules.get(name)
+    if module is None or name == "__main__":
+        return False
+    file = getattr(module, "__file__", None)
+    if file and Path(file).stem not in ("__init__", name.rpartition(".")[2]) and file[-3:] == ".py":
+        cloudpickle.register_pickle_by_value(module)
+    return name not in cloudpickle.list_registry_pickle_by_value()
+
+
+def _hinted_names(fn: Any, visible: Mapping[str, Any]) -> dict[str, Any]:
+    """The names that hints written as text use, in the function and in the classes they name."""
+    found: dict[str, Any] = {}
+    hints, seen = list(getattr(fn, "__annotations__", {}).values()), set()
+    while hints:
+        hint = hints.pop()
+        hint = getattr(hint, "__forward_arg__", hint)
+        if isinstance(hint, str):
+            unquoted = re.findall(r"\w+", re.sub(r"'[^']*'|\"[^\"]*\"", "", hint))
+            for name in set(re.findall(r"\w+", hint)) & visible.keys() - found.keys():
+                # A word in quotes may be mere text, as in a `Literal`.
+                if name in unquoted or isinstance(visible[name], type):
+                    found[name] = visible[name]
+                    hints.append(visible[name])
+        elif get_args(hint):
+            hints += get_args(hint)
+        elif isinstance(hint, type) and hint not in seen:
+            seen.add(hint)
+            hints += [h for cls in hint.__mro__ for h in inspect.get_annotations(cls).values()]
+    return found
+
+
+def pack_error(error: BaseException, message: str) -> list[bytes]:
+    """Forms of the error, the most faithful first, since the reader may lack its class."""
+    whole = []
+    with suppress(Exception):
+        copy = pickle.loads(packed := pack(error))
+        # A constructor that formats its arguments would do so twice.
+        if type(copy) is type(error) and str(copy) == str(error):
+            whole.append(packed)
+    args = error.args if _packed(error.args) else (message,)
+    attributes = {name: value for name, value in vars(error).items() if _packed(value)}
+    parts = [(type(error), args, attributes)]
+    parts += [(cls, (message,), {}) for cls in type(error).__mro__ if issubclass(cls, Exception)]
+    return whole + list(filter(None, map(_packed, parts)))
+
+
+def unpack_error(forms: list[bytes], message: str) -> BaseException:
+    for form in forms:
+        with suppress(Exception):
+            if isinstance(loaded := pickle.loads(form), BaseException):
+                return loaded
+            cls, args, attributes = loaded
+            error: BaseException = cls.__new__(cls)
+            error.args = args
+            vars(error).update(attributes)
+            return error
+    return AgenticError(message)
+
+
+def _packed(value: Any) -> bytes | None:
+    try:
+        pickle.loads(packed := pack(value))
+    except Exception:
+        return None
+    return packed

@@ -1,0 +1,59 @@
+"""What the engine knows of tasks in other processes. Importing it loads none of their machinery."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agentic import strict_json
+from agentic.errors import AgenticError, NotFound
+
+if TYPE_CHECKING:
+    from agentic.executors.line import Line
+
+
+class NotStarted(AgenticError):
+    """The executor could not start the task, so it had no effect."""
+
+
+@dataclass
+class RemoteLink:
+    """A task's way back to its run. With no line, it has only what was sent along."""
+
+    resource_names: list[str]
+    sent_envelope: dict[str, Any] | None = None
+    sent_outputs: dict[str, Any] | None = None
+    line: Line | None = None
+    kernel: None = None
+
+    @property
+    def cancelled(self) -> bool:
+        return self.line is not None and (self.line.is_cancelled or self.line.is_abandoned)
+
+    @property
+    def resources(self) -> Mapping[str, Any]:
+        if self.resource_names:
+            raise AgenticError(
+                f"the run's resources ({', '.join(self.resource_names)}) stay in its own process; "
+                "open what the task needs in a cached function of its module, or run on threads"
+            )
+        return {}
+
+    def envelope(self) -> dict[str, Any]:
+        return self.line.ask("envelope") if self.line else self.sent_envelope or {}
+
+    def output_of(self, task_id: str) -> Any:
+        if self.line is not None:
+            return self.line.ask("output_of", task_id)
+        if task_id not in (outputs := self.sent_outputs or {}):
+            raise no_output(task_id)
+        return strict_json.copy(outputs[task_id])
+
+    def tell(self, event: str, data: dict[str, Any]) -> None:
+        if self.line is not None:
+            self.line.tell("tell", event, data)
+
+
+def no_output(task_id: str) -> NotFound:
+    return NotFound(f"task {task_id!r} has no output here; depend on it with step.after(...)")
