@@ -17,6 +17,7 @@ _COMMANDS = {
     "reading": "runs show why",
     "listening": "events notify",
     "managing": "cancel prune",
+    "copying": "copy",
     "governing": "hold release holds verify stats",
     "quota": "quota",
     "forking": "fork",

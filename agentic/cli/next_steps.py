@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentic.stores import postgres_url
+
 if TYPE_CHECKING:
     from agentic.journal.request import Request
     from agentic.stores import StoreLike
-
-_PASSWORD = re.compile(r"(://[^/:@]*):.*(?=@)|(?<=[?&])password=[^&]*&?")
 
 
 def _program() -> list[str]:
@@ -35,7 +34,9 @@ def _store_option(store: StoreLike) -> list[str]:
         location = os.environ.get("AGENTIC_STORE", "")
         return _option("--store", location) if location and "://" not in location else []
     path = store if isinstance(store, str | os.PathLike) else getattr(store, "path", None)
-    return _option("--store", _PASSWORD.sub(r"\1", os.fspath(path))) if path else []
+    if path and postgres_url.is_meant_for_postgres(os.fspath(path)):
+        path = postgres_url.parse(os.fspath(path)).shown
+    return _option("--store", os.fspath(path)) if path else []
 
 
 class NextSteps:

@@ -19,7 +19,7 @@ def os_user() -> str | None:
 
 
 store_option = click.option(
-    "--store", metavar="PATH", help="Default: $AGENTIC_STORE, else .agentic/agentic.db."
+    "--store", metavar="PATH|URL", help="Default: $AGENTIC_STORE, else .agentic/agentic.db."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 by_option = click.option(

@@ -19,6 +19,7 @@ from agentic.runs.relay import Relay
 from agentic.runs.settings import RunSettings
 from agentic.runs.visits import Visitor
 from agentic.stores import Record
+from agentic.stores.fleet import watching
 from agentic.tasks.status import RunStatus
 
 GRACE_SECONDS = 10.0
@@ -72,13 +73,18 @@ class Driver:
         self._commit_by: float | None = None
 
     def drive(self) -> None:
+        relay, run_id = self._control.relay, self._run.state.run_id
         try:
-            self._control.relay.run(self._step, lambda: self._audience.is_listening)
+            with watching(self._journal.store, run_id, lambda: relay.post(self._poll_now)):
+                relay.run(self._step, lambda: self._audience.is_listening)
         finally:
             self._attempts.abandon()
             self._visitor.permits.release()
         if self._attempts.interrupt is not None:
             raise self._attempts.interrupt
+
+    def _poll_now(self) -> None:
+        self._poll_at = 0
 
     def _step(self) -> float | None:
         """Take in what has happened, and take a turn. Gives the seconds until the next step."""

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +24,7 @@ from agentic.runs.driver import Control
 from agentic.runs.entry import session_for
 from agentic.runs.session import RunSession, borrowed
 from agentic.stores import Claim, RunRow, StoreLike, StoreProtocol
+from agentic.stores.fleet import FleetStore, serves_fleet, watching
 from agentic.tasks.options import is_count
 from agentic.tasks.status import FINISHED_RUNS
 from agentic.text import printable
@@ -75,7 +77,7 @@ class RunWorker:
             session_for(plan, None, self._options)
         self._stops = 0
         self._driving: dict[str, Control] = {}
-        # Each driver's run and error as it ends, or None for a stop. Safe in a signal handler.
+        # Each driver's run and error as it ends, or None to wake. Safe in a signal handler.
         self._mail: SimpleQueue[tuple[str, BaseException | None] | None] = SimpleQueue()
         self._at_work = threading.Lock()
         self._background = ExitStack()
@@ -114,7 +116,8 @@ class RunWorker:
         if not self._at_work.acquire(blocking=False):
             raise AgenticError("this worker is already at work; make another, or raise runs=")
         try:
-            with borrowed(self._store) as store:
+            wake = partial(self._mail.put, None)
+            with borrowed(self._store) as store, watching(store, None, wake):
                 yield store
         finally:
             self._at_work.release()
@@ -140,6 +143,9 @@ class RunWorker:
         return {run_id: setback.error for run_id, setback in due.setbacks.items()}
 
     def _fill_slots(self, store: StoreProtocol, due: _DueRuns) -> None:
+        if serves_fleet(store):
+            self._fill_slots_at_once(store, due)
+            return
         rows = due.candidates(self._driving)
         while len(self._driving) < self._slots and not self._stops and (row := next(rows, None)):
             try:
@@ -147,6 +153,17 @@ class RunWorker:
                     self._start(store, row, claim)
             except Exception as error:
                 due.set_back(row.run_id, error)
+
+    def _fill_slots_at_once(self, store: FleetStore, due: _DueRuns) -> None:
+        while (free := self._slots - len(self._driving)) and not self._stops:
+            but = [*self._driving, *due.put_off()]
+            if not (taken := store.claim_due(list(self._plans), due.holds(), free, but)):
+                return
+            for row, claim in taken:
+                try:
+                    self._start(store, row, claim)
+                except Exception as error:
+                    due.set_back(row.run_id, error)
 
     def _start(self, store: StoreProtocol, row: RunRow, claim: Claim) -> None:
         try:
@@ -224,9 +241,17 @@ class _DueRuns:
             limit = 2 * max(passed_over, 0 if is_whole else limit) + _BATCH
             is_whole = self._list(limit)
 
+    def holds(self) -> str:
+        return fingerprint(self._kernel.constraints_in_force())
+
+    def put_off(self) -> list[str]:
+        """The runs not to try again yet. Those that have long not been due are forgotten."""
+        now, setbacks = time.monotonic(), self.setbacks.items()
+        self.setbacks = {i: s for i, s in setbacks if now < s.retry_at + _LONGEST_BACK_OFF_SECONDS}
+        return [run_id for run_id, setback in setbacks if setback.retry_at > now]
+
     def _list(self, limit: int) -> bool:
-        holds = fingerprint(self._kernel.constraints_in_force())
-        rows = self._store.due_runs(self._plans, holds, limit)
+        rows = self._store.due_runs(self._plans, self.holds(), limit)
         self._listed, self._has_moved = deque(rows), False
         self._probe_at = {row: self._probe_at[row] for row in rows if row in self._probe_at}
         if is_whole := len(rows) < limit:

@@ -83,7 +83,7 @@ class PostgresStore(PostgresRecords):
     def claim_due(
         self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
     ) -> list[tuple[RunRow, Claim]]:
-        """Claim up to `limit` of the `due_runs` that are free, leaving out the ids in `but`."""
+        """Claim up to `limit` of the `due_runs` that are free and unfinished, and not in `but`."""
         checks.check_whole(limit, "limit")
         return self._claims.take_due(plans, holds, self.clock.now_ms(), limit, but) if limit else []
 

@@ -199,20 +199,25 @@ RETURNS void LANGUAGE plpgsql AS $$ BEGIN
     DELETE FROM claims WHERE trace = _key AND owner = _owner AND token = _token;
 END $$;
 
+-- Without sorts, a backlog that the statistics have not seen yet is still read by its index.
 CREATE FUNCTION take_due(
     _plans text[], _holds text, _now bigint, _most int, _except text[], _owner bigint, _token bigint
-) RETURNS SETOF runs LANGUAGE plpgsql AS $$ DECLARE r runs; BEGIN
+) RETURNS SETOF runs LANGUAGE plpgsql
+SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$ DECLARE r runs; BEGIN
     DELETE FROM claims WHERE owner = _owner AND token = _token;
     FOR r IN
         WITH free AS NOT MATERIALIZED (
             SELECT * FROM runs WHERE run_id <> ALL (_except)
+            AND status NOT IN ('completed', 'failed', 'rejected', 'cancelled')
             AND (SELECT owner FROM claims WHERE trace = key_of(run_id)) IS NULL
         )
         SELECT due.* FROM unnest(_plans) p, LATERAL (
             (SELECT * FROM free WHERE plan = p AND wake_ms <= _now
                 ORDER BY wake_ms, run_id LIMIT _most + 32)
-            UNION (SELECT * FROM free WHERE plan = p AND held_under < _holds LIMIT _most + 32)
-            UNION (SELECT * FROM free WHERE plan = p AND held_under > _holds LIMIT _most + 32)
+            UNION (SELECT * FROM free WHERE plan = p AND held_under < _holds
+                ORDER BY held_under LIMIT _most + 32)
+            UNION (SELECT * FROM free WHERE plan = p AND held_under > _holds
+                ORDER BY held_under LIMIT _most + 32)
         ) due ORDER BY CASE WHEN wake_ms <= _now THEN wake_ms ELSE updated_ms END, run_id
     LOOP
         SELECT * INTO r FROM runs WHERE run_id = r.run_id FOR UPDATE SKIP LOCKED;

@@ -25,9 +25,11 @@ Statement = tuple[str, Sequence[object]]
 Rows = list[Any]
 T = TypeVar("T")
 
-# Every hot query has an index, which a plan made while its table was empty must use too.
+# Every hot query has an index, which a plan made while its table was empty must use too,
+# and in order: a bitmap scan would read every match before a LIMIT.
 _SETTINGS = """
-    SET search_path = agentic; SET jit = off; SET enable_seqscan = off; SET extra_float_digits = 3;
+    SET search_path = agentic; SET extra_float_digits = 3;
+    SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET default_transaction_isolation = 'read committed'; SET lock_timeout = %s;
     SET idle_in_transaction_session_timeout = %s; SET tcp_user_timeout = %s;
     SELECT set_config('synchronous_commit', 'on', false)

@@ -192,7 +192,10 @@ class PostgresRecords(BaseStore):
         return self._decode(self._in_trace(trace_id, f"{_OF_KIND} ORDER BY pos", kind, kind))
 
     def read_with_persistent(self, trace_id: str) -> list[Record]:
-        sql = f"{_SELECT} WHERE trace = %s OR scope = 'persistent' ORDER BY pos"
+        sql = (
+            f"SELECT {_ENTRY} FROM (SELECT * FROM records WHERE scope = 'persistent' UNION ALL"
+            " SELECT * FROM records WHERE trace = %s AND scope <> 'persistent') r ORDER BY pos"
+        )
         return self._decode(self._entries(sql, key_of(trace_id)))
 
     def latest(self, trace_id: str, kind: str, slot: Slot | None = None) -> Record | None:

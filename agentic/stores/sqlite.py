@@ -45,7 +45,7 @@ def resolve(path: str | os.PathLike[str]) -> Path | None:
     if url := re.match(r"\s*([A-Za-z][\w+.:-]+):/", text):
         raise StoreError(
             f"a {url[1].partition(':')[0]}:// URL is not supported as a store; "
-            "give the path of a SQLite file, such as .agentic/agentic.db"
+            "give the path of a SQLite file, such as .agentic/agentic.db, or a postgresql:// URL"
         )
     if not text or "\0" in text:
         raise StoreError("the store path is empty or holds a NUL; name a file, such as agentic.db")

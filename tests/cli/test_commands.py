@@ -193,7 +193,7 @@ def test_a_short_or_ambiguous_prefix_decides_nothing(cli, monkeypatch):
 
 
 def test_printed_commands_hold_no_password():
-    command = NextSteps("postgresql://app:p@ss@db/plans").command("inbox")
+    command = NextSteps("postgresql://app:p%40ss@db/plans").command("inbox")
     assert shlex.split(command)[-1] == "postgresql://app@db/plans"
 
 

@@ -55,8 +55,8 @@ def test_a_missing_store_is_not_created_for_a_reader(tmp_path):
 @pytest.mark.parametrize("create", [True, False])
 def test_a_url_is_refused_without_its_password(form, create, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(StoreError, match="postgresql:// URL") as raised:
-        open_store(form("postgresql://app:hunter2@db.invalid/runs"), create=create)
+    with pytest.raises(StoreError, match="mysql:// URL") as raised:
+        open_store(form("mysql://app:hunter2@db.invalid/runs"), create=create)
     assert "hunter2" not in str(raised.value)
     assert contents(tmp_path) == {}
 
