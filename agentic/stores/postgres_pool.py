@@ -158,7 +158,7 @@ class Pool:
             **_options_of(url),
             "client_encoding": "UTF8",
         }
-        self._has_connected = False
+        self._has_answered = False
         self.start_afresh()
         _pools.add(self)
 
@@ -179,7 +179,7 @@ class Pool:
         except BaseException:
             connection.close()
             raise
-        self._has_connected = True
+        self._has_answered = True
         return connection
 
     def borrow(self) -> Connection:
@@ -217,7 +217,9 @@ class Pool:
                 return attempt()
             except Interrupted as failure:
                 give_up_at = give_up_at or time.monotonic() + PATIENCE_SECONDS
-                if not self._has_connected or time.monotonic() >= give_up_at:
+                # "...starting up", or "...shutting down": libpq gives no code for these.
+                self._has_answered |= "the database system is" in str(failure)
+                if not self._has_answered or time.monotonic() >= give_up_at:
                     raise StoreError(str(failure)) from None
             # What dropped one connection has probably dropped the rest.
             self._close_idle()

@@ -100,6 +100,32 @@ def test_a_live_driver_keeps_its_run_through_a_restart(server, store, url, fault
     assert_sound(store, "r")
 
 
+def test_opening_waits_for_a_server_that_says_it_is_restarting(server, url, monkeypatch):
+    import psycopg
+
+    def connect_and_let_go(**options):
+        try:
+            return original(**options)
+        except psycopg.OperationalError:
+            keeper.close()
+            raise
+
+    def is_refusing():
+        try:
+            original(url).close()
+        except psycopg.OperationalError:
+            return True
+
+    # A smart shutdown refuses newcomers, and waits for this connection.
+    original, keeper = psycopg.connect, psycopg.connect(url)
+    monkeypatch.setattr(psycopg, "connect", connect_and_let_go)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(server.restart, "smart")
+        until(is_refusing)
+        with connect(url) as store:
+            assert add(store) == "percepts:t:1"
+
+
 def test_a_cut_transaction_that_was_overtaken_stores_nothing(server, store):
     with pytest.raises(TransactionLost), store.transaction("t"), ThreadPoolExecutor(1) as other:
         add(store, kind="cut")
