@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench soak
+.PHONY: demo test lint bench soak soak-postgres
 
 demo: .venv/installed
 	@$(BIN)/python examples/licence_audit.py
@@ -20,6 +20,9 @@ bench: .venv/installed-dev
 
 soak: .venv/installed
 	$(BIN)/python -m soak
+
+soak-postgres: .venv/installed-dev
+	$(BIN)/python -m soak --postgres --workers 4 --faults 200
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

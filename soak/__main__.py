@@ -1,4 +1,4 @@
-"""Kill workers at random while refunds are submitted and answered, then check every run.
+"""Harm workers at random while refunds are submitted and answered, then check every run.
 
 The exit status is 1 if anything was repeated, lost or stranded, or any error arose.
 """
@@ -7,8 +7,9 @@ import random
 import shutil
 import sys
 import time
-from collections import Counter
-from contextlib import closing
+from collections import Counter, defaultdict
+from contextlib import closing, nullcontext
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -17,36 +18,44 @@ import click
 from agentic.stores import StoreProtocol, open_store
 from soak import actors
 from soak.audit import audit
-from soak.fleet import FAULTS, Fleet, shared_number, start
+from soak.fleet import FAULTS, LEASE_SECONDS, Fleet, shared_number, start
 from soak.scene import Scene
+from tests.postgres.server import Server
 
 PEOPLE = ("finance", "support", "on-call")
 MEAN_PAUSE_SECONDS = 0.1
+POSTGRES_MEAN_PAUSE_SECONDS = 0.3
+POSTGRES_MIX = (*FAULTS, "kill", "disconnect", "kill", "disconnect", "kill")
 SETTLING_SECONDS = 60
 
+# For each kind of fault, how many runs in flight each one hit.
+Hits = dict[str, list[int]]
 
-def inflict(
-    scene: Scene, store: StoreProtocol, faults: list[str], workers: int, seed: int
-) -> list[int]:
-    """Gives how many runs in flight each fault hit."""
-    chance, hits = random.Random(seed), []
+
+def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) -> Hits:
+    scene, chance, hits = fleet.scene, random.Random(seed), defaultdict(list)
+    mean_pause = POSTGRES_MEAN_PAUSE_SECONDS if fleet.server else MEAN_PAUSE_SECONDS
     submitting_is_over, answering_is_over = shared_number(), shared_number()
-    with closing(Fleet(scene, workers)) as fleet:
-        people = [start(actors.answer, scene, seed, name, answering_is_over) for name in PEOPLE]
-        submitter = start(actors.submit, scene, seed, submitting_is_over)
-        for fault in faults:
-            time.sleep(chance.uniform(0, 2 * MEAN_PAUSE_SECONDS))
-            hits.append(FAULTS[fault](fleet, chance))
-            if len(hits) % 100 == 0:
-                click.echo(f"{len(hits)} of {len(faults)}", err=True)
-        submitting_is_over.value = 1
-        submitter.join()
-        _settle(store)
-        answering_is_over.value = 1
-        for process in (submitter, *people):
-            process.join()
-            if process.exitcode:
-                scene.note("errors", who=process.name, error=f"ended with {process.exitcode}")
+    people = [start(actors.answer, scene, seed, name, answering_is_over) for name in PEOPLE]
+    submitter = start(actors.submit, scene, seed, submitting_is_over)
+    while submitter.is_alive() and not store.list_runs(limit=1):
+        time.sleep(0.05)
+    for number, fault in enumerate(faults, 1):
+        time.sleep(chance.uniform(0, 2 * mean_pause))
+        hits[fault].append(FAULTS[fault](fleet, chance))
+        if number % 100 == 0:
+            click.echo(f"{number} of {len(faults)}", err=True)
+    fleet.wait_for_thaws()
+    # What a woken worker still does has to reach the ledger before the audit.
+    time.sleep(2 * mean_pause)
+    submitting_is_over.value = 1
+    submitter.join()
+    _settle(store)
+    answering_is_over.value = 1
+    for process in (submitter, *people):
+        process.join()
+        if process.exitcode:
+            scene.note("errors", who=process.name, error=f"ended with {process.exitcode}")
     return hits
 
 
@@ -58,14 +67,17 @@ def _settle(store: StoreProtocol) -> None:
         time.sleep(0.2)
 
 
-def figures(scene: Scene, store: StoreProtocol, hits: list[int]) -> dict[str, int]:
+def figures(scene: Scene, store: StoreProtocol, hits: Hits) -> dict[str, int]:
     answers = scene.notes("answers")
     unknown = Counter(answer["action"] for answer in answers if answer["kind"] == "unknown")
     statuses = Counter(row.status for row in store.list_runs())
-    return {
-        "kills": len(hits),
-        "kills that hit a run in flight": sum(map(bool, hits)),
-        "runs cut off": sum(hits),
+    landed = {}
+    for fault, runs in sorted(hits.items()):
+        landed[f"{fault}: times"] = len(runs)
+        landed[f"{fault}: times with a run in flight"] = sum(map(bool, runs))
+        landed[f"{fault}: runs in flight"] = sum(runs)
+    return landed | {
+        "drivers that found their claim lost": len(scene.notes("fenced")),
         "runs submitted": len(scene.notes("submitted")),
         **{f"runs {status}": number for status, number in sorted(statuses.items())},
         "payments": len(scene.payments()),
@@ -77,24 +89,57 @@ def figures(scene: Scene, store: StoreProtocol, hits: list[int]) -> dict[str, in
     }
 
 
-@click.command(help=__doc__)
-@click.option("--kills", type=click.IntRange(1), default=1000, show_default=True)
-@click.option("--workers", type=click.IntRange(1), default=8, show_default=True)
-@click.option("--store", "location", help="A store with no runs. Default: a temporary file.")
-@click.option("--fault", "kinds", type=click.Choice(list(FAULTS)), multiple=True, default=["kill"])
-@click.option("--seed", default=0, help="Fixes the choices, though not the timing.")
-def main(kills: int, workers: int, location: str | None, kinds: tuple[str, ...], seed: int) -> None:
-    folder, began = Path(mkdtemp(prefix="agentic-soak-")), time.monotonic()
-    scene = Scene(location or str(folder / "store.db"), folder)
+def soak(
+    scene: Scene, server: Server | None, faults: list[str], workers: int, seed: int
+) -> tuple[dict[str, int], dict[str, list[str]]]:
+    """Gives the figures, and what went wrong."""
     with open_store(scene.store) as store:
         if store.list_runs(limit=1):
-            folder.rmdir()
+            scene.folder.rmdir()
             raise click.UsageError("the soak answers every request, so name a store with no runs")
-        hits = inflict(scene, store, random.Random(seed).choices(kinds, k=kills), workers, seed)
+        with closing(Fleet(scene, workers, server)) as fleet:
+            hits = inflict(fleet, store, faults, seed)
         found = {name.replace("_", " "): lines for name, lines in vars(audit(scene, store)).items()}
         counts = figures(scene, store, hits) | {name: len(lines) for name, lines in found.items()}
-    for name, number in {"seconds": round(time.monotonic() - began), **counts}.items():
-        click.echo(f"{name:<40}{number:>7}")
+    return counts, found
+
+
+@click.command(help=__doc__)
+@click.option("--faults", "number", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--workers", type=click.IntRange(1), default=8, show_default=True)
+@click.option("--store", "location", help="A store with no runs. Default: a temporary file.")
+@click.option("--postgres", is_flag=True, help="Start a PostgreSQL server, and harm that too.")
+@click.option(
+    "--fault",
+    "kinds",
+    type=click.Choice(list(FAULTS)),
+    multiple=True,
+    help="Default: kill, or with --postgres every kind.",
+)
+@click.option("--seed", default=0, help="Fixes the choices, though not the timing.")
+def main(
+    number: int,
+    workers: int,
+    location: str | None,
+    postgres: bool,
+    kinds: tuple[str, ...],
+    seed: int,
+) -> None:
+    if postgres and location:
+        raise click.UsageError("--postgres starts a server of its own, so leave out --store")
+    if not postgres and set(kinds) - {"kill"}:
+        raise click.UsageError("every fault but kill needs --postgres")
+    faults = list(islice(cycle(kinds or (POSTGRES_MIX if postgres else ["kill"])), number))
+    random.Random(seed).shuffle(faults)
+    began = time.monotonic()
+    with Server() if postgres else nullcontext() as server:
+        folder = Path(mkdtemp(prefix="agentic-soak-"))
+        if server:
+            location = f"{server.database()}?lease={LEASE_SECONDS}"
+        scene = Scene(location or str(folder / "store.db"), folder, has_leases=postgres)
+        counts, found = soak(scene, server, faults, workers, seed)
+    for name, count in {"seconds": round(time.monotonic() - began), **counts}.items():
+        click.echo(f"{name:<40}{count:>7}")
     if any(found.values()):
         shown = [f"{name}: {line}" for name, lines in found.items() for line in lines[:10]]
         sys.exit("\n".join([*shown, f"The ledger and the notes are in {folder}"]))

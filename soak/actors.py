@@ -11,7 +11,10 @@ from itertools import count
 from multiprocessing import parent_process
 from typing import Any
 
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
 from agentic import HumanInterventionPortal, Request, RequestClosed
+from agentic.errors import ClaimLost, StoreError
 from agentic.runs.worker import RunWorker, logger
 from agentic.stores import StoreProtocol, open_store
 from examples.refund import plan
@@ -40,11 +43,18 @@ class _Witness(logging.Handler):
     def __init__(self, scene: Scene, in_flight: c_int) -> None:
         super().__init__()
         self._scene, self._in_flight = scene, in_flight
+        self._runs: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._in_flight.value += {"taken": 1, "left": -1}.get(vars(record)["event_type"], 0)
+        event, run_id = vars(record)["event_type"], vars(record)["run_id"]
+        (self._runs.add if event == "taken" else self._runs.discard)(run_id)
+        self._in_flight.value = len(self._runs)
         if record.levelno >= logging.WARNING:
-            self._scene.note("errors", who="worker", pid=os.getpid(), error=self.format(record))
+            error = self.format(record)
+            # Where claims are leases, this is the fence at work.
+            is_fenced = self._scene.has_leases and f"{ClaimLost.__name__}: " in error
+            topic = "fenced" if is_fenced else "errors"
+            self._scene.note(topic, who="worker", pid=os.getpid(), error=error)
 
 
 def _goes_on(after_seconds: float | None) -> bool:
@@ -55,11 +65,19 @@ def _goes_on(after_seconds: float | None) -> bool:
     return parent.is_alive()
 
 
+def _opened(scene: Scene) -> StoreProtocol:
+    """A process that starts while the server is down fails, and a supervisor starts it again."""
+    patience = stop_after_delay(20 if scene.has_leases else 0)
+    again = retry_if_exception_type(StoreError)
+    retrying = Retrying(stop=patience, wait=wait_fixed(0.05), retry=again, reraise=True)
+    return retrying(open_store, scene.store)
+
+
 def work(scene: Scene, in_flight: c_int) -> None:
     os.environ["REFUND_LEDGER"] = str(scene.ledger)
     logger.addHandler(_Witness(scene, in_flight))
     logger.setLevel(logging.DEBUG)
-    with scene.noting_errors("worker"), RunWorker([plan], scene.store, executor=Network(16)):
+    with scene.noting_errors("worker"), RunWorker([plan], _opened(scene), executor=Network(16)):
         _goes_on(None)
 
 
@@ -70,7 +88,7 @@ def unfinished(store: StoreProtocol) -> int:
 
 def submit(scene: Scene, seed: int, is_over: c_int) -> None:
     chance, numbers = random.Random(seed), count(1)
-    with open_store(scene.store) as store:
+    with _opened(scene) as store:
         while _goes_on(chance.uniform(0, 0.02)) and not is_over.value:
             with scene.noting_errors("submitter"):
                 if unfinished(store) < UNFINISHED_RUNS:
@@ -81,7 +99,7 @@ def submit(scene: Scene, seed: int, is_over: c_int) -> None:
 
 
 def answer(scene: Scene, seed: int, name: str, is_over: c_int) -> None:
-    chance, portal = random.Random(f"{seed} {name}"), HumanInterventionPortal(scene.store)
+    chance, portal = random.Random(f"{seed} {name}"), HumanInterventionPortal(_opened(scene))
     while _goes_on(0.01) and not is_over.value:
         with scene.noting_errors(name):
             if not (oldest := portal.pending()[:2]):

@@ -17,6 +17,7 @@ EDITED_AMOUNT = "120.00"
 class Scene:
     store: str
     folder: Path
+    has_leases: bool = False
 
     @property
     def ledger(self) -> Path:

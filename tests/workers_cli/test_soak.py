@@ -16,10 +16,10 @@ SOAK, ROOT = [sys.executable, "-m", "soak"], Path(__file__).parents[2]
 
 
 def test_twenty_kills_do_no_harm():
-    result = run_script(SOAK, "--kills", "20", "--workers", "2", cwd=ROOT)
+    result = run_script(SOAK, "--faults", "20", "--workers", "2", cwd=ROOT)
     assert result.returncode == 0, result.stdout + result.stderr
     figures = {line[:40].strip(): int(line[40:]) for line in result.stdout.splitlines()}
-    assert figures["kills that hit a run in flight"] > 0
+    assert figures["kill: times with a run in flight"] > 0
     assert figures["answers accepted"] > 0
 
 

@@ -1,0 +1,64 @@
+"""What a task costs PostgreSQL: commits, bytes kept, bytes logged and processor time."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from agentic import Runs, RunWorker
+from agentic.stores import StoreProtocol, open_store
+from benchmarks._plans import chain, check_chain, check_fan_out, fan_out
+from benchmarks.harness import Figure, require
+from tests.postgres.server import Server, sql
+
+RUNS, STEPS, ITEMS = 600, 3, 5_000
+
+# Only a transaction that writes takes an id, so ids count the commits that reach the log.
+_COUNTERS = """
+    SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
+        sum(pg_table_size(oid)), sum(pg_indexes_size(oid)), pg_current_wal_insert_lsn() - '0/0'
+    FROM pg_class WHERE relnamespace = 'agentic'::regnamespace AND relkind = 'r'"""
+_UNITS = {"commits": "", "tables": "B", "indexes": "B", "WAL": "B", "our processor time": "ms"}
+
+# Does the work, and gives the check of its result.
+Work = Callable[[StoreProtocol], Callable[[], None]]
+
+
+def queued_runs(store: StoreProtocol) -> Callable[[], None]:
+    plan = chain(STEPS)
+    ids = [plan.submit(store=store) for _ in range(RUNS)]
+    require(not RunWorker([plan], store).run_until_idle(), "no run to be left")
+
+    def check() -> None:
+        for id in ids:
+            check_chain(Runs(store).get(id), STEPS)
+
+    return check
+
+
+def one_fan_out(store: StoreProtocol) -> Callable[[], None]:
+    result = fan_out(ITEMS).run(store=store)
+    return lambda: check_fan_out(result, ITEMS)
+
+
+def _counters(url: str) -> list[float]:
+    return [*map(float, sql(url, _COUNTERS)[0]), time.process_time() * 1000]
+
+
+def _cost(work: Work) -> list[float]:
+    with Server(autovacuum="off") as server, open_store(url := server.database()) as store:
+        check_chain(chain(STEPS).run(store=store), STEPS)  # loads the libraries
+        before = _counters(url)
+        check = work(store)
+        after = _counters(url)
+        check()
+    return [end - start for start, end in zip(before, after, strict=True)]
+
+
+def measure(rounds: int) -> Iterator[Figure]:
+    workloads = {
+        f"queued {STEPS}-step runs": (queued_runs, RUNS * STEPS),
+        f"fan-out of {ITEMS:,}": (one_fan_out, ITEMS),
+    }
+    for name, (work, tasks) in workloads.items():
+        samples = zip(*(_cost(work) for _ in range(rounds)), strict=True)
+        for (what, unit), values in zip(_UNITS.items(), samples, strict=True):
+            yield Figure(f"{name}: {what}", min(values) / tasks, f"{unit} per task".strip())
