@@ -12,6 +12,7 @@ from agentic.errors import InputError, NotFound, RequestClosed
 from agentic.inputs.hints import to_json
 from agentic.journal import names
 from agentic.stores import RequestRow, StoreProtocol
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import Change
 
 _LONGEST_NAME = 200
@@ -97,6 +98,7 @@ def record(store: StoreProtocol, row: RequestRow, change: Change) -> None:
         wake(store, row.run_id)
 
 
+@repeated_if_lost
 def close(store: StoreProtocol, request_id: str, action: str) -> None:
     """Close a request on nobody's word, unless a person got there first."""
     with store.transaction(find_request(store, request_id).run_id):

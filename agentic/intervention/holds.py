@@ -16,6 +16,7 @@ from agentic.errors import InputError, NotFound
 from agentic.intervention.decisions import check_signature
 from agentic.journal import names
 from agentic.stores import Record, StoreLike, open_store
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.options import RESERVED_TAGS
 from agentic.tasks.status import FINISHED_RUNS
 from agentic.text import suggest
@@ -82,6 +83,7 @@ class Holds:
         records = self._kernel.constraints_in_force()
         return [Hold.of(r) for r in records if isinstance(r.payload.get("blocks_field"), str)]
 
+    @repeated_if_lost
     def hold(self, tag: str, *, by: str | None = None, note: str | None = None) -> Hold:
         """Keep tasks with this tag from starting. Holding it again gives the first hold."""
         check_tag(tag)
@@ -95,6 +97,7 @@ class Holds:
         self._warn_if_unused(tag)
         return hold
 
+    @repeated_if_lost
     def release(
         self, tag: str, *, by: str | None = None, note: str | None = None
     ) -> builtins.list[Hold]:

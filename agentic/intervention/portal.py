@@ -16,6 +16,7 @@ from agentic.intervention.lead_up import LeadUp, lead_up
 from agentic.journal.request import ACTIONS, Request
 from agentic.journal.writer import Journal
 from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.definition import missing_outputs
 from agentic.tasks.options import is_count
 from agentic.tasks.state import Change, TaskState
@@ -110,6 +111,7 @@ class HumanInterventionPortal:
     def skip(self, id: str, *, by: str | None = None, note: str | None = None) -> Request:
         return self._resolve(id, "skip", by, note)
 
+    @repeated_if_lost
     def _resolve(
         self,
         id: str,

@@ -16,7 +16,7 @@ from agentic.journal.events import Happening, RunChanged, TaskChanged, absorb
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RequestRow, RunRow, StoreProtocol
-from agentic.stores.fleet import TransactionLost
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import TRANSITIONS, RunStatus
 
@@ -153,15 +153,7 @@ class Journal:
         if starts:
             self._mark_running()
         state, now = self.state, self.store.clock.now_ms()
-        while True:
-            try:
-                (verdicts, news, is_at_rest), is_cancelled = self._write(starts, rest, now)
-                break
-            except TransactionLost:
-                # Nothing was stored, and the records' ids may now be others'.
-                for task, record, output_record in reversed(self._overwritten):
-                    task.record, task.output_record = record, output_record
-                self._keeper = None
+        (verdicts, news, is_at_rest), is_cancelled = self._write(starts, rest, now)
         if is_cancelled:
             self._happenings = [h for h in self._happenings if isinstance(h, TaskChanged)]
         if news:
@@ -175,11 +167,17 @@ class Journal:
             state.apply_to_run(names.RUN_STATUS, {"status": rest.status}, now)
         return Committed(verdicts, news, is_at_rest)
 
+    @repeated_if_lost
     def _write(
         self, starts: Sequence[Entry], rest: Rest | None, now: int
     ) -> tuple[Committed, bool]:
         """The transaction. Also gives whether the run is cancelled."""
         store, state, verdicts = self.store, self.state, []
+        if self._overwritten:
+            # The last try stored nothing, and the ids that it noted may now be others'.
+            for task, record, output_record in reversed(self._overwritten):
+                task.record, task.output_record = record, output_record
+            self._keeper = None
         self._overwritten = [(state.root, state.root.record, "")]
         with store.transaction(state.run_id, self._claim):
             news = store.read(state.run_id, self._seq) if (has_news := self.has_news()) else []
@@ -193,7 +191,7 @@ class Journal:
             if has_moved and not is_at_rest:
                 self._put_row(state.status, wake_ms=now)
             seq = store.last_seq(state.run_id)
-        self._seq, self._staged, self.request_rows = seq, [], []
+        self._seq, self._staged, self.request_rows, self._overwritten = seq, [], [], []
         return Committed(verdicts, news, is_at_rest), is_cancelled
 
     def _summarise(self, starts: Sequence[Entry], news: list[Record], is_last: bool) -> None:

@@ -9,9 +9,11 @@ from agentic.journal import names
 from agentic.journal.state import no_such_run
 from agentic.journal.writer import Entry, Journal
 from agentic.stores import StoreProtocol
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.status import ENDED, FINISHED_RUNS
 
 
+@repeated_if_lost
 def cancel_run(store: StoreProtocol, run_id: str, by: str | None, note: str | None) -> None:
     """From this commit on, nothing starts and no request is open. A finished run stays as it is."""
     with store.transaction(run_id):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from agentic import strict_json
@@ -18,6 +19,8 @@ from agentic.tasks.definition import AnyDefinition, TaskDefinition
 from agentic.tasks.options import is_names
 from agentic.tasks.state import Change
 from agentic.text import suggest
+
+_HOST = os.uname().nodename
 
 
 class Candidate:
@@ -114,7 +117,7 @@ class Candidate:
         if state.decision is not None and state.attempt:
             change |= FRESH_ATTEMPTS
         if options.once or state.once or state.approvers:
-            change |= {"once": True, "granted": True}
+            change |= {"once": True, "granted": True, "process": f"{os.getpid()} on {_HOST}"}
         if state.hold:
             change["note"] = None
         self.node.fresh_since = None

@@ -24,6 +24,7 @@ from agentic.runs.preview import Previewer
 from agentic.runs.session import RunSession, borrowed
 from agentic.runs.settings import RunSettings
 from agentic.stores import MemoryStore, StoreLike, StoreProtocol
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.task import Task
 
 
@@ -86,6 +87,7 @@ class Engine:
         orchestrator._execute({task.id: agent}, {"check": False, **options})
 
     @staticmethod
+    @repeated_if_lost
     def submit(plan: Plan, inputs: Any, run_id: str | None, store: StoreLike, context: Any) -> str:
         opening = Opening(plan.blueprint(), inputs, context)
         if inputs is not None or run_id is None:

@@ -121,7 +121,9 @@ def ask_about_failure(
     state, definition, also = node.state, _definition(node, change), dict(change)
     parameters, basis = also.pop("parameters", state.parameters), also.pop("basis", state.basis)
     question = question or (
-        f"Task {node.id} may or may not have taken effect. Check, then retry, answer or skip."
+        f"Task {node.id} may or may not have taken effect, and if it is still running it may yet. "
+        f"Make sure that it has ended (process {state.process or 'unknown'} started it). "
+        "Then check, and retry, answer or skip."
         if kind == "unknown"
         else f"Task {node.id} failed. Retry it, give its output, or skip it?"
     )

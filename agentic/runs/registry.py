@@ -24,6 +24,7 @@ from agentic.journal.state import RunState, no_such_run
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.runs.cancel import cancel_run
 from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.options import is_seconds
 from agentic.tasks.status import FINISHED_RUNS, RunStatus
 from agentic.text import suggest
@@ -125,6 +126,7 @@ class Runs:
             result.detail += ", and has grown since the head given"
         return result
 
+    @repeated_if_lost
     def send(self, run_id: str, name: str, value: Any = None, key: str | None = None) -> bool:
         """Send an event to `wait_for(name)`. Gives False if that `key` was sent before."""
         if not is_event_name(name) or not (key is None or is_event_name(key)):
@@ -161,6 +163,7 @@ class Runs:
                 last = rows[-1]
         return pruned
 
+    @repeated_if_lost
     def _delete(self, row: RunRow) -> bool:
         # The claim keeps out a failed run that someone is just resuming.
         if (claim := self.store.claim(row.run_id)) is None:

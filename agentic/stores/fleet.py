@@ -2,15 +2,35 @@
 
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol, TypeGuard
+from functools import wraps
+from typing import ParamSpec, Protocol, TypeGuard, TypeVar
 
 from agentic.errors import StoreError
 from agentic.stores.protocol import Claim, StoreProtocol
 from agentic.stores.record import RunRow
 
+P = ParamSpec("P")
+R = TypeVar("R")
+_MOST_TRIES = 10
+
 
 class TransactionLost(StoreError):
     """A transaction was cut off and overtaken. None of it was stored; it may be made again."""
+
+
+def repeated_if_lost(write: Callable[P, R]) -> Callable[P, R]:
+    """For a function that reads and writes in one transaction, and can start over."""
+
+    @wraps(write)
+    def repeated(*args: P.args, **kwargs: P.kwargs) -> R:
+        for _ in range(_MOST_TRIES - 1):
+            try:
+                return write(*args, **kwargs)
+            except TransactionLost:
+                continue
+        return write(*args, **kwargs)
+
+    return repeated
 
 
 class FleetStore(StoreProtocol, Protocol):

@@ -40,6 +40,7 @@ class TaskState:
     tokens = 0
     seconds: float | None = None  # how long its function last ran
     once = False  # it was started as a `once` task
+    process: str | None = None  # which one started it as `once`: PID on HOST
     fallback = False  # its next or current attempt calls the fallback
     tolerated = False  # it failed under on_failure="continue"
     lost = False  # it was skipped for a failure or a rejection above it
