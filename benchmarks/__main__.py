@@ -12,20 +12,21 @@ from benchmarks.harness import describe_machine, show
 NAMES = sorted(
     module.name
     for module in iter_modules([str(Path(__file__).parent)])
-    if module.name != "harness" and not module.name.startswith("_")
+    if module.name not in ("chart", "harness") and not module.name.startswith("_")
 )
 
 
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option(
-    "--rounds", type=click.IntRange(1), default=5, show_default=True, help="Samples of each case."
+    "--rounds", type=click.IntRange(1), help="Samples of each case. Default: 5; 3 if they are slow."
 )
-def main(names: tuple[str, ...], rounds: int) -> None:
+def main(names: tuple[str, ...], rounds: int | None) -> None:
     click.echo(describe_machine())
     missed = []
     for name in names or NAMES:
-        figures = list(import_module(f"benchmarks.{name}").measure(rounds))
+        module = import_module(f"benchmarks.{name}")
+        figures = list(module.measure(rounds or getattr(module, "ROUNDS", 5)))
         show(name, figures)
         missed += [f"{name}: {figure.name}" for figure in figures if figure.is_missed]
     click.echo("\n".join(["Missed:", *missed]) if missed else "Every target is met.")

@@ -17,6 +17,15 @@ ROOT = Path(__file__).parents[1]
 PEERS = ROOT / "benchmarks/peers.txt"
 ENVIRONMENT = ROOT / ".venv-peers"
 
+_NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "LANGSMITH_TRACING": "false",
+    "OTEL_SDK_DISABLED": "true",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+}
+_PEER_SETTINGS = ("BURR_", "DBOS_", "LANGCHAIN_", "LANGGRAPH_", "LANGSMITH_", "PREFECT_")
+
 Measure = Callable[[int], Iterable[Figure]]
 
 
@@ -34,6 +43,14 @@ def peer_python() -> Path:
     return python
 
 
+def peer_variables() -> dict[str, str]:
+    """Telemetry is off, and no setting of the user's can point a peer at a real service."""
+    kept = {name: text for name, text in os.environ.items() if not name.startswith(_PEER_SETTINGS)}
+    # With no cached bytecode, a checkout would be compiled again at every start.
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)
+    return kept | _NO_TELEMETRY
+
+
 def with_peers(measure: Measure) -> Measure:
     """Decorate a benchmark's `measure`, and import the peers inside it."""
 
@@ -41,7 +58,7 @@ def with_peers(measure: Measure) -> Measure:
     def measure_there(rounds: int) -> list[Figure]:
         with scratch_file() as report:
             command = [peer_python(), "-m", __name__, measure.__module__, str(rounds), report]
-            if status := subprocess.run(command, cwd=ROOT).returncode:
+            if status := subprocess.run(command, cwd=ROOT, env=peer_variables()).returncode:
                 raise SystemExit(status)
             return [Figure(**figure) for figure in json.loads(report.read_text())]
 

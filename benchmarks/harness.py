@@ -27,10 +27,18 @@ class Figure:
     value: float
     unit: str = ""
     at_most: float | None = None
+    at_least: float | None = None
+    # A goal is shown like a target, but to fall short of it fails nothing.
+    is_goal: bool = False
+
+    @property
+    def is_short(self) -> bool:
+        is_over = self.at_most is not None and self.value > self.at_most
+        return is_over or (self.at_least is not None and self.value < self.at_least)
 
     @property
     def is_missed(self) -> bool:
-        return self.at_most is not None and self.value > self.at_most
+        return self.is_short and not self.is_goal
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:
@@ -73,7 +81,12 @@ def show(title: str, figures: Iterable[Figure]) -> None:
     for figure in figures:
         value = f"{figure.value:,.0f}" if figure.value >= 100 else f"{figure.value:.4g}"
         cells = [figure.name, f"{value} {figure.unit}"]
-        if figure.at_most is not None:
-            cells += [f"<= {figure.at_most:g}", "MISSED" if figure.is_missed else "met"]
+        verdict = "MISSED" if figure.is_short else "met"
+        for sign, bound in ("<=", figure.at_most), (">=", figure.at_least):
+            if bound is not None:
+                cells += [
+                    f"{sign} {bound:.4g}",
+                    f"goal {verdict.lower()}" if figure.is_goal else verdict,
+                ]
         table.add_row(*map(Text, cells))
     Console(width=100).print(table)
