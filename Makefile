@@ -1,35 +1,52 @@
+# `make test PYTHON=python3.13` works in an environment of its own, such as .venv-3.13.
 PYTHON ?= python3
-BIN := .venv/bin
+VERSION = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
+VENV := $(if $(filter python3,$(PYTHON)),.venv,.venv-$(VERSION))
+LOWEST := .venv-lowest-$(VERSION)
+BIN := $(VENV)/bin
+PYTEST_ARGS ?= -q -n 2
 
-.PHONY: demo test lint bench soak soak-postgres
+.PHONY: demo test test-lowest lint bench soak soak-postgres
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	@$(BIN)/python examples/licence_audit.py
 
-test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+test: $(VENV)/installed-dev
+	$(BIN)/pytest $(PYTEST_ARGS)
 
-lint: .venv/installed-dev
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
+bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks
 
-soak: .venv/installed
+soak: $(VENV)/installed
 	$(BIN)/python -m soak
 
-soak-postgres: .venv/installed-dev
+soak-postgres: $(VENV)/installed-dev
 	$(BIN)/python -m soak --postgres --workers 4 --faults 200
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
+$(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --editable ".[all]" --group dev
+	@touch $@
+
+# Every "name>=floor" in pyproject.toml's [project] tables becomes the constraint name==floor.
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	sed -n '/^\[project\]/,/^\[dependency-groups\]/p' $< | grep -oE '"[a-z][^" ]*>=[0-9.]+"' \
+		| sed -E 's/"//g; s/(\[.*\])?>=/==/' | sort -u > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/python -m pip install --quiet "pip>=25.1"
+	$(LOWEST)/bin/python -m pip install --quiet -c $(LOWEST)/floors.txt --editable ".[all]" --group dev
 	@touch $@
