@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
 
 from agentic.errors import InputError, NotFound, RunBusy, RunFailed, StoreError
@@ -27,15 +27,10 @@ from agentic.tasks.task import Task
 _FINAL = ("completed", "rejected", "cancelled")
 
 
-@contextmanager
-def borrowed(store: StoreLike, *, create: bool = True) -> Iterator[StoreProtocol]:
+def borrowed(store: StoreLike, *, create: bool = True) -> AbstractContextManager[StoreProtocol]:
     """The store, closed afterwards unless it is the caller's own object."""
     opened = open_store(store, create=create)
-    try:
-        yield opened
-    finally:
-        if opened is not store:
-            opened.close()
+    return nullcontext(opened) if opened is store else closing(opened)
 
 
 def _listed(observers: Any) -> list[Any]:
@@ -70,47 +65,42 @@ class RunSession:
         self._audience = Audience(observers, self._loop, handmade or {})
 
     def execute(self) -> RunResult:
-        with ExitStack() as stack:
-            stack.callback(self._loop.close)
-            store = self._open_store(stack)
-            stack.callback(self._audience.drain)
+        with self._open_store() as store:
+            if (claim := store.claim(self.run_id)) is not None:
+                return self.execute_claimed(store, claim)
             row = store.get_run(self.run_id)
-            if row is not None and row.status in _FINAL and self._fork is None:
-                return self._stored_result(RunState.load(store, self.run_id))
-            if (claim := store.claim(self.run_id)) is None:
+            if row is None or row.status not in _FINAL or self._fork is not None:
                 raise RunBusy(
                     f"run {self.run_id!r} is being driven by another process or thread; "
                     "Runs(store).get(run_id) shows how it is going"
                 )
-            stack.callback(claim.release)
-            return self._drive(Journal(store, self.run_id, claim))
+            # Whoever holds it can change nothing now.
+            self.state = RunState.load(store, self.run_id)
+            self._opening.require_same(self.state)
+            return RunResult.of(self.state)
 
     def execute_claimed(self, store: StoreProtocol, claim: Claim) -> RunResult:
         """`execute`, for a caller that has claimed the run already. It releases the claim."""
-        with ExitStack() as stack:
-            stack.callback(self._loop.close)
-            stack.callback(self._audience.drain)
-            stack.callback(claim.release)
+        try:
             return self._drive(Journal(store, self.run_id, claim))
+        finally:
+            claim.release()
+            self._audience.drain()
+            self._loop.close()
 
-    def _open_store(self, stack: ExitStack) -> StoreProtocol:
+    def _open_store(self) -> AbstractContextManager[StoreProtocol]:
         """Bad inputs must not even leave an empty store behind."""
         if self._fork is not None:
-            return stack.enter_context(borrowed(self._settings.store, create=False))
+            return borrowed(self._settings.store, create=False)
         try:
             self._opening.valid_inputs()
         except InputError as error:
             # Unless the run exists, and needs none.
             try:
-                return stack.enter_context(borrowed(self._settings.store, create=False))
+                return borrowed(self._settings.store, create=False)
             except StoreError:
                 raise error from None
-        return stack.enter_context(borrowed(self._settings.store))
-
-    def _stored_result(self, state: RunState) -> RunResult:
-        self._opening.require_same(state)
-        self.state = state
-        return RunResult.of(state)
+        return borrowed(self._settings.store)
 
     def _drive(self, journal: Journal) -> RunResult:
         journal.load()
@@ -118,6 +108,7 @@ class RunSession:
         run = LiveRun(self._blueprint, journal, self._settings.concurrency)
         restorer = self._open(run)
         if state.status in _FINAL:
+            self.state = state
             return RunResult.of(state)
         self._steer(run)
         HumanInterventionPortal.steer(journal)

@@ -89,10 +89,12 @@ class FileClaims:
         self._database = database
         self._held: set[_FileClaim] = set()
         self._swept = False
+        self._folder: Path | None = None
 
     def take(self, run_id: str) -> Claim | None:
         try:
-            folder = lock_folder(self._database)
+            if (folder := self._folder) is None or not folder.is_dir():
+                folder = self._folder = lock_folder(self._database)
             path = folder / f"{hashlib.sha256(run_id.encode()).hexdigest()[:40]}.claim"
             # A sweep locks claim files to test them. The folder's lock keeps it from
             # passing for a holder.
