@@ -7,6 +7,7 @@ from agentic.agent.environment import Outcome
 from agentic.agent.errors import AgentTypeError, AgentValueError
 from agentic.agent.states import frozen, thaw
 from agentic.errors import AgenticError
+from agentic.extras import needs_extra
 
 
 class GymnasiumMissing(AgenticError, ImportError):
@@ -31,9 +32,7 @@ class GymEnvironment:
         try:
             import gymnasium
         except ImportError as error:
-            raise GymnasiumMissing(
-                'GymEnvironment needs Gymnasium: pip install "agentic-plans[gym]"'
-            ) from error
+            raise GymnasiumMissing(needs_extra("GymEnvironment", "gym")) from error
         self.env: Any = gymnasium.make(env) if isinstance(env, str) else env
         space = getattr(self.env, "action_space", None)
         if not isinstance(space, gymnasium.spaces.Discrete):

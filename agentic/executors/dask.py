@@ -14,6 +14,7 @@ from typing import Any, cast
 from uuid import uuid4
 
 from agentic.errors import AgenticError, InputError
+from agentic.extras import needs_extra
 from agentic.executors.jobs import Job, JobExecutor
 from agentic.executors.line import Line, perform
 from agentic.tasks.failure import Failure
@@ -21,7 +22,7 @@ from agentic.tasks.failure import Failure
 try:
     import distributed
 except ModuleNotFoundError as missing:
-    raise AgenticError("DaskExecutor needs Dask: pip install 'agentic-plans[dask]'") from missing
+    raise AgenticError(needs_extra("DaskExecutor", "dask")) from missing
 
 # On a worker: the lines of the tasks that run there.
 _lines: dict[str, Line] = {}

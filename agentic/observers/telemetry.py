@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from agentic.errors import PlanError
+from agentic.extras import needs_extra
 from agentic.journal import names
-from agentic.journal.state import RunState
+from agentic.observers.inside import run_state, state_of
 from agentic.tasks.status import ENDED, FINISHED_RUNS, RUNNING
 
 if TYPE_CHECKING:
@@ -31,9 +32,7 @@ class OpenTelemetryObserver:
         try:
             from agentic.observers.spans import Spans
         except ImportError as error:
-            raise PlanError(
-                "OpenTelemetryObserver needs the SDK: pip install 'agentic-plans[otel]'"
-            ) from error
+            raise PlanError(needs_extra("OpenTelemetryObserver", "otel")) from error
         self._spans = Spans(tracer_provider)
         self._tells_messages = messages
         # Between a failure and the change of status that comes with it.
@@ -43,13 +42,13 @@ class OpenTelemetryObserver:
         """The run's trace, as the 32 hexadecimal digits that a viewer searches by."""
         from agentic.observers.spans import trace_id_of
 
-        return f"{trace_id_of(run._state):032x}"
+        return f"{trace_id_of(run_state(run)):032x}"
 
     def prepare_attempt(self, task: Task) -> None:
-        self._spans.enter(_run_of(task), _attempt_key(task))
+        self._spans.enter(run_state(task), _attempt_key(task))
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
-        key = id(_run_of(task)), task.id
+        key = id(run_state(task)), task.id
         match event_type, args:
             case "failure_occurred", (failure,):
                 self._failures[key] = failure
@@ -64,7 +63,7 @@ class OpenTelemetryObserver:
                 self._wait_ended(task, request)
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
-        state = run._state
+        state = run_state(run)
         if old == "queued":
             # The one moment that every run has exactly once: a failed run can end again, and a
             # waiting one may never end where an observer hears it.
@@ -80,19 +79,19 @@ class OpenTelemetryObserver:
             )
 
     def _attempt_ended(self, task: Task, failure: Failure | None) -> None:
-        state, error = task._state, failure.type if failure else None
+        state, error = state_of(task), failure.type if failure else None
         if failure is None and task.status not in ("completed", "cancelled"):
             error = "CutOff"
         # Nobody knows when a cut-off attempt ended, and the time until the resume was no work.
         times = state.started_ms, state.started_ms if error == "CutOff" else state.updated_ms
         attributes = self._about(task, failure) | {"agentic.task.attempt": task.attempt}
         name = names.step_path(task.id)
-        self._spans.send(_run_of(task), _attempt_key(task), name, times, attributes, error)
+        self._spans.send(run_state(task), _attempt_key(task), name, times, attributes, error)
 
     def _ended_without_attempt(self, task: Task, failure: Failure | None) -> None:
-        at = task._state.updated_ms
+        at = state_of(task).updated_ms
         self._spans.send(
-            _run_of(task),
+            run_state(task),
             ("end", task.id, task.status, task.attempt, at),
             f"{names.step_path(task.id)}: {task.status}",
             (at, at),
@@ -104,7 +103,7 @@ class OpenTelemetryObserver:
         assert request.resolution is not None
         times = request.created_at, datetime.fromisoformat(request.resolution["at"])
         self._spans.send(
-            _run_of(task),
+            run_state(task),
             ("request", request.id),
             f"{names.step_path(task.id)}: wait for a person",
             (round(times[0].timestamp() * 1000), round(times[1].timestamp() * 1000)),
@@ -125,9 +124,5 @@ class OpenTelemetryObserver:
         }
 
 
-def _run_of(task: Task) -> RunState:
-    return cast(RunState, task._state.run)
-
-
 def _attempt_key(task: Task) -> tuple[object, ...]:
-    return "attempt", task.id, task.attempt, task._state.started_ms
+    return "attempt", task.id, task.attempt, state_of(task).started_ms

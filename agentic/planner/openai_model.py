@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from agentic.errors import InputError
+from agentic.extras import needs_extra
 from agentic.planner.model import ModelError, Prompt, Reply
 from agentic.tasks.options import is_count
 
@@ -30,9 +31,7 @@ class OpenAIModel:
         try:
             import openai  # noqa: F401
         except ImportError:
-            raise ModelError(
-                "OpenAIModel needs the openai package: pip install 'agentic-plans[openai]'"
-            ) from None
+            raise ModelError(needs_extra("OpenAIModel", "openai")) from None
         if not isinstance(name, str) or not name:
             raise InputError('give the name of a model, as in OpenAIModel("my-model")')
         if not is_count(max_tokens):
@@ -72,6 +71,8 @@ class OpenAIModel:
     def _complete(self, prompt: Prompt, key: str) -> Reply:
         import openai
 
+        from agentic.connectors.urls import is_loopback
+
         shape = {"name": "plan", "strict": True, "schema": prompt.schema}
         request: dict[str, Any] = {
             **self._options,
@@ -80,7 +81,13 @@ class OpenAIModel:
             "response_format": {"type": "json_schema", "json_schema": shape},
             "max_completion_tokens": min(self._max_tokens, prompt.max_tokens or self._max_tokens),
         }
-        with openai.OpenAI(base_url=self._base_url, api_key=key, timeout=self._timeout) as client:
+        # The client would send even a local server's prompt and key to $HTTP_PROXY.
+        url = self._base_url
+        is_local = url is not None and url.startswith("http:") and is_loopback(url)
+        http = openai.DefaultHttpxClient(trust_env=not is_local)
+        with openai.OpenAI(
+            base_url=url, api_key=key, timeout=self._timeout, http_client=http
+        ) as client:
             completion = client.chat.completions.create(**request)
         if not getattr(completion, "choices", None):
             raise ValueError("the answer is no chat completion; a base URL usually ends in /v1")

@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from agentic.errors import StoreError
+from agentic.extras import needs_extra
 
 if find_spec("psycopg") is None:
-    raise StoreError("a PostgreSQL store needs psycopg: pip install 'agentic-plans[postgres]'")
+    raise StoreError(needs_extra("a PostgreSQL store", "postgres"))
 
 from agentic.clock import Clock
 from agentic.stores import checks, postgres_format, postgres_url

@@ -104,5 +104,5 @@ def test_the_adapter_says_what_it_needs(monkeypatch):
     with pytest.raises(ValueError, match="4 different names"):
         GymEnvironment("FrozenLake-v1", names=["left"])
     monkeypatch.setitem(sys.modules, "gymnasium", None)
-    with pytest.raises(ImportError, match=r"agentic-plans\[gym\]"):
+    with pytest.raises(ImportError, match="pip install 'gymnasium"):
         GymEnvironment("FrozenLake-v1")

@@ -183,5 +183,5 @@ def test_mistakes_name_their_fix(monkeypatch):
         OpenTelemetryObserver("localhost")
     monkeypatch.setitem(sys.modules, "opentelemetry", None)
     monkeypatch.delitem(sys.modules, "agentic.observers.spans")
-    with pytest.raises(AgenticError, match=r"agentic-plans\[otel\]"):
+    with pytest.raises(AgenticError, match="pip install 'opentelemetry-sdk"):
         OpenTelemetryObserver()

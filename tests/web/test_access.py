@@ -123,4 +123,4 @@ def test_a_missing_extra_gives_the_command():
     code = "import sys, agentic.cli; sys.modules['jinja2'] = None; agentic.cli.main(['serve'])"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 2
-    assert "pip install 'agentic-plans[web]'" in done.stderr
+    assert "needs the web extra: pip install " in done.stderr
