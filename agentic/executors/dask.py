@@ -14,9 +14,9 @@ from typing import Any, cast
 from uuid import uuid4
 
 from agentic.errors import AgenticError, InputError
-from agentic.extras import needs_extra
 from agentic.executors.jobs import Job, JobExecutor
 from agentic.executors.line import Line, perform
+from agentic.extras import needs_extra
 from agentic.tasks.failure import Failure
 
 try:
