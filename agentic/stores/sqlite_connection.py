@@ -10,14 +10,13 @@ from typing import Any
 from agentic.errors import StoreError
 
 PATIENCE_SECONDS = 60.0
+KEPT = "another writer has kept it for a minute; end or continue that process, then try again"
 
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 _DAMAGED = "it is damaged or was edited by hand; restore it from a backup"
 _ACCESS = "check that the file and its folder exist and that you may write to both"
 _FIXES = {
-    sqlite3.SQLITE_BUSY: (
-        "another writer has kept it for a minute; end or continue that process, then try again"
-    ),
+    sqlite3.SQLITE_BUSY: KEPT,
     sqlite3.SQLITE_FULL: "free some disk space, then try again",
     sqlite3.SQLITE_IOERR: "check the disk's health, free space and file size limit, then try again",
     sqlite3.SQLITE_READONLY: _ACCESS,
@@ -58,6 +57,8 @@ class Connection:
             raise self._failure(error) from error
         try:
             self.run("PRAGMA synchronous = FULL")
+            # On macOS a plain fsync leaves the commit in the drive's cache.
+            self.run("PRAGMA fullfsync = ON")
             self.run("PRAGMA journal_size_limit = 16777216")
         except BaseException:
             self.close()

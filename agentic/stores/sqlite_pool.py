@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from agentic.errors import StoreError
@@ -75,14 +76,14 @@ class Pool:
         self.lent: dict[Connection, int] = {}
         self._idle: list[Connection] = []
         self._closed = False
-        self._queue_file: LockFile | None = None
+        self._lock_files: tuple[LockFile, LockFile] | None = None
         self.new_queue()
         with _process.lock:
             _process.pools.add(self)
 
     def __del__(self) -> None:
         self.close_idle()
-        self._close_queue_file()
+        self._close_lock_files()
 
     def new_queue(self) -> None:
         self._first_in_line = threading.Lock()
@@ -133,10 +134,11 @@ class Pool:
                 else:
                     connection.close()
                 if connection is self._writer:
+                    self._end_turn()
                     self._writer = None
                     self._writing.release()
                 if self._closed and not self.lent:
-                    self._close_queue_file()
+                    self._close_lock_files()
                 if _process.forks:
                     _process.changed.notify_all()
 
@@ -146,15 +148,15 @@ class Pool:
             self._closed = True
             self.close_idle()
             if not self.lent:
-                self._close_queue_file()
+                self._close_lock_files()
 
     def close_idle(self) -> None:
         while self._idle:
             self._idle.pop().close()
 
-    def _close_queue_file(self) -> None:
-        if self._queue_file:
-            self._queue_file.close()
+    def _close_lock_files(self) -> None:
+        for file in self._lock_files or ():
+            file.close()
 
     def _lend(self) -> Connection:
         with _process.lock:
@@ -171,19 +173,37 @@ class Pool:
             return connection
 
     def _begin(self, connection: Connection) -> None:
-        if self.path is None:
-            connection.run("BEGIN IMMEDIATE")
-            return
-        try:
-            if self._queue_file is None or not self._queue_file.is_open:
-                self._queue_file = LockFile(lock_folder(self.path) / "queue")
-            queue = self._queue_file
+        if self.path:
             try:
-                # The queue is only for fairness: SQLite's own lock is what excludes.
-                if not queue.lock():
-                    any(queue.lock() for _ in pauses(_QUEUE_SECONDS))
-                connection.run("BEGIN IMMEDIATE")
-            finally:
-                queue.unlock()
-        except OSError as error:
-            raise cannot_lock(self.path, error) from error
+                self._take_turn(self.path)
+            except OSError as error:
+                raise cannot_lock(self.path, error) from error
+        connection.run("BEGIN IMMEDIATE")
+
+    def _take_turn(self, path: Path) -> None:
+        """The turn outlasts SQLite's own lock, which ends before a commit's checkpoint.
+
+        Before 3.51.3, SQLite can lose commits if another connection writes during a checkpoint.
+        """
+        if not (self._lock_files and self._lock_files[0].is_open):
+            folder = lock_folder(path)
+            with ExitStack() as undo:
+                queue = undo.enter_context(closing(LockFile(folder / "queue")))
+                self._lock_files = (queue, LockFile(folder / "turn"))
+                undo.pop_all()
+        queue, turn = self._lock_files
+        try:
+            # The queue is only for fairness.
+            _lock_within(queue, _QUEUE_SECONDS)
+            if not _lock_within(turn, sqlite_connection.PATIENCE_SECONDS):
+                raise StoreError(f"cannot use the store {path}: {sqlite_connection.KEPT}")
+        finally:
+            queue.unlock()
+
+    def _end_turn(self) -> None:
+        if self._lock_files and (turn := self._lock_files[1]).is_open:
+            turn.unlock()
+
+
+def _lock_within(file: LockFile, seconds: float) -> bool:
+    return file.lock() or any(file.lock() for _ in pauses(seconds))

@@ -123,11 +123,28 @@ def test_commits_are_synchronous_and_empty_ones_write_nothing(store_path):
     store = SqliteStore(store_path)
     add(store)
     assert store._rows("SELECT * FROM pragma_journal_mode, pragma_synchronous") == [("wal", 2)]
+    assert store._rows("PRAGMA fullfsync") == [(1,)]
     log = Path(f"{store_path}-wal").read_bytes()
     with store.transaction("t", store.claim("t")):
         store.last_seq("t")
         store.last_seq("new")
     assert Path(f"{store_path}-wal").read_bytes() == log
+
+
+def test_nobody_writes_until_a_commit_and_its_checkpoint_have_returned(store_path, monkeypatch):
+    def run_and_intrude(connection, sql, *parameters):
+        cursor = run(connection, sql, *parameters)
+        if sql == "COMMIT":
+            monkeypatch.setattr(sqlite_connection.Connection, "run", run)
+            with pytest.raises(StoreError, match="another writer"):
+                add(other)
+        return cursor
+
+    store, other = SqliteStore(store_path), SqliteStore(store_path)
+    run = sqlite_connection.Connection.run
+    monkeypatch.setattr(sqlite_connection, "PATIENCE_SECONDS", 0.02)
+    monkeypatch.setattr(sqlite_connection.Connection, "run", run_and_intrude)
+    assert [add(store), add(other)] == ["percepts:t:1", "percepts:t:2"]
 
 
 def test_readers_neither_wait_for_a_writer_nor_see_its_work(store_path):
