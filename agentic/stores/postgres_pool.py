@@ -27,13 +27,16 @@ T = TypeVar("T")
 
 # Every hot query has an index, which a plan made while its table was empty must use too,
 # and in order: a bitmap scan would read every match before a LIMIT.
+# Without keepalives, a vanished host's idle connections would keep their slots for two hours.
+# `synchronous_commit` is always set, so that reloading the server's settings cannot turn it off.
 _SETTINGS = """
     SET search_path = agentic; SET extra_float_digits = 3;
     SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET default_transaction_isolation = 'read committed'; SET lock_timeout = %s;
     SET idle_in_transaction_session_timeout = %s; SET tcp_user_timeout = %s;
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'"""
+    SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10;
+    SELECT set_config('synchronous_commit', replace(chosen, 'off', 'on'), false)
+    FROM current_setting('synchronous_commit') chosen"""
 _FIXES = {
     "25006": "connect to the primary server, with a role that may write",
     "42501": "grant the role CREATE on the database, or the use of its schema `agentic`",

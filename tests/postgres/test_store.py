@@ -50,6 +50,25 @@ def test_a_missing_newer_or_foreign_schema_is_refused(url):
         open_store()
 
 
+def test_commits_stay_synchronous_whatever_the_server_is_set_to(url):
+    def set_server(change, value):
+        sql(url, f"ALTER SYSTEM {change}")
+        sql(url, "SELECT pg_reload_conf()")
+        until(lambda: sql(url, show) == [(value,)])
+
+    show = "SHOW synchronous_commit"
+    with connect(url) as before:
+        try:
+            set_server("SET synchronous_commit = off", "off")
+            with connect(url) as after:
+                assert before._rows(show) == after._rows(show) == [("on",)]
+        finally:
+            set_server("RESET synchronous_commit", "on")
+    with connect(f"{url}?options=-csynchronous_commit%3Dremote_apply") as stricter:
+        assert stricter._rows(show) == [("remote_apply",)]
+        assert stricter._rows("SHOW tcp_keepalives_idle") == [("60",)]
+
+
 def test_the_feed_gets_a_record_that_commits_late(store):
     with ThreadPoolExecutor(1) as other, store.transaction("slow"):
         late = add(store, "slow")
