@@ -1,10 +1,11 @@
 """What every store refuses, so that what one accepts, all accept."""
 
+import json
 from collections.abc import Collection, Sequence
 from typing import Any, TypeGuard
 
 from agentic import strict_json
-from agentic.errors import AgenticError
+from agentic.errors import AgenticError, StoreError
 from agentic.stores.record import RequestRow, RunRow
 
 MAX_NAME = 1024
@@ -129,3 +130,23 @@ def feed_position(cursor: str | None) -> int:
     if not (isinstance(cursor, str) and cursor.isdecimal() and len(cursor) <= 18):
         raise RecordError(f"{cursor!r} is no cursor; pass one that feed() gave, or None")
     return int(cursor)
+
+
+def decode_request(row: tuple[Any, ...]) -> RequestRow:
+    id, run_id, is_open, created_ms, text, kind, expires_ms = row
+    body = _decode(text, f"request {id!r}")
+    return RequestRow(id, run_id, bool(is_open), created_ms, body, kind, expires_ms)
+
+
+def decode_summary(run_id: str, text: str) -> dict[str, Any]:
+    return _decode(text, f"the summary of run {run_id!r}")
+
+
+def _decode(text: str, what: str) -> dict[str, Any]:
+    try:
+        body: dict[str, Any] = json.loads(text)
+    except ValueError as error:
+        raise StoreError(
+            f"{what} is damaged: it is not JSON; restore the store from a backup"
+        ) from error
+    return body

@@ -1,6 +1,5 @@
 """The store that many hosts share. It needs the `postgres` extra."""
 
-import json
 import weakref
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, suppress
@@ -140,7 +139,7 @@ class PostgresStore(PostgresRecords):
     def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
         sql = "SELECT body FROM summaries WHERE trace = %s AND part_key = %s"
         rows = self._rows(sql, key_of(run_id), key_of(part))
-        return _decode(rows[0][0], f"the summary of run {run_id!r}") if rows else None
+        return checks.decode_summary(run_id, rows[0][0]) if rows else None
 
     def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
         text = checks.encode_summary(run_id, part, body)
@@ -153,7 +152,7 @@ class PostgresStore(PostgresRecords):
 
     def get_request(self, request_id: str) -> RequestRow | None:
         rows = self._rows(f"{_REQUESTS} WHERE id = %s", request_id)
-        return _as_request(rows[0]) if rows else None
+        return checks.decode_request(rows[0]) if rows else None
 
     def put_request(self, row: RequestRow) -> None:
         body = checks.encode_request(row)
@@ -180,7 +179,10 @@ class PostgresStore(PostgresRecords):
             where += " AND pos > (SELECT pos FROM requests WHERE id = %s)"
             values.append(after)
         sql = f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT %s"
-        return [_as_request(row) for row in self._rows(sql, *values, checks.checked_limit(limit))]
+        return [
+            checks.decode_request(row)
+            for row in self._rows(sql, *values, checks.checked_limit(limit))
+        ]
 
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         where, values = self._open_in(run_id, unexpired=True)
@@ -214,18 +216,3 @@ def _checked_lease(lease: float | str | None) -> float:
         if 1 <= (seconds := float(lease)) <= 3600:
             return seconds
     raise StoreError("the lease must be from 1 to 3600 seconds, as in lease=30")
-
-
-def _as_request(row: tuple[Any, ...]) -> RequestRow:
-    id, run_id, is_open, created_ms, text, kind, expires_ms = row
-    body = _decode(text, f"request {id!r}")
-    return RequestRow(id, run_id, is_open, created_ms, body, kind, expires_ms)
-
-
-def _decode(text: str, what: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise StoreError(
-            f"{what} is damaged: it is not JSON; restore the store from a backup"
-        ) from error

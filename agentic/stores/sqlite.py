@@ -1,6 +1,5 @@
 """The default store: one SQLite file, shared by the processes of one machine."""
 
-import json
 import os
 import re
 from collections.abc import Collection
@@ -160,7 +159,7 @@ class SqliteStore(SqliteRecords):
     def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
         sql = "SELECT body FROM summaries WHERE run_id = ? AND part = ?"
         rows = self._rows(sql, (run_id, part))
-        return _decode(rows[0][0], f"the summary of run {run_id!r}") if rows else None
+        return checks.decode_summary(run_id, rows[0][0]) if rows else None
 
     def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
         text = checks.encode_summary(run_id, part, body)
@@ -168,7 +167,7 @@ class SqliteStore(SqliteRecords):
 
     def get_request(self, request_id: str) -> RequestRow | None:
         rows = self._rows(f"{_REQUESTS} WHERE id = ?", (request_id,))
-        return _as_request(rows[0]) if rows else None
+        return checks.decode_request(rows[0]) if rows else None
 
     def put_request(self, row: RequestRow) -> None:
         body = checks.encode_request(row)
@@ -202,7 +201,7 @@ class SqliteStore(SqliteRecords):
             f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT ?4",
             (run_id, self.clock.now_ms(), after, checks.checked_limit(limit)),
         )
-        return [_as_request(row) for row in rows]
+        return [checks.decode_request(row) for row in rows]
 
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         return self._rows(
@@ -223,18 +222,3 @@ class SqliteStore(SqliteRecords):
 
 def _open_in(run_id: str | None) -> str:
     return "is_open" if run_id is None else "run_id = ?1 AND is_open = 1"
-
-
-def _as_request(row: tuple[Any, ...]) -> RequestRow:
-    id, run_id, is_open, created_ms, text, kind, expires_ms = row
-    body = _decode(text, f"request {id!r}")
-    return RequestRow(id, run_id, bool(is_open), created_ms, body, kind, expires_ms)
-
-
-def _decode(text: str, what: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise StoreError(
-            f"{what} is damaged: it is not JSON; restore the store from a backup"
-        ) from error
