@@ -61,7 +61,8 @@ def _client(process: int, reuses_connections: bool, uses_proxies: bool) -> httpx
     """One for each process, since sockets must not cross a fork."""
     idle = 32 if reuses_connections else 0
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=idle)
-    return httpx.Client(limits=limits, trust_env=uses_proxies)
+    # `trust_env=False` alone would also drop $SSL_CERT_FILE.
+    return httpx.Client(limits=limits, trust_env=uses_proxies, verify=httpx.create_ssl_context())
 
 
 @dataclass(repr=False)

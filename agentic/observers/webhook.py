@@ -88,9 +88,18 @@ class WebhookNotifier(Subscription):
     def _client(self) -> httpx.Client:
         import httpx
 
+        from agentic.connectors.urls import is_loopback
+
         for name in _HTTP_LOGGERS.split():
             logging.getLogger(name).addFilter(_is_someone_elses)
-        return httpx.Client(headers=self._headers, timeout=self._timeout, follow_redirects=False)
+        return httpx.Client(
+            headers=self._headers,
+            timeout=self._timeout,
+            follow_redirects=False,
+            # httpx would hand even a local URL to $HTTP_PROXY.
+            trust_env=not is_loopback(str(self._url)),
+            verify=httpx.create_ssl_context(),
+        )
 
     def _hear(self, event_type: str, task: Task, *args: Any) -> None:
         if event_type != "intervention_requested":
@@ -147,7 +156,7 @@ def _parsed(url: str) -> httpx.URL:
 
     with suppress(httpx.InvalidURL, UnicodeError):
         parsed = httpx.URL(url.strip() if isinstance(url, str) else "")
-        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
+        if parsed.scheme in ("http", "https") and parsed.host and 0 <= (parsed.port or 0) < 2**16:
             return parsed
     raise InputError("the webhook's URL is not valid; it must start with https:// or http://")
 

@@ -2,14 +2,41 @@
 
 from __future__ import annotations
 
+import logging
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 import tenacity
+
+from agentic.errors import PlanError
 
 if TYPE_CHECKING:
     from agentic.tasks.options import Options
 
 _DEFAULT_WAIT = tenacity.wait_exponential(multiplier=0.25, max=60) + tenacity.wait_random(0, 0.25)
+# tenacity sums these up in memory. On a rebuilt state they would always read as zero.
+_NOT_KEPT = ("start_time", "seconds_since_start", "idle_for", "upcoming_sleep")
+
+logger = logging.getLogger("agentic")
+
+
+def _refusal(message: str) -> PlanError:
+    """Logged here, since the run logs only the type of what a policy raises."""
+    logger.error("%s", message)
+    return PlanError(message)
+
+
+def _is_async(predicate: Any) -> bool:
+    if isinstance(predicate, tenacity.retry_any | tenacity.retry_all):
+        return any(map(_is_async, predicate.retries))
+    return iscoroutinefunction(predicate) or iscoroutinefunction(predicate.__call__)
+
+
+class _StoredState(tenacity.RetryCallState):
+    def __getattribute__(self, name: str) -> Any:
+        if name in _NOT_KEPT:
+            raise _refusal(f"retry_on and retry_wait cannot read {name}; use attempt_number")
+        return super().__getattribute__(name)
 
 
 class RetryPolicy:
@@ -18,6 +45,9 @@ class RetryPolicy:
         retry: Any = options.retry_on or Exception
         if isinstance(retry, type | tuple):
             retry = tenacity.retry_if_exception_type(retry)
+        # Its coroutine would count as a yes for every error, even in a `once` task.
+        if _is_async(retry):
+            raise _refusal("retry_on cannot be async; use tenacity.retry_if_exception")
         self._retrying = tenacity.Retrying(
             stop=tenacity.stop_after_attempt(options.retries + 1),
             wait=wait if callable(wait) else tenacity.wait_fixed(wait),
@@ -36,7 +66,7 @@ class RetryPolicy:
         return None if self._retrying.stop(state) else max(0.0, self._retrying.wait(state))
 
     def _state(self, error: BaseException, failures: int) -> tenacity.RetryCallState:
-        state = tenacity.RetryCallState(self._retrying, None, (), {})
+        state = _StoredState(self._retrying, None, (), {})
         state.attempt_number = failures
         state.set_exception((type(error), error, error.__traceback__))
         return state

@@ -133,3 +133,11 @@ def test_the_command(hook, monkeypatch):
     done = notify("--once", "--slack", "--json")
     assert json.loads(done.stdout) == {"posted": 1, "skipped": 0, "refused": [], "error": None}
     assert request.id in hook.posts[-1][1]["blocks"][0]["text"]["text"]
+
+
+def test_a_local_webhook_is_reached_without_the_proxy(hook, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as silent_proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{silent_proxy.server_port}")
+        open_request(store=(store := MemoryStore()))
+        with WebhookNotifier(hook.url, store=store, timeout=5) as notifier:
+            assert notifier.poll() == len(hook.posts) == 1
