@@ -10,6 +10,7 @@ from agentic.errors import NotFound
 from agentic.intervention.holds import Holds
 from agentic.intervention.lead_up import FIRST_PHASES
 from agentic.intervention.portal import HumanInterventionPortal
+from agentic.observers.inside import state_of
 from agentic.runs.session import borrowed
 from agentic.stores import StoreLike
 from agentic.text import brief, count, shorten
@@ -69,7 +70,7 @@ def _told(output: dict[str, Any]) -> str:
 
 def release_lines(tasks: Iterable[Task], steps: NextSteps) -> list[str]:
     """The commands that lift the holds that these tasks wait under."""
-    if not (record_ids := {task._state.hold for task in tasks} - {None}):
+    if not (record_ids := {state_of(task).hold for task in tasks} - {None}):
         return []
     with borrowed(steps.store) as opened:
         tags = {hold.tag for hold in Holds(opened).list() if hold.record_id in record_ids}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 from agentic.cli import causes, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import complain, indented, say
-from agentic.cli.prompts import Interview
 from agentic.errors import RunBusy, RunFailed
 from agentic.journal.result import RunResult
+from agentic.observers.inside import state_of
 from agentic.plans.plan import Plan, RunOptions
 from agentic.runs.opening import new_run_id
 from agentic.runs.registry import Runs
@@ -40,7 +40,7 @@ class PlainProgress:
         if event_type == "status_change":
             has_failed = task.status in ("failed", "retrying") and task.failure
             detail = shorten(str(task.failure), 200) if has_failed else views.duration(task)
-            detail = views.outcome(task) if task._state.hold else detail
+            detail = views.outcome(task) if state_of(task).hold else detail
             say(f"  {task.status:<11}  {task.id}  {detail}".rstrip())
         elif event_type == "intervention_requested" and self._shows_requests:
             say(*views.inbox_lines(args, self._steps), "")
@@ -62,7 +62,6 @@ def drive(
     run_id = new_run_id(plan.name) if given_id is None else given_id
     steps, observers = NextSteps(store, target), list(options.get("observers", ()))
     is_terminal = not is_plain and sys.stdout.isatty()
-    can_ask = is_terminal and sys.stdin is not None and sys.stdin.isatty()
     must_wait = options.get("wait", False)
 
     start = partial(plan.fork, *fork) if fork else partial(plan.run, inputs)
@@ -72,33 +71,56 @@ def drive(
             own: RunOptions = {"run_id": run_id, "wait": wait, "observers": [*observers, progress]}
             return call(**(options | own | {"check": False}))
 
-    try:
+    with resumable(steps, run_id):
         run = advance(start, wait=False)
         try:
-            interview = Interview(by)
-            while can_ask and run.status == "waiting" and run.requests:
-                with borrowed(store) as opened:
-                    if not interview.put(opened, run.requests):
-                        break
-                    row = opened.get_run(run_id)
-                # To resume a run that has failed elsewhere meanwhile would be to retry it.
-                if row is not None and row.status == "failed":
-                    run = _as_stored(store, run_id, wait=False)
-                else:
-                    run = advance(plan.run, wait=False)
-            if must_wait and run.status == "waiting":
-                say(*views.inbox_lines(run.requests, steps), "", f"Run {run_id} is waiting...")
-                run = advance(plan.run, wait=True)
+            resume = partial(advance, plan.run)
+            run = attend(run, resume, steps, is_plain=is_plain, by=by, wait=must_wait)
         except RunBusy:
             say("Another process has taken up the run, and will go on with it.")
             run = _as_stored(store, run_id, wait=must_wait)
-    except KeyboardInterrupt:
-        complain(f"\nInterrupted. To resume:\n  {steps.resuming(run_id)}")
-        raise
     is_brief = run.status == "waiting" and not next_steps
     say(*(["", views.headline(run)] if is_brief else report(run, steps)))
     if run.status == "failed" and options.get("check"):
         raise RunFailed(views.headline(run), run)
+    return run
+
+
+@contextmanager
+def resumable(steps: NextSteps, run_id: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        complain(f"\nInterrupted. To resume:\n  {steps.resuming(run_id)}")
+        raise
+
+
+def attend(
+    run: RunResult,
+    resume: Callable[[bool], RunResult],
+    steps: NextSteps,
+    *,
+    is_plain: bool,
+    by: str | None,
+    wait: bool,
+) -> RunResult:
+    """Put a waiting run's questions on a terminal, then stay if told to. `resume` takes `wait`."""
+    if not is_plain and sys.stdout.isatty() and sys.stdin is not None and sys.stdin.isatty():
+        from agentic.cli.prompts import Interview
+
+        interview = Interview(by)
+        while run.status == "waiting" and run.requests:
+            with borrowed(steps.store) as opened:
+                if not interview.put(opened, run.requests):
+                    break
+                row = opened.get_run(run.run_id)
+            # To resume a run that has failed elsewhere meanwhile would be to retry it.
+            if row is not None and row.status == "failed":
+                return _as_stored(steps.store, run.run_id, wait=False)
+            run = resume(False)
+    if wait and run.status == "waiting":
+        say(*views.inbox_lines(run.requests, steps), "", f"Run {run.run_id} is waiting...")
+        return resume(True)
     return run
 
 
@@ -118,6 +140,10 @@ def _progress(is_terminal: bool, steps: NextSteps, wait: bool) -> AbstractContex
     return live_board()
 
 
+def _reason(task: Task) -> str:
+    return task.note or views.awaited(state_of(task)) or task.description or "for its time"
+
+
 def report(run: RunResult, steps: NextSteps) -> list[str]:
     lines = ["", views.headline(run)]
     if run.status == "completed":
@@ -130,7 +156,7 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
     if len(lost) > _MOST_LISTED:
         lines.append(f"  ... and {len(lost) - _MOST_LISTED} more")
     if run.requests:
-        held = [task for task in run.tasks.values() if task._state.hold]
+        held = [task for task in run.tasks.values() if state_of(task).hold]
         lines += [f"  {task.id} waits: {task.note}" for task in held[:_MOST_LISTED]]
     if run.status == "failed":
         details = ["--task", lost[0].id] if lost else []
@@ -141,10 +167,7 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
         lines += ["", "Then resume:", f"  {steps.resuming(run.run_id)}"]
     elif run.status == "waiting":
         waiting = [task for task in run.tasks.values() if task.status == "waiting"]
-        lines += indented(
-            f"{task.id} waits: {task.note or task.description or 'for its time or event'}"
-            for task in waiting[:_MOST_LISTED]
-        )
+        lines += indented(f"{task.id} waits: {_reason(task)}" for task in waiting[:_MOST_LISTED])
         lines += ["", "To resume, and stay until it can go on:"]
         lines.append(f"  {steps.resuming(run.run_id, '--wait')}")
     return lines + causes.release_lines(run.tasks.values(), steps)

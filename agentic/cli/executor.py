@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 
 import click
 
-from agentic.cli.targets import load_module
+from agentic.cli.targets import load_module, split_target
 
 _FORMS = "threads, processes, processes:N, dask or dask:ADDRESS"
 
@@ -42,8 +42,7 @@ def open_executor(choice: str, targets: Iterable[str | None]) -> Executor | None
 
     # The workers of another cluster do not have the files that the command line names.
     for target in filter(None, targets) if detail else ():
-        if (source := target if target.endswith(".py") else target.rpartition(":")[0])[
-            -3:
-        ] == ".py":
+        source, _ = split_target(target)
+        if source.endswith(".py"):
             cloudpickle.register_pickle_by_value(load_module(source))
     return until_the_end(DaskExecutor(until_the_end(connected(detail or None))))

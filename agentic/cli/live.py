@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, cast
+from typing import Any
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
@@ -17,7 +17,7 @@ from rich.text import Text
 
 from agentic.cli.views import duration, tally
 from agentic.journal.result import RunResult
-from agentic.journal.state import RunState
+from agentic.observers.inside import run_state, state_of
 from agentic.tasks.task import Task
 from agentic.text import printable, shorten
 
@@ -94,7 +94,7 @@ class Board:
     def update(self, event_type: str, task: Task, *args: Any) -> None:
         with self._lock:
             if not self._title:
-                self._catch_up(RunResult.of(_run_of(task)))
+                self._catch_up(RunResult.of(run_state(task)))
             if event_type == "status_change":
                 row = self._place(task)
                 self._recent.pop(row.step, None)
@@ -126,13 +126,13 @@ class Board:
         row = self._row(task.id)
         if task.id != row.step and not row.is_group:
             # Members that have not started send no event.
-            row.is_group, row.items = True, len(_run_of(task).tasks[row.step].members or ())
+            row.is_group, row.items = True, len(run_state(task).tasks[row.step].members or ())
             self._count(row, row.step, None)
         self._count(row, task.id, task.status)
         failure = shorten(str(task.failure or ""), 200)
         if task.status in _UNDER_WAY:
             row.under_way[task.id] = failure if task.status == "retrying" else ""
-            if task._state.hold:
+            if state_of(task).hold:
                 row.under_way[task.id] = task.note or ""
         else:
             row.under_way.pop(task.id, None)
@@ -157,10 +157,6 @@ class Board:
         for line in lines:
             line.truncate(options.max_width, overflow="ellipsis")
             yield line
-
-
-def _run_of(task: Task) -> RunState:
-    return cast(RunState, task._state.run)
 
 
 def _bar(done: float, total: float | None) -> str:

@@ -49,6 +49,10 @@ def existing_store(store: str | None) -> StoreProtocol:
     return opened
 
 
+def is_named(store: str | None) -> bool:
+    return bool(store or os.environ.get("AGENTIC_STORE"))
+
+
 def store_to_list(store: str | None) -> StoreProtocol | None:
     """None where nothing has run yet, unless the user named the store."""
     return None if store is None and _is_default_missing() else existing_store(store)

@@ -10,7 +10,6 @@ from typing import Any, TextIO
 
 import click
 
-from agentic.text import count as count
 from agentic.text import printable
 
 DONE, FAILED, BAD_INPUT, WAITING, INTERRUPTED = 0, 1, 2, 3, 130

@@ -14,6 +14,7 @@ from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
 from agentic.runs.overview import members, overview, task_detail
 from agentic.runs.registry import Runs
+from agentic.runs.task_detail import Excerpt
 from agentic.stores import StoreProtocol
 from agentic.tasks.failure import Failure
 from agentic.tasks.status import FINISHED_RUNS
@@ -79,5 +80,9 @@ def _result(store: StoreProtocol, run_id: str, task_id: str) -> str:
         return tries + brief(task["output"])
     if request := task["request"]:
         return f"{tries}request {request['id']}"
+    if task["status"] == "waiting" and (
+        event := views.awaited(Excerpt(store, run_id, task_id).task)
+    ):
+        return f"waits {event}"
     failure = task["failure"] and str(Failure(**task["failure"]))
     return tries + shorten("; ".join(filter(None, [task["note"], failure])), 200)

@@ -1,12 +1,13 @@
 """From `file.py:name`, `module:name` or a plan document to a plan."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from traceback import extract_tb, format_exception_only
 from types import ModuleType
+from typing import Any
 
 import agentic
 from agentic.errors import InputError
@@ -36,15 +37,31 @@ def load_plans(targets: Sequence[str], tasks: str | None) -> list[Plan]:
     ]
 
 
-def target_words(target: str, tasks: str | None) -> list[str]:
-    """How a later command names the same plan."""
-    return [target] if tasks is None else [target, "--tasks", tasks]
+def target_words(target: str, tasks: str | None, executor: str) -> list[str]:
+    """How a later command names the same plan, and runs it in the same place."""
+    words = [target] if tasks is None else [target, "--tasks", tasks]
+    return words if executor == "threads" else [*words, "--executor", executor]
+
+
+def split_target(target: str) -> tuple[str, str]:
+    """The file or module, and the name in it, which may be empty."""
+    source, _, name = target.rpartition(":")
+    return (target, "") if not source or target.endswith(".py") else (source, name)
+
+
+def load_resources(target: str) -> Mapping[str, Any]:
+    source, _, name = target.rpartition(":")
+    if not source:
+        raise InputError(f"--resources takes file.py:name or module:name, not {target!r}")
+    names = vars(load_module(source))
+    dicts = {k: v for k, v in names.items() if isinstance(v, Mapping) and not k.startswith("__")}
+    if name not in dicts:
+        raise InputError(f"{source} has no dict {name!r} for --resources; {suggest(name, dicts)}")
+    return dicts[name]
 
 
 def _plan_in_code(target: str) -> Plan:
-    source, _, name = target.rpartition(":")
-    if not source or target.endswith(".py"):
-        source, name = target, ""
+    source, name = split_target(target)
     module = load_module(source)
     plans = {key: value for key, value in vars(module).items() if isinstance(value, Plan)}
     if name in plans:

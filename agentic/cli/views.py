@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentic.cli import causes
 from agentic.cli.output import in_full, indented
+from agentic.observers.inside import state_of
 from agentic.tasks.status import ENDED
 from agentic.text import brief, count, shorten
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from agentic.cli.next_steps import NextSteps
     from agentic.journal.request import Request
     from agentic.journal.result import RunResult
+    from agentic.tasks.state import TaskState
     from agentic.tasks.task import Task
 
 # What a list of requests reads of their runs is bounded by these.
@@ -35,9 +37,14 @@ def duration(task: Task) -> str:
 def outcome(task: Task) -> str:
     if task.status == "completed":
         return brief(task.output)
-    if task._state.hold and task.note:
+    if state_of(task).hold and task.note:
         return task.note
     return shorten(str(task.failure or task.note or ""), 200)
+
+
+def awaited(state: TaskState) -> str | None:
+    is_awaiting = state.status == "waiting" and state.awaits is not None
+    return f"for the event {state.awaits!r}" if is_awaiting else None
 
 
 def tally(statuses: Counter[str]) -> str:
@@ -107,6 +114,8 @@ def task_lines(task: Task) -> list[str]:
         lines += in_full(label, edit["parameters"])
     if task.status == "completed":
         lines += in_full("Output:", task.output)
+    if event := awaited(state_of(task)):
+        lines.append(f"Waits {event}")
     if task.note:
         lines += f"Note: {task.note}".split("\n")
     if task.tokens:

@@ -59,7 +59,7 @@ class _Disk:
         self,
         path: Path,
         format: Format | None = None,
-        encoding: str = "utf-8-sig",
+        encoding: str = "utf-8",
         columns: dict[str, ColumnType] | None = None,
         header: int | list[str] | None = None,
         skip: list[int] | None = None,
@@ -130,11 +130,13 @@ class _Disk:
             text = content.decode(encoding)
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
-            raise unreadable(name, line, f"is not {encoding} text; {fix}") from None
+            raise unreadable(name, line, f"is not {encoding.upper()} text; {fix}") from None
         except LookupError:
             raise InputError(f"there is no encoding {encoding!r}; {fix}") from None
         if "\0" in text:
-            raise unreadable(name, None, f"holds NUL characters, so it is not {encoding}; {fix}")
+            raise unreadable(
+                name, None, f"holds NUL characters, so it is not {encoding.upper()}; {fix}"
+            )
         return text.removeprefix("\ufeff")
 
     def _put(self, path: Path, content: bytes, name: str) -> None:

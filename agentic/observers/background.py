@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import threading
 from collections import deque
@@ -14,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from agentic.errors import PlanError
 from agentic.executors.loop import EventLoop
 from agentic.journal.result import RunResult
+from agentic.observers.inside import frozen_run, frozen_task
 from agentic.runs.audience import update_of
 from agentic.runs.hub import VerificationHub
 from agentic.tasks.options import is_count
@@ -55,12 +55,12 @@ class Background:
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
         if self._update is not None:
-            snapshot = Task._showing(task._state.snapshot())
+            snapshot = frozen_task(task)
             self._offer(_Delivery(self._update, (event_type, snapshot, *args)))
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
         if (hook := getattr(self.observer, "run_changed", None)) is not None:
-            self._offer(_Delivery(hook, (_frozen(run), old, new)))
+            self._offer(_Delivery(hook, (frozen_run(run), old, new)))
 
     def drain(self) -> None:
         """Wait for the events given so far, but not for those that other runs add meanwhile."""
@@ -111,14 +111,3 @@ class Background:
                 reached.set_result(threading.current_thread() if is_over else None)
                 if is_over:
                     return
-
-
-def _frozen(run: RunResult) -> RunResult:
-    """A result reads its tasks on first use, and by then the driver will have moved on."""
-    state = copy.copy(run._state)
-    state.root = state.root.snapshot()
-    state.tasks = {id: task.snapshot() for id, task in state.tasks.items()}
-    for task in state.tasks.values():
-        if task.members:
-            task.members = list(task.members)
-    return RunResult.of(state, run.status)

@@ -6,14 +6,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from math import ceil, log
 from threading import Lock
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from agentic.journal import names
+from agentic.observers.inside import run_state
 from agentic.stores import Record, StoreLike, open_store
 from agentic.tasks.status import RUNNING
 
 if TYPE_CHECKING:
-    from agentic.journal.state import RunState
     from agentic.tasks.task import Task
 
 _PAGE = 500
@@ -89,7 +89,7 @@ class ExecutionHistoryStore:
         has_succeeded = event_type == "status_change" and args[1] == "completed"
         if not (has_failed or (has_succeeded and args[0] in RUNNING)):
             return
-        run = cast("RunState", task._state.run)
+        run = run_state(task)
         row = None if self.store is None else self.store.get_run(run.run_id)
         if row is not None and (row.plan, row.created_ms) == (run.plan, run.created_ms):
             return  # It will be counted when it is read.

@@ -18,6 +18,8 @@ from agentic.tasks.options import is_count
 from agentic.text import suggest
 
 _LONGEST_DRAFT = 50_000
+# An input is stored two levels down, in the proposal's `inputs`.
+_DEEPEST_INPUT = strict_json.MAX_DEPTH - 2
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _OUTPUTS = ({"from_step", "field"}, {"each_of_step", "field"})
 _STEP = '{"task": NAME, "with": {PARAMETER: VALUE}}'
@@ -98,6 +100,7 @@ class Conversion:
         if isinstance(value, list) and any(map(_is_output, value)):
             return [self._value(parameter, item) for item in value]
         data = _data(value)
+        strict_json.check(data, _DEEPEST_INPUT)
         same = strict_json.canonical(data)
         others = {key for key, old in self.inputs.items() if strict_json.canonical(old) != same}
         name = _unused(parameter or "value", others)

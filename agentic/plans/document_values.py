@@ -12,7 +12,7 @@ from typing import Any
 from agentic import strict_json
 from agentic.errors import InputError, PlanError
 from agentic.inputs.document import name_types, type_of
-from agentic.inputs.references import Reference, carry, each, secret
+from agentic.inputs.references import Reference, carry, each, names_secret, secret
 from agentic.inputs.templates import interpolate
 from agentic.plans.plan import Plan
 from agentic.strict_json import Path
@@ -134,6 +134,9 @@ class Values:
         operands = {
             name: self.value(node[name], (*at, name)) for name in _COMPARISONS if name in node
         }
+        if names_secret([subject, operands]):
+            self._findings.add(at, "a condition may not read a secret; compare it inside a task")
+            return _made_of(None)
         for name, operand in operands.items():
             if not isinstance(operand, Reference) and (needed := _needs(name, operand)):
                 self._findings.add((*at, name), f"must be {needed}")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from agentic.journal.request import Request
 from agentic.journal.result import RunResult
+from agentic.observers.inside import frozen_task
 from agentic.tasks.task import Task
 
 
@@ -23,7 +24,7 @@ class Recorder:
         self.run_changes: list[tuple[str, str, str]] = []
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
-        self.events.append(Recorded(event_type, Task._showing(task._state.snapshot()), args))
+        self.events.append(Recorded(event_type, frozen_task(task), args))
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
         self.run_changes.append((run.run_id, str(old), str(new)))

@@ -179,3 +179,39 @@ def test_an_open_prompt_lets_another_branch_go_on(terminal, cli):
     child.expect_exact("[l]ater")
     cli("cancel", "q")
     assert exit_code(child) == 1
+
+
+@pytest.mark.parametrize("action", ["answer", "retry", "approve"])
+def test_the_editor_stays_shut_for_a_closed_or_unfitting_request(cli, monkeypatch, action):
+    monkeypatch.setenv("VISUAL", "./no-editor")
+    cli(*REFUND, code=3)
+    id = pending()[0].id
+    if action != "approve":
+        assert f"or reject, not {action}" in cli(action, id, "--edit", code=2).stderr
+    cli("reject", id, "--by", "finance")
+    assert "was rejected by finance" in cli(action, id, "--edit", code=2).stderr
+
+
+def test_the_resume_command_keeps_the_executor(cli):
+    chosen = ("--executor", "processes:1")
+    started = cli("run", "plans.py:timer", "--run-id", "t", *chosen, code=3).stdout
+    assert "run plans.py:timer --executor processes:1 --run-id t" in started
+    forked = cli("fork", "plans.py:timer", "t", "--run-id", "f", *chosen, code=3).stdout
+    assert "run plans.py:timer --executor processes:1 --run-id f" in forked
+    assert "--executor" not in cli("run", "plans.py:timer", code=3).stdout
+
+
+def test_the_hint_after_a_decision_fits_a_document(cli):
+    Path("p.yaml").write_text("name: p\nsteps: {a: {task: pay, with: {order_id: A, amount: 1}}}")
+    cli("run", "p.yaml", "--tasks", "plans.py", code=3)
+    assert "its document and --tasks" in cli("approve", pending()[0].id).stdout
+
+
+def test_a_waiting_task_names_its_event(cli):
+    Path("p.yaml").write_text("name: p\nsteps: {a: {wait_for: paid}}")
+    run, views = ("run", "p.yaml", "--run-id", "r"), [("show", "r"), ("show", "r", "--task", "a")]
+    for shown in (cli(*run, code=3), *(cli(*view) for view in views)):
+        assert "for the event 'paid'" in shown.stdout
+    cli("send", "r", "paid", "1")
+    cli(*run)
+    assert not any("for the event" in cli(*view).stdout for view in views)

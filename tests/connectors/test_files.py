@@ -203,3 +203,9 @@ def test_in_a_plan(tmp_path):
     plan.add("saved", disk.write, path=tmp_path / "a.jsonl", data=rows.output)
     plan.run()
     assert (tmp_path / "a.jsonl").read_text() == '{"sku":"A","qty":2}\n'
+
+
+@pytest.mark.parametrize("content", [CLEAN.encode("cp1252"), b"a\0"])
+def test_an_encoding_error_says_utf_8(read, content):
+    with pytest.raises(InputError, match=r"not UTF-8[ ;]"):
+        read(content)

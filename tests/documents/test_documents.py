@@ -271,3 +271,14 @@ def test_a_damaged_document_is_refused_or_meets_the_schema(path, junk):
         assert error.summary == "the plan document is not a valid plan"
     else:
         Draft202012Validator(schemas.load("plan")).validate(holder["document"])
+
+
+@pytest.mark.parametrize("key", ["when", "until"])
+@pytest.mark.parametrize(
+    "part", [{"eq": {"$secret": "K"}}, {"in": [{"$secret": "K"}]}, {"default": {"$secret": "K"}}]
+)
+def test_a_condition_cannot_read_a_secret(key, part):
+    condition = {"not": {"$from": "input.x" if key == "when" else "a", **part}}
+    document = {"name": "p", "steps": {"a": {"task": "echo", key: condition}}}
+    with pytest.raises(PlanError, match=rf"a\.{key}\.not: a condition may not read a secret"):
+        Plan.from_document(document, TASKS)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentic import InputError, LimitError, OpenAIModel, Plan, PlanError, TaskPlanner
+from agentic import InputError, LimitError, OpenAIModel, Plan, PlanError, TaskPlanner, task
 from agentic.planner import DraftError, ModelError, Reply
 from agentic.stores import MemoryStore
 from tests.planner.shop import GOAL, TASKS, Scripted, ping, refund, step
@@ -181,3 +181,23 @@ def test_a_refusal_needs_no_content(refusal, message):
     planner = TaskPlanner({"one": lambda: 1}, lambda prompt: Reply(None, refusal=refusal))
     with pytest.raises(ModelError, match=message):
         planner.plan("Count")
+
+
+@pytest.mark.parametrize("depth", [98, 99, 100, 101])
+def test_a_draft_too_deep_to_store_goes_back(depth):
+    model = Scripted(
+        {"steps": [step("echo", value={"json": "[" * depth + "]" * depth})]},
+        {"steps": [step("echo", value=1)]},
+    )
+    planner = TaskPlanner({"echo": task(lambda value: None)}, model)
+    assert planner.run(GOAL, store=MemoryStore()).requests[0].kind == "approval"
+    assert ("nested past" in model.prompts[-1].messages[-1]["content"]) == (depth > 98)
+
+
+def test_a_local_model_is_reached_without_the_proxy(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
+    server.says(refund())
+    TaskPlanner(TASKS, OpenAIModel("m")).plan(GOAL)
+    # A proxy is sent the whole URL.
+    assert server.requests[0][0] == "/v1/chat/completions"

@@ -37,7 +37,7 @@ def fork(
     """Start a new run that keeps another's outputs."""
     print_json = reserve_stdout() if as_json else None
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
-    plan, words = load_plan(target, tasks), target_words(target, tasks)
+    plan, words = load_plan(target, tasks), target_words(target, tasks, executor)
     options["executor"] = open_executor(executor, [target, tasks])
     result = drive(plan, None, words, options, is_plain=as_json, by=by, fork=(source, redo))
     if print_json:

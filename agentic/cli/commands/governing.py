@@ -1,6 +1,5 @@
 """Holds, the hash chain, and figures across runs."""
 
-import os
 from typing import Any
 
 import click
@@ -30,7 +29,7 @@ _why_option = click.option("--note", "--why", metavar="TEXT", help="Why. Stored 
 def hold(tag: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
     """Keep every task with this tag from starting, in every run."""
     # In the wrong directory, a new default store would hold nothing and seem to have worked.
-    with open_store(store, create=bool(store or os.environ.get("AGENTIC_STORE"))) as opened:
+    with open_store(store, create=options.is_named(store)) as opened:
         switch = Holds(opened)
         before = switch.list()
         held = switch.hold(tag, by=by, note=note)

@@ -12,6 +12,7 @@ from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import in_full, indented, say, say_json
 from agentic.cli.values import read_answer, read_edits
 from agentic.errors import InputError, NotFound
+from agentic.intervention import decisions
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.request import Request
 from agentic.text import count
@@ -76,10 +77,20 @@ class _Desk:
             raise InputError(f"{id!r} starts several ids; give one of {ids}")
         return matches[0]
 
-    def start(
-        self, resolve: Callable[..., Request], edits: tuple[str, ...], in_editor: bool
-    ) -> Request:
+    def require_fit(self, action: str) -> None:
+        """The portal would refuse too, but only after the person had done their editing."""
+        request, store = self.request, self.portal.store
+        decisions.require_open(decisions.find_request(store, request.id), store.clock.now_ms())
+        if action not in request.actions:
+            raise InputError(
+                f"request {request.id} is of kind {request.kind!r}, "
+                f"so it takes {' or '.join(request.actions)}, not {action}"
+            )
+
+    def start(self, action: str, edits: tuple[str, ...], in_editor: bool) -> Request:
         """Approve or retry, with the person's changes."""
+        self.require_fit(action)
+        resolve: Callable[..., Request] = getattr(self.portal, action)
         changes = read_edits(edits, self.request)
         submit = partial(resolve, self.request.id, **self.signature)
         return edit_parameters(self.request, changes, submit) if in_editor else submit(changes)
@@ -102,7 +113,7 @@ class _Desk:
         else:
             say("A worker or a `run --wait` picks this up. Without one, resume the run:")
         say(f"  {self._steps.resuming(decided.run_id)}")
-        say(f"where TARGET is the file.py:name of the plan {decided.plan}.")
+        say(f"where TARGET is plan {decided.plan}: its file.py:name, or its document and --tasks.")
 
 
 @click.command()
@@ -112,7 +123,7 @@ class _Desk:
 def approve(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
     """Let a task start, with any changes to its parameters."""
     desk = _Desk(**shared)
-    desk.report("Approved", desk.start(desk.portal.approve, edits, in_editor))
+    desk.report("Approved", desk.start("approve", edits, in_editor))
 
 
 @click.command()
@@ -132,6 +143,7 @@ def answer(value: str | None, in_editor: bool, **shared: Any) -> None:
     if value is None and not in_editor:
         raise click.UsageError("give the answer as VALUE, or pass --edit")
     desk = _Desk(**shared)
+    desk.require_fit("answer")
     given = None if value is None else read_answer(value, desk.request)
 
     def submit(answer: Any) -> Request:
@@ -149,7 +161,7 @@ def answer(value: str | None, in_editor: bool, **shared: Any) -> None:
 def retry(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
     """Start again a task that failed or was cut off."""
     desk = _Desk(**shared)
-    desk.report("Retried", desk.start(desk.portal.retry, edits, in_editor))
+    desk.report("Retried", desk.start("retry", edits, in_editor))
 
 
 @click.command()

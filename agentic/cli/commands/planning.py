@@ -2,18 +2,16 @@
 
 import json
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from agentic.cli import views
-from agentic.cli.driving import PlainProgress, report
+from agentic.cli.driving import PlainProgress, attend, report, resumable
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import by_option, json_option, store_option
-from agentic.cli.output import complain, exit_code, reserve_stdout, say
-from agentic.cli.prompts import Interview
+from agentic.cli.output import exit_code, reserve_stdout, say
 from agentic.cli.targets import load_module
 from agentic.errors import InputError
 from agentic.journal.result import RunResult
@@ -84,22 +82,8 @@ def plan(
             _save(Path(out), store, id)
         return run
 
-    try:
-        run, interview = advance(wait=False), Interview(by)
-        while not as_json and sys.stdout.isatty() and sys.stdin.isatty() and run.requests:
-            with borrowed(store) as opened:
-                if not interview.put(opened, run.requests):
-                    break
-                run = Runs(opened).get(run.run_id)
-            # To resume a run that has failed elsewhere meanwhile would be to retry it.
-            if run.status != "failed":
-                run = advance(wait=False)
-        if wait and run.status == "waiting":
-            say(*views.inbox_lines(run.requests, steps), "", f"Run {run.run_id} is waiting...")
-            run = advance(wait=True)
-    except KeyboardInterrupt:
-        complain(f"\nInterrupted. To resume:\n  {steps.resuming(id)}")
-        raise
+    with resumable(steps, id):
+        run = attend(advance(wait=False), advance, steps, is_plain=as_json, by=by, wait=wait)
     say(*report(run, steps))
     if print_json:
         print_json(views.run_document(run))

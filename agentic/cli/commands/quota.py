@@ -1,7 +1,5 @@
 """`agentic quota`."""
 
-import os
-
 import click
 
 from agentic.cli import options
@@ -23,8 +21,7 @@ def quota(
     """Let at most so many tasks with a tag run at once, in all runs. Alone, list the quotas."""
     if (tag is not None) != (clear != (at_most is not None)) or (clear and at_most is not None):
         raise click.UsageError("write `quota TAG NUMBER`, `quota TAG --clear`, or `quota` to list")
-    is_named = bool(store or os.environ.get("AGENTIC_STORE"))
-    with open_store(store, create=is_named and at_most is not None) as opened:
+    with open_store(store, create=options.is_named(store) and at_most is not None) as opened:
         quotas = Quotas(opened)
         if tag is not None and at_most is not None:
             quotas.set(tag, at_most, by=by)

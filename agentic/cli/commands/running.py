@@ -6,10 +6,11 @@ from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.executor import executor_option, open_executor
 from agentic.cli.options import by_option, json_option, store_option, tasks_option
-from agentic.cli.output import count, exit_code, reserve_stdout, say, table
+from agentic.cli.output import exit_code, reserve_stdout, say, table
 from agentic.cli.targets import load_plan, target_words
 from agentic.cli.values import read_inputs
 from agentic.plans.plan import RunOptions
+from agentic.text import count
 
 
 @click.command()
@@ -59,7 +60,8 @@ def run(
         return
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
     options["executor"] = open_executor(executor, [target, tasks])
-    result = drive(plan, inputs, target_words(target, tasks), options, is_plain=as_json, by=by)
+    words = target_words(target, tasks, executor)
+    result = drive(plan, inputs, words, options, is_plain=as_json, by=by)
     if print_json:
         print_json(views.run_document(result))
     click.get_current_context().exit(exit_code(result.status))

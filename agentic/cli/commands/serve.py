@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import click
 
-from agentic.cli.commands.worker import load_resources, print_log
+from agentic.cli.commands.worker import print_log
 from agentic.cli.options import os_user, store_option, tasks_option
 from agentic.cli.output import complain, say
-from agentic.cli.targets import load_plans
+from agentic.cli.targets import load_plans, load_resources
 from agentic.observers.logger import TaskLogger
 from agentic.runs import interrupts
 from agentic.runs.worker import RunWorker, logger

@@ -1,19 +1,15 @@
 """The command that drives runs as they become due."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
 
 import click
 
 from agentic.cli.executor import executor_option, open_executor
 from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED, say
-from agentic.cli.targets import load_module, load_plans
-from agentic.errors import InputError
+from agentic.cli.targets import load_plans, load_resources
 from agentic.observers.logger import TaskLogger
 from agentic.runs.worker import RunWorker, logger
-from agentic.text import suggest
 
 
 class _Lines(logging.Handler):
@@ -54,17 +50,6 @@ def worker(
     if until_idle:
         click.get_current_context().exit(FAILED if run_worker.run_until_idle() else DONE)
     run_worker.run()
-
-
-def load_resources(target: str) -> Mapping[str, Any]:
-    source, _, name = target.rpartition(":")
-    if not source:
-        raise InputError(f"--resources takes file.py:name or module:name, not {target!r}")
-    names = vars(load_module(source))
-    dicts = {k: v for k, v in names.items() if isinstance(v, Mapping) and not k.startswith("__")}
-    if name not in dicts:
-        raise InputError(f"{source} has no dict {name!r} for --resources; {suggest(name, dicts)}")
-    return dicts[name]
 
 
 def print_log() -> None:
