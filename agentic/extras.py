@@ -10,7 +10,7 @@ REQUIREMENTS = {
     "openai": ["openai>=3.0"],
     "otel": ["opentelemetry-sdk>=1.46.1"],
     "postgres": ["psycopg[binary]>=3.3"],
-    "web": ["fastapi>=0.170.1", "jinja2>=3.1.6", "prometheus-client>=0.23", "uvicorn>=0.35"],
+    "web": ["fastapi>=0.170.1", "jinja2>=3.1.6", "prometheus-client>=0.23.1", "uvicorn>=0.35"],
 }
 
 
