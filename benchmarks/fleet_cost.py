@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from agentic import Runs, RunWorker
 from agentic.stores import StoreProtocol, open_store
 from benchmarks._plans import chain, check_chain, check_fan_out, fan_out
-from benchmarks.harness import Figure, require
+from benchmarks.harness import Figure, require, timed
 from tests.postgres.server import Server, sql
 
 RUNS, STEPS, ITEMS = 600, 3, 5_000
@@ -53,6 +53,14 @@ def _cost(work: Work) -> list[float]:
     return [end - start for start, end in zip(before, after, strict=True)]
 
 
+def _seconds_to_prune() -> float:
+    with Server() as server, open_store(server.database()) as store:
+        queued_runs(store)()
+        seconds, pruned = timed(lambda: Runs(store).prune(older_than=0))
+    require(pruned == RUNS, "every run to be pruned")
+    return seconds
+
+
 def measure(rounds: int) -> Iterator[Figure]:
     workloads = {
         f"queued {STEPS}-step runs": (queued_runs, RUNS * STEPS),
@@ -62,3 +70,5 @@ def measure(rounds: int) -> Iterator[Figure]:
         samples = zip(*(_cost(work) for _ in range(rounds)), strict=True)
         for (what, unit), values in zip(_UNITS.items(), samples, strict=True):
             yield Figure(f"{name}: {what}", min(values) / tasks, f"{unit} per task".strip())
+    seconds = min(_seconds_to_prune() for _ in range(rounds))
+    yield Figure(f"pruning {STEPS}-step runs", RUNS / seconds, "runs/s")

@@ -116,6 +116,7 @@ def soak(
     multiple=True,
     help="Default: kill, or with --postgres every kind.",
 )
+@click.option("--hasty", is_flag=True, help="People retry while the first start may still act.")
 @click.option("--seed", default=0, help="Fixes the choices, though not the timing.")
 def main(
     number: int,
@@ -123,6 +124,7 @@ def main(
     location: str | None,
     postgres: bool,
     kinds: tuple[str, ...],
+    hasty: bool,
     seed: int,
 ) -> None:
     if postgres and location:
@@ -136,7 +138,7 @@ def main(
         folder = Path(mkdtemp(prefix="agentic-soak-"))
         if server:
             location = f"{server.database()}?lease={LEASE_SECONDS}"
-        scene = Scene(location or str(folder / "store.db"), folder, has_leases=postgres)
+        scene = Scene(location or str(folder / "store.db"), folder, postgres, hasty)
         counts, found = soak(scene, server, faults, workers, seed)
     for name, count in {"seconds": round(time.monotonic() - began), **counts}.items():
         click.echo(f"{name:<40}{count:>7}")

@@ -18,6 +18,7 @@ class Scene:
     store: str
     folder: Path
     has_leases: bool = False
+    people_are_hasty: bool = False
 
     @property
     def ledger(self) -> Path:

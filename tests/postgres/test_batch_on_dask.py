@@ -37,8 +37,9 @@ def test_the_batch_example_gives_the_same_report_on_postgres_and_dask(store, tmp
         on_dask = [entry["key"].rpartition("-")[0] for entry in client.get_task_stream()]
 
     assert sum("extract" in name for name in on_dask) == len(SOURCES)
-    person = ScriptedPerson({"review[terse]": answer("Keeps stuff")})
-    locally = plan.run({"folder": str(folder)}, store=MemoryStore(), observers=[person])
+    memory = MemoryStore()
+    person = ScriptedPerson({"review[terse]": answer("Keeps stuff")}, store=memory)
+    locally = plan.run({"folder": str(folder)}, store=memory, observers=[person])
     report = Runs(store).get("batch").outputs["report"]
     assert report == locally.outputs["report"]
     assert report["summaries"] == {"good": "Brew a café", "terse": "Keeps stuff"}
