@@ -29,21 +29,21 @@ from agentic.tasks.options import is_count
 
 
 def files(
-    root: str | os.PathLike[str] | None = None,
+    root: str | os.PathLike[str] = ".",
     *,
     max_bytes: int = 8 * 2**20,
     overwrite: bool = False,
 ) -> Files:
-    """Files anywhere, or only below `root`. `overwrite` lets a write replace other content."""
+    """Files below `root`, and no others. `overwrite` lets a write replace other content."""
     if not is_count(max_bytes):
         raise PlanError(f"max_bytes must be a whole number, 1 or more, not {max_bytes!r}")
-    return Files(None if root is None else Path(root).absolute(), max_bytes, overwrite)
+    return Files(Path(root).absolute(), max_bytes, overwrite)
 
 
 class Files:
     """`read` and `write` are tasks."""
 
-    def __init__(self, root: Path | None, max_bytes: int, overwrite: bool) -> None:
+    def __init__(self, root: Path, max_bytes: int, overwrite: bool) -> None:
         disk = _Disk(root, max_bytes, overwrite)
         self.read = task(disk.read)
         self.write = task(disk.write)
@@ -51,7 +51,7 @@ class Files:
 
 @dataclass(frozen=True)
 class _Disk:
-    root: Path | None
+    root: Path
     max_bytes: int
     overwrite: bool
 
@@ -102,8 +102,8 @@ class _Disk:
     def _resolve(self, name: str) -> Path:
         if "\0" in name:
             raise FileError(f"{name!r} is not a path: it holds a NUL character")
-        path = Path(os.path.realpath(Path(self.root or "", name)))
-        if self.root is not None and Path(os.path.realpath(self.root)) not in path.parents:
+        path = Path(os.path.realpath(self.root / name))
+        if Path(os.path.realpath(self.root)) not in path.parents:
             raise FileError(f"{name!r} is outside the root folder; give a path inside it")
         # Opening a pipe or a device could block for ever.
         if path.exists() and not path.is_file():

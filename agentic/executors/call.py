@@ -103,13 +103,15 @@ class Call:
             parameters = validator.validate(self._secrets.reveal(parameters))
         arguments = hints.load_parameters(parameters)
         if hints.context_parameter is not None and self.context is not None:
-            self.context._screen = self._secrets.redact if self._secrets else None
+            if self._secrets is not None:
+                self.context._screen = self._secrets.redact
+                self.context._screen_chunk = self._secrets.screen_chunk
             arguments[hints.context_parameter] = self.context
         self._stage, self._began = Fault.RAISED, time.monotonic()
         return self.function.fn(**arguments)
 
     def _returned(self, value: Any) -> Outcome:
-        outcome = self._measured(Outcome())
+        outcome = self._wound_up(Outcome())
         self._stage = Fault.OUTPUT
         if self.context is not None:
             # The function may have caught the error that the limit raised.
@@ -124,15 +126,18 @@ class Call:
 
     def _raised(self, error: BaseException) -> Outcome:
         fault = Fault.UNKNOWN if isinstance(error, OutcomeUnknown) else self._stage
-        outcome = self._measured(Outcome.of_error(fault, error))
+        outcome = self._wound_up(Outcome.of_error(fault, error))
         if self._secrets is None or outcome.failure is None:
             return outcome
         failure = self._secrets.redact_failure(outcome.failure)
         return replace(outcome, failure=failure, has_secrets=True)
 
-    def _measured(self, outcome: Outcome) -> Outcome:
+    def _wound_up(self, outcome: Outcome) -> Outcome:
         outcome.seconds = time.monotonic() - self._began if self._began else 0.0
-        outcome.tokens = self.context.tokens_used if self.context else 0
+        if self.context is not None:
+            outcome.tokens = self.context.tokens_used
+            for chunk in self._secrets.last_chunks() if self._secrets else ():
+                self.context._link.tell("chunk", {"chunk": chunk})
         return outcome
 
 

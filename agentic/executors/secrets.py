@@ -24,6 +24,7 @@ class Secrets:
         if problems:
             raise InputError("a secret is not set", problems)
         self._mask = Mask(self._values.items())
+        self._held_back = ""
 
     def reveal(self, value: Any) -> Any:
         if isinstance(value, Secret):
@@ -41,6 +42,21 @@ class Secrets:
             return [self.redact(item) for item in value]
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
         return self._mask.labels.get(str(value), value) if is_number else value
+
+    def screen_chunk(self, chunk: Any) -> list[Any]:
+        """What may be emitted now. Text that could be the start of a value waits for the rest."""
+        if not isinstance(chunk, str):
+            return [*self.last_chunks(), self.redact(chunk)]
+        text = self._mask.redact(self._held_back + chunk)
+        values = [value.strip() for value in self._values.values()]
+        starts = range(max(0, len(text) - max(map(len, values))), len(text))
+        cut = next((n for n in starts if any(v.startswith(text[n:]) for v in values)), len(text))
+        self._held_back = text[cut:]
+        return [text[:cut]] if cut else []
+
+    def last_chunks(self) -> list[str]:
+        held_back, self._held_back = self._held_back, ""
+        return [held_back] if held_back else []
 
     def appear_in(self, value: Any) -> bool:
         return bool(self.redact(value) != value)

@@ -7,11 +7,12 @@ import json
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
 _ELLIPSIS = re.compile(r"(\.\.\.|…)")
 _SHORTEST_PIECE = 4
+_SHORTEST_CORE = 6
 # Some JSON writers escape these too, to be safe inside HTML.
 _WEB_SAFE = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
 
@@ -65,8 +66,17 @@ def _spellings(value: str) -> set[str]:
     for text in (value, value.strip()):
         raw = os.fsencode(text)
         forms |= {text, repr(text)[1:-1], repr(raw)[2:-1], b64encode(raw).decode()}
+        forms |= set(_base64_cores(raw))
         forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
         forms |= {html.escape(text), html.escape(text, quote=False)}
         for quoted in (json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]):
             forms |= {quoted, quoted.replace("/", r"\/"), quoted.translate(_WEB_SAFE)}
     return forms
+
+
+def _base64_cores(raw: bytes) -> Iterator[str]:
+    """What stays of the value's base64 inside a longer text's, at each of the three alignments."""
+    for skipped in range(3):
+        rest = raw[skipped:]
+        if len(core := rest[: len(rest) // 3 * 3]) >= _SHORTEST_CORE:
+            yield b64encode(core).decode()

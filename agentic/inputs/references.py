@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
+from agentic import strict_json
 from agentic.errors import PlanError
 from agentic.strict_json import Path
 
@@ -188,3 +189,14 @@ def as_template(value: Any, what: str) -> Any:
         to_json(dict.fromkeys(value), what=what)
         return {key: as_template(item, what) for key, item in value.items()}
     return [as_template(item, what) for item in value]
+
+
+def with_secrets_at(stored: Any, paths: list[list[str | int]] | None) -> Any:
+    """Stored parameters with their secrets marked as such again. The paths are the engine's own."""
+    values = strict_json.copy(stored) if paths else stored
+    for *path, last in paths or ():
+        holder = values
+        for key in path:
+            holder = holder[key]
+        holder[last] = Secret(holder[last])
+    return values

@@ -11,6 +11,7 @@ from agentic.clock import as_iso
 from agentic.errors import InputError, NotFound, RequestClosed
 from agentic.inputs.hints import to_json
 from agentic.journal import names
+from agentic.journal.request import ACTIONS
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import Change
@@ -67,6 +68,14 @@ def require_open(row: RequestRow, now_ms: int) -> None:
     successor = f"; see request {closed['replaced_by']}" if "replaced_by" in closed else ""
     how = _HOW_IT_CLOSED[closed["action"]]
     raise RequestClosed(f"request {row.id} {how}{who} at {closed['at']}{successor}")
+
+
+def require_fit(row: RequestRow, action: str, now_ms: int) -> None:
+    """The request is open, and of a kind that this action resolves."""
+    require_open(row, now_ms)
+    if action not in (fitting := ACTIONS[row.body["kind"]]):
+        kind, fix = row.body["kind"], " or ".join(fitting)
+        raise InputError(f"request {row.id} is of kind {kind!r}, so it takes {fix}, not {action}")
 
 
 def decision(

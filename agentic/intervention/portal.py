@@ -13,7 +13,7 @@ from agentic.inputs.hints import to_json
 from agentic.inputs.validator import InputValidator
 from agentic.intervention import decisions
 from agentic.intervention.lead_up import LeadUp, lead_up
-from agentic.journal.request import ACTIONS, Request
+from agentic.journal.request import Request
 from agentic.journal.writer import Journal
 from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
 from agentic.stores.fleet import repeated_if_lost
@@ -122,10 +122,7 @@ class HumanInterventionPortal:
     ) -> Request:
         store = self.store
         row = decisions.find_request(store, id)
-        decisions.require_open(row, store.clock.now_ms())
-        if action not in (fitting := ACTIONS[row.body["kind"]]):
-            kind, fix = row.body["kind"], " or ".join(fitting)
-            raise InputError(f"request {id} is of kind {kind!r}, so it takes {fix}, not {action}")
+        decisions.require_fit(row, action, store.clock.now_ms())
         decisions.check_signature(by, note)
         # Outside the transaction: under one id, the parameters and schemas never change.
         given = validated(row.body)

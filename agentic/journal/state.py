@@ -35,6 +35,8 @@ class RunState:
         self.version = 1
         self.user_context: dict[str, Any] = {}
         self.fork: dict[str, Any] | None = None
+        # The runs that were forked from this one while it could still go on.
+        self.forks: list[str] = []
         # The group of the plan's own steps. Its parameters are the run's inputs.
         self.root = TaskState("", self)
         self.tasks: dict[str, TaskState] = {}
@@ -95,6 +97,8 @@ class RunState:
             self.version = payload.get("version", 1)
         elif kind == names.RUN_UPGRADE:
             self.root.parameters, self.version = payload["inputs"], payload["version"]
+        elif kind == names.RUN_FORKED:
+            self.forks.append(payload["run_id"])
         elif kind == names.RUN_CONTEXT:
             self.user_context = payload["user_context"]
         elif kind == names.RUN_OUTLINE:

@@ -8,6 +8,7 @@ from typing import Any
 from agentic import strict_json
 from agentic.errors import InputError, Problem
 from agentic.inputs.hints import to_json
+from agentic.inputs.references import with_secrets_at
 from agentic.journal.writer import Entry
 from agentic.plans.builtins import SUBJECT, Choose
 from agentic.runs import versions
@@ -46,7 +47,8 @@ class Candidate:
             assert isinstance(work, TaskDefinition)
             self.definition, given = work, resolved.values
         if state.basis == resolved.basis and (state.edits or state.upgraded):
-            given = {**(versions.upgraded_parameters(state, given) or given), **state.edits}
+            given = with_secrets_at(state.upgraded, state.secrets) if state.upgraded else given
+            given = {**given, **state.edits}
         elif state.edits or state.upgraded:
             # They were made from other parameters.
             known |= {"edits": {}, "upgraded": None}

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
+from agentic.blackboard import Kernel
 from agentic.errors import PlanError, Problem
-from agentic.journal.names import step_path
+from agentic.journal.names import RUN_FORKED, step_path
 from agentic.journal.state import RunState
 from agentic.plans.blueprint import Blueprint
 from agentic.runs import groups
@@ -15,7 +16,10 @@ from agentic.runs.graph import End, Node
 from agentic.runs.live import LiveRun, sources_of
 from agentic.runs.resume import Restorer
 from agentic.runs.values import Resolved, conditions_hold
+from agentic.stores import StoreProtocol
+from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import TaskState
+from agentic.tasks.status import FINAL_RUNS
 from agentic.text import suggest
 
 
@@ -120,3 +124,12 @@ class Forker(Restorer):
         if not node.unended and (node.layer != "until" or prior.ended):
             with suppress(Exception):
                 groups.close_group(self._run, node)
+
+
+@repeated_if_lost
+def tell_source(store: StoreProtocol, source_id: str, fork_id: str) -> None:
+    """A source that can still go on must not repeat what its fork does."""
+    with store.transaction(source_id):
+        if (row := store.get_run(source_id)) is not None and row.status not in FINAL_RUNS:
+            kernel, payload = Kernel(store=store), {"run_id": fork_id}
+            kernel.append("tool", "percepts", "COMMIT", RUN_FORKED, payload, source_id)

@@ -31,7 +31,7 @@ def approval_question(candidate: Candidate) -> str | None:
         return None
     if is_once and state.attempt and not has_word:
         return f"Task {id} has started before. Start it again, with these parameters?"
-    if not state.attempt and (source := _started_in_source(candidate)):
+    if not state.attempt and (source := _started_in_kin(candidate)):
         return f"Run {source} already started or refused {id}. Start it in this run?"
     if not state.attempt and options.once and (source := _moved_from_source(candidate)):
         return f"Run {source} started or refused a step that is gone, perhaps {id}. Start it?"
@@ -46,17 +46,19 @@ def _approvers(candidate: Candidate) -> int:
     return max(1, candidate.node.state.approvers, approval.count if approval else 0)
 
 
-def _started_in_source(candidate: Candidate) -> str | None:
-    if (fork := candidate.run.state.fork) is None:
-        return None
+def _started_in_kin(candidate: Candidate) -> str | None:
+    """This run's source, or a fork of it, that has started or refused the task."""
+    run, id = candidate.run.state, candidate.node.id
     # An item keeps its parameters when its index, and so its id, shifts.
-    id = candidate.node.id
     twin = f"{step_path(id)} {candidate.known['basis']}"
-    if id in fork["ask"] or twin in fork["ask"]:
-        return str(fork["source"])
-    # The source may have gone on since the fork was made.
-    start = candidate.run.journal.store.latest(fork["source"], TASK + id, "actions")
-    return fork["source"] if start is not None and start.payload.get("once") else None
+    if run.fork is not None and (id in run.fork["ask"] or twin in run.fork["ask"]):
+        return str(run.fork["source"])
+    # Either may have gone on since the fork was made.
+    for other in [*([run.fork["source"]] if run.fork else []), *run.forks]:
+        start = candidate.run.journal.store.latest(other, TASK + id, "actions")
+        if start is not None and start.payload.get("once"):
+            return str(other)
+    return None
 
 
 def _moved_from_source(candidate: Candidate) -> str | None:

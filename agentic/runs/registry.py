@@ -26,7 +26,7 @@ from agentic.runs.cancel import cancel_run
 from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.options import is_seconds
-from agentic.tasks.status import FINISHED_RUNS, RunStatus
+from agentic.tasks.status import FINAL_RUNS, FINISHED_RUNS, RunStatus
 from agentic.text import suggest
 
 _POLL_SECONDS = 0.2
@@ -138,7 +138,7 @@ class Runs:
             status = self._row(run_id).status
             if key is not None and self.store.latest(run_id, kind) is not None:
                 return False
-            if status in FINISHED_RUNS and status != "failed":
+            if status in FINAL_RUNS:
                 raise InputError(f"run {run_id!r} is {status}, so nothing will take this event")
             payload = {"name": name, "value": value}
             Kernel(store=self.store).append("tool", "percepts", "COMMIT", kind, payload, run_id)

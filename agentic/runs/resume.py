@@ -7,7 +7,7 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.errors import PlanChanged, Problem
-from agentic.inputs.references import Secret
+from agentic.inputs.references import with_secrets_at
 from agentic.journal import names
 from agentic.plans.builtins import Builtin, Choose
 from agentic.plans.step import Edge
@@ -112,7 +112,7 @@ class Restorer:
             if state.group != node.layer:
                 raise NotReady(node.id)
             if run.state.has_refreshed and (state.dropped or state.retired or is_outdated(node)):
-                groups.build(run, node, _with_secrets(state))
+                groups.build(run, node, with_secrets_at(state.parameters, state.secrets))
             else:
                 groups.open_group(run, node)
         except Exception:
@@ -182,14 +182,3 @@ class Restorer:
 
 def _has_acted(reader: Node) -> bool:
     return reader.state.is_touched or reader.members is not None or reader.end is End.LEFT_OUT
-
-
-def _with_secrets(group: TaskState) -> dict[str, Any]:
-    """A group's stored parameters, with its secrets marked as such again."""
-    values = dict(strict_json.copy(group.parameters) if group.secrets else group.parameters)
-    for *path, last in group.secrets or ():
-        holder: Any = values
-        for key in path:
-            holder = holder[key]
-        holder[last] = Secret(holder[last])
-    return values

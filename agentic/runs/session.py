@@ -15,16 +15,15 @@ from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.runs.audience import Audience
 from agentic.runs.driver import Control, Driver
-from agentic.runs.fork import Forker, describe_fork
+from agentic.runs.fork import Forker, describe_fork, tell_source
 from agentic.runs.live import LiveRun
 from agentic.runs.opening import Opening, new_run_id
 from agentic.runs.resume import Restorer
 from agentic.runs.settings import RunSettings
 from agentic.runs.versions import upgrade_inputs
 from agentic.stores import Claim, StoreLike, StoreProtocol, open_store
+from agentic.tasks.status import FINAL_RUNS
 from agentic.tasks.task import Task
-
-_FINAL = ("completed", "rejected", "cancelled")
 
 
 def borrowed(store: StoreLike, *, create: bool = True) -> AbstractContextManager[StoreProtocol]:
@@ -69,7 +68,7 @@ class RunSession:
             if (claim := store.claim(self.run_id)) is not None:
                 return self.execute_claimed(store, claim)
             row = store.get_run(self.run_id)
-            if row is None or row.status not in _FINAL or self._fork is not None:
+            if row is None or row.status not in FINAL_RUNS or self._fork is not None:
                 raise RunBusy(
                     f"run {self.run_id!r} is being driven by another process or thread; "
                     "Runs(store).get(run_id) shows how it is going"
@@ -107,13 +106,15 @@ class RunSession:
         state = journal.state
         run = LiveRun(self._blueprint, journal, self._settings.concurrency)
         restorer = self._open(run)
-        if state.status in _FINAL:
+        if state.status in FINAL_RUNS:
             self.state = state
             return RunResult.of(state)
         self._steer(run)
         HumanInterventionPortal.steer(journal)
         restorer.restore()
         restorer.require_fit()
+        if self._fork is not None and isinstance(restorer, Forker):
+            tell_source(journal.store, self._fork[0], self.run_id)
         self.state = state
         Driver(run, self._settings, self._audience, self._loop, self.control).drive()
         result = RunResult.of(state)

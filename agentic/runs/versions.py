@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
 from agentic.errors import InputError, PlanChanged, Problem
-from agentic.inputs.references import Secret, as_template, find
+from agentic.inputs.references import as_template
 from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.plans.blueprint import Blueprint
@@ -25,16 +25,12 @@ def _upgraded(upgrade: Upgrade, value: Mapping[str, Any], old: int, new: int) ->
     """`upgrade(value, version)` takes a value from that version to the next."""
     current = dict(value)
     for version in range(old, new):
-        current = as_template(upgrade(_copy(current), version), "the result of upgrade")
+        current = as_template(
+            upgrade(as_template(current, "the input"), version), "the result of upgrade"
+        )
         if not isinstance(current, dict):
             raise InputError("upgrade must return the new input as a dict")
     return current
-
-
-def _copy(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
 def upgrade_inputs(blueprint: Blueprint, state: RunState) -> dict[str, Any]:
@@ -57,21 +53,6 @@ def upgrade_inputs(blueprint: Blueprint, state: RunState) -> dict[str, Any]:
         fix = "Plan(upgrade=) must convert them, as upgrade(inputs, version)"
         raise PlanChanged(f"{summary}. {fix}", problems) from error
     return valid
-
-
-def upgraded_parameters(task: TaskState, given: dict[str, Any]) -> dict[str, Any] | None:
-    """What an earlier upgrade made of these parameters, with their secrets marked again."""
-    if task.upgraded is None:
-        return None
-    parameters = strict_json.copy(task.upgraded)
-    known = {secret.name for _, secret in find(given, Secret)}
-    for *path, last in task.secrets or ():
-        holder = parameters
-        for key in path:
-            holder = holder[key]
-        if holder[last]["$secret"] in known:
-            holder[last] = Secret(holder[last])
-    return dict(parameters)
 
 
 def upgrade_task(candidate: Candidate, given: dict[str, Any], resolved: Resolved) -> dict[str, Any]:

@@ -59,6 +59,7 @@ class Context:
         self._link = link
         # Set for a task that has secrets, to keep them out of what it emits.
         self._screen: Callable[[Any], Any] | None = None
+        self._screen_chunk: Callable[[Any], list[Any]] | None = None
 
     @cached_property
     def input(self) -> dict[str, Any]:
@@ -102,7 +103,8 @@ class Context:
     def emit(self, chunk: Any) -> None:
         """Stream a piece of output to the observers. It is not stored."""
         chunk = to_json(chunk, what="the chunk")
-        self._link.tell("chunk", {"chunk": self._screen(chunk) if self._screen else chunk})
+        for piece in self._screen_chunk(chunk) if self._screen_chunk else [chunk]:
+            self._link.tell("chunk", {"chunk": piece})
 
     def use_tokens(self, count: int) -> None:
         if not isinstance(count, int) or count < 0:

@@ -163,7 +163,13 @@ def _is_retry_on(value: Any) -> bool:
         )
     import tenacity
 
-    return isinstance(value, tenacity.retry_base)
+    if isinstance(value, tenacity.retry_any | tenacity.retry_all):
+        return all(map(_is_retry_on, value.retries))
+    # Only errors are put to it, and a coroutine would count as a yes for every one.
+    is_for_results = isinstance(value, tenacity.retry_if_result | tenacity.retry_if_not_result)
+    is_predicate = isinstance(value, tenacity.retry_base) and not is_for_results
+    parts = value.__call__ if is_predicate else None, getattr(value, "predicate", None)
+    return is_predicate and not any(map(iscoroutinefunction, parts))
 
 
 _Rule = tuple[Callable[[Any], Any], str]
@@ -173,7 +179,10 @@ _NAMES: _Rule = (is_names, 'a list of names, such as ["a", "b"]')
 _RULES: dict[str, _Rule] = {
     "retries": (lambda value: is_count(value, 0), "a whole number, 0 or more"),
     "retry_wait": (lambda v: is_seconds(v) or callable(v), "seconds, or a tenacity wait"),
-    "retry_on": (_is_retry_on, "exception types, or a predicate like tenacity.retry_if_exception"),
+    "retry_on": (
+        _is_retry_on,
+        "exception types, or a sync predicate of tenacity's on errors (for results, see verify)",
+    ),
     "timeout": _POSITIVE,
     "token_limit": _COUNT,
     "required_outputs": _NAMES,

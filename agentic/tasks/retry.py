@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 import tenacity
@@ -26,12 +25,6 @@ def _refusal(message: str) -> PlanError:
     return PlanError(message)
 
 
-def _is_async(predicate: Any) -> bool:
-    if isinstance(predicate, tenacity.retry_any | tenacity.retry_all):
-        return any(map(_is_async, predicate.retries))
-    return iscoroutinefunction(predicate) or iscoroutinefunction(predicate.__call__)
-
-
 class _StoredState(tenacity.RetryCallState):
     def __getattribute__(self, name: str) -> Any:
         if name in _NOT_KEPT:
@@ -45,9 +38,6 @@ class RetryPolicy:
         retry: Any = options.retry_on or Exception
         if isinstance(retry, type | tuple):
             retry = tenacity.retry_if_exception_type(retry)
-        # Its coroutine would count as a yes for every error, even in a `once` task.
-        if _is_async(retry):
-            raise _refusal("retry_on cannot be async; use tenacity.retry_if_exception")
         self._retrying = tenacity.Retrying(
             stop=tenacity.stop_after_attempt(options.retries + 1),
             wait=wait if callable(wait) else tenacity.wait_fixed(wait),

@@ -52,4 +52,6 @@ TRANSITIONS = {
 
 ENDED = frozenset({"completed", "failed", "skipped", "rejected", "cancelled"})
 RUNNING = frozenset({"in_progress", "verifying"})
-FINISHED_RUNS = frozenset({"completed", "failed", "rejected", "cancelled"})
+# A failed run is finished, but a resume takes it up again.
+FINAL_RUNS = frozenset({"completed", "rejected", "cancelled"})
+FINISHED_RUNS = FINAL_RUNS | {"failed"}

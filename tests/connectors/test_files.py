@@ -198,7 +198,7 @@ def test_a_large_file_is_refused(tmp_path):
 
 def test_in_a_plan(tmp_path):
     (tmp_path / "a.csv").write_text("sku;qty\nA;2\n")
-    disk, plan = files(), Plan("convert")
+    disk, plan = files(tmp_path), Plan("convert")
     rows = plan.add("rows", disk.read, path=tmp_path / "a.csv", columns={"qty": "integer"})
     plan.add("saved", disk.write, path=tmp_path / "a.jsonl", data=rows.output)
     plan.run()
@@ -209,3 +209,12 @@ def test_in_a_plan(tmp_path):
 def test_an_encoding_error_says_utf_8(read, content):
     with pytest.raises(InputError, match=r"not UTF-8[ ;]"):
         read(content)
+
+
+def test_the_default_root_is_the_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "private.json").write_text("1")
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    with pytest.raises(Exception, match="outside the root"):
+        files().read("../private.json")
+    assert files("/").read(tmp_path / "private.json") == 1

@@ -179,10 +179,11 @@ def test_submit_queues_once_for_each_id():
     assert plan.run(run_id="r").outputs == {"t": 1}
 
 
-def test_a_fork_asks_if_its_source_has_paid_in_the_meantime(calls, portal):
+@pytest.mark.parametrize("order", ["rf", "fr"])
+def test_of_a_source_and_its_fork_only_the_first_pays_unasked(calls, portal, order):
     plan = Plan("p")
     plan.add("pay", task(calls.of("pay"), once=True)).after(plan.add("q", ask("?")))
     for request in (*plan.run(run_id="r").requests, *plan.fork("r", run_id="f").requests):
         portal.answer(request.id, 1)
-    assert [plan.run(run_id=id).status for id in "rf"] == ["completed", "waiting"]
+    assert [plan.run(run_id=id).status for id in order] == ["completed", "waiting"]
     assert calls == ["pay"]

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
+import tenacity
 from pydantic import BaseModel
 
 from agentic import (
@@ -142,6 +143,7 @@ def test_a_typed_literal_arrives_typed():
         ({"priority": "urgent"}, "high"),
         ({"tags": "payments"}, "a list"),
         ({"retry_on": lambda error: True}, "tenacity"),
+        ({"retry_on": tenacity.retry_if_result(bool)}, "see verify"),
         ({"once": True, "retries": 1}, "retry_on"),
         ({"approval": True, "fallback": inc}, "retry_on"),
         ({"input_schema": {"type": "objct"}}, "input_schema"),

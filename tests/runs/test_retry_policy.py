@@ -4,7 +4,7 @@ import pytest
 import tenacity
 import tenacity.asyncio
 
-from agentic import task
+from agentic import PlanError, task
 from tests.support import single
 
 
@@ -29,9 +29,9 @@ def calls_with(**options):
 @pytest.mark.parametrize(
     "predicate", [ASYNC, tenacity.retry_never | ASYNC, tenacity.retry_any(ASYNC, never)]
 )
-def test_an_async_predicate_never_repeats_an_effect(predicate, caplog):
-    assert calls_with(once=True, retry_on=predicate, retry_wait=0) == 1
-    assert "retry_on cannot be async" in caplog.text
+def test_an_async_predicate_never_repeats_an_effect(predicate):
+    with pytest.raises(PlanError, match="sync predicate"):
+        calls_with(once=True, retry_on=predicate, retry_wait=0)
 
 
 @pytest.mark.parametrize("name", ["seconds_since_start", "upcoming_sleep", "idle_for"])

@@ -171,3 +171,21 @@ def test_a_shortened_or_escaped_secret_is_masked(spell, monkeypatch):
     failure = single(call, key=secret("API_KEY")).run(check=False).tasks["t"].failure
     assert "[secret API_KEY]" in failure.message
     assert "s3cr3t" not in failure.message + failure.traceback
+
+
+def test_a_secret_streamed_in_pieces_is_screened_and_no_text_is_lost():
+    def talk(key: str, ctx: Context):
+        for character in f"so: {key}, yes":
+            ctx.emit(character)
+
+    chunks = []
+    single(talk, key=secret("API_KEY")).run(
+        observers=[lambda event, task, *args: event == "chunk" and chunks.append(*args)]
+    )
+    assert "".join(chunks) == "so: [secret API_KEY], yes"
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+def test_a_basic_header_is_masked_at_any_alignment(user):
+    fn = raising(lambda key: ValueError(b64encode(f"{user}:{key}".encode()).decode()))
+    assert "[secret API_KEY]" in failure_of(single(fn, key=secret("API_KEY"))).message

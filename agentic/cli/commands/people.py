@@ -79,13 +79,8 @@ class _Desk:
 
     def require_fit(self, action: str) -> None:
         """The portal would refuse too, but only after the person had done their editing."""
-        request, store = self.request, self.portal.store
-        decisions.require_open(decisions.find_request(store, request.id), store.clock.now_ms())
-        if action not in request.actions:
-            raise InputError(
-                f"request {request.id} is of kind {request.kind!r}, "
-                f"so it takes {' or '.join(request.actions)}, not {action}"
-            )
+        row = decisions.find_request(store := self.portal.store, self.request.id)
+        decisions.require_fit(row, action, store.clock.now_ms())
 
     def start(self, action: str, edits: tuple[str, ...], in_editor: bool) -> Request:
         """Approve or retry, with the person's changes."""
