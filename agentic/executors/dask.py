@@ -20,10 +20,13 @@ from agentic.extras import needs_extra
 from agentic.tasks.failure import Failure
 
 try:
+    import dask.config
     import distributed
 except ModuleNotFoundError as missing:
     raise AgenticError(needs_extra("DaskExecutor", "dask")) from missing
 
+# Loading a task can kill each worker that tries it, before the task has started.
+_MOST_OFFERS = 3
 # On a worker: the lines of the tasks that run there.
 _lines: dict[str, Line] = {}
 
@@ -43,7 +46,7 @@ class DaskExecutor(JobExecutor):
         self._topic = f"agentic-{uuid4().hex}"
         self._client.subscribe_topic(self._topic, self._hear)
 
-    def _dispatch(self, job: Job) -> None:
+    def _dispatch(self, job: Job, offer: int = 1) -> None:
         key = f"{job.name}-{uuid4().hex}"
         self._jobs[key] = job
         try:
@@ -55,15 +58,16 @@ class DaskExecutor(JobExecutor):
             job.lose(f"Dask refused it: {Failure.of(error)}")
         else:
             job.stop = future.release
-            self._client.loop.add_callback(self._follow, job, future)
+            self._client.loop.add_callback(self._follow, job, future, offer)
 
-    async def _follow(self, job: Job, future: Any) -> None:
+    async def _follow(self, job: Job, future: Any, offer: int) -> None:
         try:
             job.finish(await future)
         except BaseException as error:
             # Dask also blames tasks that were only queued on the workers that died.
-            if isinstance(error, distributed.KilledWorker) and not (job.has_started or job.done()):
-                self._dispatch(job)
+            may_go_again = offer < _MOST_OFFERS and not (job.has_started or job.done())
+            if isinstance(error, distributed.KilledWorker) and may_go_again:
+                self._dispatch(job, offer + 1)
             else:
                 job.lose(f"Dask reported {Failure.of(error)}")
         finally:
@@ -121,6 +125,8 @@ def connected(address: str | None = None, **cluster_options: Any) -> Iterator[di
             yield client
         return
     with (
+        # Dask's workers are daemons by default, in which a task cannot use `multiprocessing`.
+        dask.config.set({"distributed.worker.daemon": False}),
         library.LocalCluster(
             host="127.0.0.1",
             dashboard_address=None,

@@ -1,13 +1,16 @@
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from agentic import Context, HumanInterventionPortal, Runs, secret, task
+from agentic.executors.remote import NotStarted
 from agentic.stores import MemoryStore
 from tests.executors.test_processes import AGENTIC, SCRIPT
 from tests.executors.work import SECRET, block, pids
@@ -35,6 +38,33 @@ def test_a_killed_worker_is_a_cut_off_and_never_a_silent_rerun(client, dask, tmp
         result = plan.run(**options)
     assert (result.status, result.tasks["t"].attempt, len(pids(log))) == ("completed", 2, 2)
     client.wait_for_workers(2)
+
+
+def test_a_task_that_kills_workers_as_it_loads_is_not_offered_for_ever(client, dask, monkeypatch):
+    """Dask's verdict is raised directly: each real one takes four deaths."""
+    from distributed import KilledWorker
+
+    def blame(*_):
+        raise KilledWorker("t", SimpleNamespace(address="a worker"), 3)
+
+    def submit_blamed(_, *args, **options):
+        offers.append(options["key"])
+        return submit(blame, *args, **options)
+
+    offers, submit = [], client.submit
+    monkeypatch.setattr(client, "submit", submit_blamed)
+    assert isinstance(dask.submit(os.getpid).exception(30), NotStarted)
+    assert len(offers) == 3
+
+
+def test_a_task_on_the_local_cluster_may_start_processes(dask):
+    def start_one():
+        child = multiprocessing.get_context("spawn").Process(target=os.getpid)
+        child.start()
+        child.join()
+        return child.exitcode
+
+    assert dask.submit(start_one).result() == 0
 
 
 def test_the_cluster_keeps_no_result_and_never_shows_a_secret(client, dask):
