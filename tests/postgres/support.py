@@ -1,4 +1,4 @@
-TABLES = "traces records invalidations batches runs summaries requests"
+TABLES = "traces records invalidations batches runs summaries requests cursors"
 
 
 def connect(url, *args, **options):

@@ -9,9 +9,16 @@ from tests.stores.test_contract import operations, replay
 
 
 class TestPostgresStore(StoreContract):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def database(cls, server):
+        """Emptying the tables is quicker than making them for each test."""
+        return server.database()
+
     @pytest.fixture
-    def store(self, clock, url):
-        with connect(url, clock) as store:
+    def store(self, clock, database):
+        with connect(database, clock) as store:
+            wipe(store)
             yield store
 
 
