@@ -4,7 +4,7 @@ from functools import partial
 
 from agentic import HumanInterventionPortal, Plan, Runs, each
 from agentic.intervention.decisions import row_for
-from agentic.runs.overview import members, overview, task_detail, totals
+from agentic.reading.overview import members, overview, task_detail, totals
 from agentic.stores import RunRow, SqliteStore
 from benchmarks.harness import Figure, best_of, require, scratch_file, timed
 

@@ -14,11 +14,11 @@ from agentic.errors import InputError, Problem
 from agentic.intervention.decisions import check_signature
 from agentic.intervention.holds import Holds
 from agentic.intervention.portal import HumanInterventionPortal
-from agentic.runs import overview
+from agentic.reading import overview
+from agentic.reading.explanation import explain
+from agentic.reading.task_detail import find_run
 from agentic.runs.cancel import cancel_run
-from agentic.runs.explanation import explain
 from agentic.runs.registry import Runs
-from agentic.runs.task_detail import find_run
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import By, Limit, Page, Run, Store, TaskId
 from agentic.web.rendering import link

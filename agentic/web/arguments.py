@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote
 from fastapi import Depends, Query, Request
 
 from agentic.errors import InputError
-from agentic.runs.task_detail import find_run
+from agentic.reading.task_detail import find_run
 from agentic.stores import RunRow, StoreProtocol
 
 

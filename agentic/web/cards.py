@@ -12,7 +12,7 @@ from agentic.intervention.lead_up import lead_up
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
 from agentic.journal.request import Request
-from agentic.runs import story
+from agentic.reading import story
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.fields import (
     Field,

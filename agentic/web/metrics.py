@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from agentic.journal.request import ACTIONS
-from agentic.runs.overview import totals
+from agentic.reading.overview import totals
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import Store
 

@@ -17,7 +17,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from agentic.clock import as_datetime
 from agentic.errors import NotFound, RequestClosed, RunBusy, StoreError
-from agentic.runs import story
+from agentic.reading import story
 from agentic.text import brief, count, printable, shorten
 
 _LONGEST_VALUE = 20_000

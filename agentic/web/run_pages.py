@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.responses import RedirectResponse
 
 from agentic.intervention.holds import Holds
-from agentic.runs import overview, story
-from agentic.runs.explanation import quick_answer
+from agentic.reading import overview, story
+from agentic.reading.explanation import quick_answer
 from agentic.runs.registry import Runs
 from agentic.tasks.status import FINISHED_RUNS, RunStatus, TaskStatus
 from agentic.web import drawing

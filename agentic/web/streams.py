@@ -14,8 +14,8 @@ from agentic import strict_json
 from agentic.errors import NotFound
 from agentic.journal.events import read_events
 from agentic.journal.state import RunState
-from agentic.runs import overview
-from agentic.runs.task_detail import find_run
+from agentic.reading import overview
+from agentic.reading.task_detail import find_run
 from agentic.stores import StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS
 from agentic.web.arguments import Run, Store

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from agentic import Plan, each, sleep, task
 from agentic.cli import chart
-from agentic.runs.overview import overview
+from agentic.reading.overview import overview
 from agentic.stores import MemoryStore
 from agentic.testing import VirtualClock
 from tests.support import echo, inc

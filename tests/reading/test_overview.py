@@ -25,8 +25,8 @@ from agentic import (
 from agentic.intervention.holds import Holds
 from agentic.journal import summary, summary_keeper, writer
 from agentic.journal.state import RunState
-from agentic.runs import overview as views
-from agentic.runs.overview import members, overview, task_detail, totals, version
+from agentic.reading import overview as views
+from agentic.reading.overview import members, overview, task_detail, totals, version
 from agentic.stores import MemoryStore, SqliteStore
 from tests.durability.faults import JumpingClock
 from tests.durability.test_model import World

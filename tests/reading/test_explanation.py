@@ -1,7 +1,7 @@
 import pytest
 
 from agentic import Holds, HumanInterventionPortal, Plan, Runs, ask, each, sleep, task, wait_for
-from agentic.runs.explanation import explain
+from agentic.reading.explanation import explain
 from agentic.stores import MemoryStore
 from tests.support import boom, echo, inc, single
 

@@ -22,7 +22,7 @@ from agentic.journal.summary import (
     steps_part,
     tasks_part,
 )
-from agentic.runs.task_detail import Excerpt, find_run, shown_status, task_detail
+from agentic.reading.task_detail import Excerpt, find_run, shown_status, task_detail
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.options import is_count
 from agentic.tasks.status import TaskStatus

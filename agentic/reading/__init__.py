@@ -1,0 +1,1 @@
+"""Bounded readings of a stored run, for pages and the terminal."""
