@@ -1,4 +1,4 @@
-"""An agent learns Gymnasium's Taxi. Needs `pip install "agentic-plans[gym]"`."""
+"""An agent learns Gymnasium's Taxi. Needs `pip install '.[gym]'`."""
 
 import sqlite3
 from contextlib import closing
