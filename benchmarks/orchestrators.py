@@ -28,7 +28,7 @@ from benchmarks.harness import Figure, describe_machine, show
 ROUNDS = 3
 PREFECT_TASKS = 60
 # A way that is this many times slower than the same engine's best is not sampled again.
-HOPELESS = 3
+HOPELESS = 2
 
 Case = tuple[str, str, Work]
 

@@ -143,7 +143,7 @@ def threaded_steps(work: FanOut | Workflow, path: Path) -> Prepared:
         yield from by_level(start, work, path)
 
 
-def child_workflows(work: FanOut | Workflow, path: Path) -> Prepared:
+def child_workflows(work: FanOut, path: Path) -> Prepared:
     child = DBOS.workflow()(body_of(work))
     return by_level(
         lambda *arguments: DBOS.start_workflow(child, *arguments).get_result, work, path
@@ -153,6 +153,9 @@ def child_workflows(work: FanOut | Workflow, path: Path) -> Prepared:
 _CONCURRENT = {
     "async steps": async_steps,
     "steps in threads": threaded_steps,
-    "child workflows": child_workflows,
 }
-WAYS = {Chains: {"steps": chains}, FanOut: _CONCURRENT, Workflow: _CONCURRENT}
+WAYS = {
+    Chains: {"steps": chains},
+    FanOut: _CONCURRENT | {"child workflows": child_workflows},
+    Workflow: _CONCURRENT,
+}
