@@ -97,6 +97,8 @@ def main(saved: TextIO, target: Path) -> None:
     rows = fastest([Sample(**sample) for sample in report["samples"]])
     target.write_text(svg(rows), encoding="utf-8")
     click.echo(table(rows))
+    if sizes := [row["prefect"].tasks for row in rows.values() if "prefect" in row]:
+        click.echo(f"\nPrefect ran at most {max(sizes)} tasks of each kind of work.")
     click.echo(
         "\nTime per task; in brackets, that time over ours. "
         f"Best of {report['rounds']}. {report['machine']}."
