@@ -160,7 +160,8 @@ def test_a_frozen_driver_loses_its_run_and_writes_nothing(store, url, program, l
 
         def freeze():
             note("frozen")
-            os.kill(os.getpid(), signal.SIGSTOP)
+            # With os.kill, a thread other than the main one could run on and commit.
+            signal.raise_signal(signal.SIGSTOP)
 
         def insert(entry, head):
             if "output" in entry.payload and not (here / "ledger").exists():
@@ -177,7 +178,8 @@ def test_a_frozen_driver_loses_its_run_and_writes_nothing(store, url, program, l
     with started(command) as process:
         until(ledger)
         with RunWorker(same, store):
-            until(lambda: store.get_run("r").status == "waiting")
+            until(lambda: store.get_run("r").status != "running")
+        assert store.get_run("r").status == "waiting"
         head = store.audit("r")
         process.send_signal(signal.SIGCONT)
         assert "ClaimLost" in process.communicate(timeout=30)[1]
