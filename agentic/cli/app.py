@@ -1,5 +1,6 @@
 """The command group: loads each command on use, and turns errors into exit codes."""
 
+import re
 from importlib import import_module
 from typing import Any
 
@@ -29,6 +30,11 @@ _COMMANDS = {
 _MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}
 
 
+def _without_passwords(message: str) -> str:
+    """A store's URL that was typed in the wrong place is quoted by that place's error."""
+    return re.sub(r"(?<=://)[^/\s:]*:\S*@|(?<=password=)[^&\s'\"]+", "***", message)
+
+
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
@@ -46,8 +52,11 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except AgenticError as error:
-            complain(f"Error: {error}")
+            complain(f"Error: {_without_passwords(str(error))}")
             ctx.exit(BAD_INPUT)
+        except click.ClickException as error:
+            error.message = _without_passwords(error.message)  # type: ignore[misc]
+            raise
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
 

@@ -18,10 +18,10 @@ from agentic.journal.state import no_such_run
 from agentic.runs.cancel import cancel_run
 from agentic.stores import Record, RequestRow, RunRow, transfer
 from agentic.stores.transfer import SqlStore, Trace
+from agentic.tasks.status import FINAL_RUNS
 
 _MOVED = "copy:moved"
 # A failed run is not among them, since it can be resumed.
-_FINAL = ("completed", "rejected", "cancelled")
 
 
 @dataclass
@@ -63,7 +63,7 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
 
 
 def _can_go_on(run: RunRow | None) -> bool:
-    return run is not None and run.status not in _FINAL
+    return run is not None and run.status not in FINAL_RUNS
 
 
 def _require_two(source: SqlStore, target: SqlStore) -> None:
