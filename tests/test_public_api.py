@@ -1,4 +1,4 @@
-"""`agentic` lists its names twice, for type checkers and for lazy loading. The lists agree."""
+"""The public names are the ones listed here, for type checkers and for lazy loading alike."""
 
 import ast
 import subprocess
@@ -11,6 +11,56 @@ import pytest
 import agentic
 
 HEAVY = {"asyncio", "httpx", "jsonschema", "networkx", "pydantic", "rich", "tenacity"}
+# Adding to this is a promise, and removing from it breaks users.
+PUBLIC = {
+    "agentic": """
+        AgenticError Approval Background Context ContextManager DeliveryError DependencyResolver
+        Event ExecutionHistoryStore Failure Holds HumanInterventionPortal InputError InputTemplate
+        InputTransformer InputValidator Kernel LimitError MetricsCollector NotFound OpenAIModel
+        OpenTelemetryObserver OutcomeUnknown OutputError Plan PlanChanged PlanError PlanOrchestrator
+        Quotas Request RequestClosed RunBusy RunFailed RunResult RunStatus RunWorker Runs Step
+        StoreError Subscription Task TaskLogger TaskPlanner TaskStatus VerificationError
+        VerificationHub VerificationResult WebhookNotifier ask carry choose each interpolate secret
+        signals sleep task wait_for
+    """,
+    "agentic.agent": """
+        Agent AskPerson Budget Decision Environment GymEnvironment Knowledge Outcome PartFailed
+        Protect RiskBudget SlowPath Vocabulary as_task
+    """,
+    "agentic.blackboard": """
+        EvidenceValidator Kernel MemoryStore PERMISSIONS Provenance Record RecordError Role Session
+        Slot SqliteStore StoreProtocol SymbolicValidator ValidationResult WriteDenied WriteMode
+    """,
+    "agentic.cli": "main run_interactively",
+    "agentic.connectors": """
+        Api AuthenticationError FileError Files HttpError PermissionDeniedError ServiceUnavailable
+        basic bearer files header http
+    """,
+    "agentic.cycle": """
+        BlackboardKey BlackboardSnapshot CognitiveBlackboard CycleError CycleHistory CycleTrace
+        OODAPhase PhaseResult SinceAnomalyPruner TracePruner WhereExpectationFiredPruner
+    """,
+    "agentic.executors": "DaskExecutor ProcessExecutor",
+    "agentic.formats": "Document open_document parse_json parse_yaml read_document read_text",
+    "agentic.planner": """
+        DraftError Model ModelError OpenAIModel Prompt Proposal Reply TaskPlanner
+    """,
+    "agentic.stores": """
+        Claim MemoryStore Provenance Record RecordError RequestRow RunRow Scope Slot SqliteStore
+        StoreLike StoreProtocol TraceInUse WriteMode open_store
+    """,
+    "agentic.stores.contract": "ManualClock StoreContract",
+    "agentic.testing": """
+        FakeContext Recorded Recorder ScriptError ScriptedPerson VirtualClock answer approve leave
+        reject replace_step retry skip
+    """,
+    "agentic.web": "Tokens User create_app",
+    "agentic.workers": """
+        AdaptiveWorker BaseWorker HoldRule Kernel MemoryStore Orchestrator OrchestratorResult Record
+        Role Session SimRule SimulatorWorker Slot SqliteStore StoreProtocol View Worker WorkerError
+        WorkersFailed WriteMode as_task
+    """,
+}
 
 
 def typed_imports():
@@ -26,6 +76,23 @@ def typed_imports():
 
 def words_printed_by(code):
     return subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+@pytest.mark.parametrize("package", PUBLIC)
+def test_a_package_exports_exactly_its_listed_names(package):
+    module = import_module(package)
+    assert sorted(module.__all__) == sorted(PUBLIC[package].split())
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
+
+
+def test_every_package_that_exports_names_is_listed():
+    root = Path(agentic.__file__).parent
+    exporting = {
+        ".".join(path.parent.relative_to(root.parent).parts)
+        for path in root.rglob("__init__.py")
+        if "__all__" in path.read_text(encoding="utf-8")
+    }
+    assert exporting == set(PUBLIC)
 
 
 def test_type_checkers_see_exactly_the_public_names():
