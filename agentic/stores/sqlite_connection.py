@@ -1,9 +1,11 @@
 """One SQLite connection that waits out other processes, and fails only with StoreError."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +71,9 @@ class Connection:
             raise StoreError(
                 f"an earlier error on the store {self.name} undid this transaction; start it again"
             )
+        sql, order = _unnumbered(sql)
+        if order:
+            parameters = [parameters[index] for index in order]
         waiting = None
         while True:
             try:
@@ -122,3 +127,18 @@ class Connection:
 
 def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+@lru_cache(maxsize=512)
+def _unnumbered(sql: str) -> tuple[str, tuple[int, ...]]:
+    """The statement with a plain `?` for each `?N`, and which parameter each then takes.
+
+    Python 3.12.0 to 3.12.3 warn of every `?N`, which `-W error` turns into a failure.
+    """
+    numbers = re.findall(r"\?(\d*)", sql)
+    if not any(numbers):
+        return sql, ()
+    order: list[int] = []
+    for number in numbers:
+        order.append(int(number) - 1 if number else max(order, default=-1) + 1)
+    return re.sub(r"\?\d+", "?", sql), tuple(order)
