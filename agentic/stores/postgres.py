@@ -15,10 +15,12 @@ if find_spec("psycopg") is None:
 from agentic.clock import Clock
 from agentic.stores import checks, postgres_format, postgres_url
 from agentic.stores.base import longest_due
+from agentic.stores.chain import EMPTY
 from agentic.stores.postgres_claims import Claims
 from agentic.stores.postgres_format import key_of
 from agentic.stores.postgres_pool import Pool
 from agentic.stores.postgres_records import PostgresRecords
+from agentic.stores.postgres_transaction import PUT_RUN
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RequestRow, RunRow
 
@@ -87,6 +89,15 @@ class PostgresStore(PostgresRecords):
         checks.check_whole(limit, "limit")
         return self._claims.take_due(plans, holds, self.clock.now_ms(), limit, but) if limit else []
 
+    def start_turns(self, claim: Claim) -> bool:
+        """Promise to start over any transaction under the claim that raises `TransactionLost`.
+
+        Those need then not lock first. Gives True if the trace was empty when it was claimed.
+        """
+        held = self._claims.checked(claim)
+        held.takes_turns, seen = True, held.last_seen
+        return seen is not None and seen[0] == EMPTY
+
     def watch(self, run_id: str | None, wake: Callable[[], None]) -> AbstractContextManager[None]:
         """Call `wake`, on another thread, at news for the run, or for any. Some may be missed."""
         return self._claims.watch(run_id, wake)
@@ -99,7 +110,7 @@ class PostgresStore(PostgresRecords):
         checks.check_run(row)
         self._write(
             row.run_id,
-            "SELECT put_run(%s, %s, %s, %s, %s, %s, %s)",
+            PUT_RUN,
             *(row.run_id, row.plan, str(row.status), row.created_ms, row.updated_ms),
             *(row.wake_ms, row.held_under),
             is_news=True,

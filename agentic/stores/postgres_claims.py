@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from secrets import randbits
 
 from agentic.errors import StoreError
+from agentic.stores.chain import EMPTY, Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.postgres_format import key_of
 from agentic.stores.postgres_pool import Connection, Pool, Rows, Statement
@@ -22,6 +23,7 @@ _GRACE = "500 milliseconds"
 _PAUSE_SECONDS = 0.05
 _SWEEP_SECONDS = 0.1
 
+_TAKE = "SELECT * FROM take(%s, %s, %s, %s, %s)"
 _TIDY = """
     DELETE FROM receipts WHERE connection IN (
         SELECT connection FROM receipts WHERE at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED
@@ -45,6 +47,10 @@ class PostgresClaim:
         self._claims = claims
         self.key = key
         self.fence = (key, claims.owner, token)
+        # Its holder starts over at `TransactionLost`, and has not had to yet.
+        self.takes_turns = False
+        # The trace's head and the constraints' revision, unless either is known to have moved.
+        self.last_seen: tuple[Head, str] | None = None
 
     def release(self) -> None:
         self._claims.release(self)
@@ -70,10 +76,16 @@ class Claims:
         self._keeper: threading.Thread | None = None
         self._stopper: socket.socket | None = None
 
-    def fence_of(self, claim: Claim) -> tuple[str, int, int]:
+    def checked(self, claim: Claim) -> PostgresClaim:
         if not isinstance(claim, PostgresClaim) or self._held.get(claim.key) is not claim:
             raise claim_lost()
-        return claim.fence
+        return claim
+
+    def note_head(self, trace_id: str, head: Head) -> None:
+        """If it has moved, the next turn locks first, and so is not made in vain."""
+        claim = self._held.get(key_of(trace_id))
+        if claim and (seen := claim.last_seen) and seen[0] != head:
+            claim.last_seen = None
 
     def take(self, run_id: str) -> Claim | None:
         with self._token() as token:
@@ -82,9 +94,11 @@ class Claims:
                 return None
             is_taken = False
             try:
-                take = ("SELECT take(%s, %s, %s, %s, %s)", (*claim.fence, self._lease, _GRACE))
-                while (is_taken := self._pool.run([take])[0][0]) is None:
+                take = (_TAKE, (*claim.fence, self._lease, _GRACE))
+                while (row := self._pool.run([take])[0])[0] is None:
                     time.sleep(_PAUSE_SECONDS)
+                is_taken, revision = row
+                claim.last_seen = None if revision is None else (EMPTY, revision)
             finally:
                 if not is_taken:
                     self._forget(claim)

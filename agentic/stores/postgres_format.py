@@ -137,6 +137,28 @@ RETURNS void LANGUAGE plpgsql AS $$ BEGIN
     SET plan = $2, status = $3, created_ms = $4, updated_ms = $5, wake_ms = $6, held_under = $7;
 END $$;
 
+-- A whole turn, made without the lock. False, and nothing stored, unless what it assumed holds.
+CREATE FUNCTION commit_turn(
+    _key uuid, _name text, _claimed uuid, _owner bigint, _token bigint,
+    _old_hash text, _revision text, _first bigint, _records jsonb,
+    _length bigint, _hash text, _counts bigint[], _connection bigint, _receipt bigint,
+    _plan text, _status text, _created bigint, _updated bigint, _wake bigint, _held_under text
+) RETURNS bool LANGUAGE plpgsql AS $$
+DECLARE t record := enter(_key, _name, _claimed, _owner, _token); BEGIN
+    IF NOT t._holds OR t._revision <> _revision OR t._length <> _first - 1
+        OR (t._length > 0 AND t._hash <> decode(_old_hash, 'hex'))
+    THEN
+        DELETE FROM traces WHERE key = _key AND length = 0;
+        RETURN false;
+    END IF;
+    PERFORM add_records(_key, _first, _length, _records), move_head(_key, _length, _hash, _counts),
+        sign(_connection, _receipt);
+    IF _status IS NOT NULL THEN
+        PERFORM put_run(_name, _plan, _status, _created, _updated, _wake, _held_under);
+    END IF;
+    RETURN true;
+END $$;
+
 CREATE FUNCTION place_batches(_most bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE _last bigint; BEGIN
     PERFORM FROM batches WHERE place IS NULL LIMIT 1;
@@ -178,18 +200,22 @@ DECLARE o owners; _start timestamptz := pg_postmaster_start_time(); BEGIN
     RETURN false;
 END $$;
 
--- Null if it is too soon to tell.
-CREATE FUNCTION take(_key uuid, _owner bigint, _token bigint, _lease interval, _grace interval)
-RETURNS bool LANGUAGE plpgsql AS $$ DECLARE c claims; BEGIN
+-- `_is_taken` is null if it is too soon to tell. `_revision` is null unless the trace is empty.
+CREATE FUNCTION take(
+    _key uuid, _owner bigint, _token bigint, _lease interval, _grace interval,
+    OUT _is_taken bool, OUT _revision text
+) LANGUAGE plpgsql AS $$ DECLARE c claims; BEGIN
     SELECT * INTO c FROM claims WHERE trace = _key;
     -- This store has checked that it does not hold the run: the row is from a lost reply.
     IF c.owner = _owner THEN
         DELETE FROM claims WHERE trace = _key AND owner = _owner AND token <= _token;
     ELSIF FOUND THEN
-        IF judge(c.owner, _lease, _grace) THEN RETURN NULL; END IF;
+        IF judge(c.owner, _lease, _grace) THEN RETURN; END IF;
     END IF;
     INSERT INTO claims VALUES (_key, _owner, _token) ON CONFLICT DO NOTHING;
-    RETURN FOUND;
+    _is_taken := FOUND;
+    SELECT constraints_revision INTO _revision FROM store
+    WHERE NOT EXISTS (SELECT FROM traces WHERE key = _key);
 END $$;
 
 CREATE FUNCTION release(_key uuid, _owner bigint, _token bigint)

@@ -9,10 +9,10 @@ from agentic.clock import Clock
 from agentic.stores import chain, checks
 from agentic.stores.base import BaseStore
 from agentic.stores.chain import EMPTY, SLOTS, STATUSES, Audit, Entry, Head, Invalidation
-from agentic.stores.postgres_claims import Claims
+from agentic.stores.postgres_claims import Claims, PostgresClaim
 from agentic.stores.postgres_format import key_of
 from agentic.stores.postgres_pool import Pool, Rows
-from agentic.stores.postgres_transaction import Fence, Transaction, as_head
+from agentic.stores.postgres_transaction import Transaction, as_head
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
 
@@ -81,20 +81,31 @@ class PostgresRecords(BaseStore):
             return _JOINED
         checks.check_name(trace_id, "the trace id")
         self._pool.check_open()
-        fence = None if claim is None else self._claims.fence_of(claim)
+        held = None if claim is None else self._claims.checked(claim)
         if transaction is None:
-            return self._begin(trace_id, fence)
-        transaction.enter(trace_id, fence)
+            return self._begin(trace_id, held)
+        transaction.enter(trace_id, held.fence if held else None)
         return _JOINED
 
     @contextmanager
-    def _begin(self, trace_id: str, fence: Fence | None) -> Iterator[None]:
+    def _begin(self, trace_id: str, claim: PostgresClaim | None) -> Iterator[None]:
         transaction = Transaction(self._pool)
+        turn = claim if claim and claim.takes_turns and claim.key == key_of(trace_id) else None
         try:
             self._thread.transaction = transaction
-            transaction.enter(trace_id, fence)
+            if turn and (seen := turn.last_seen):
+                # After one wrong guess every turn locks first: starting over can cost much.
+                turn.takes_turns = False
+                transaction.assume(trace_id, turn.fence, *seen)
+            else:
+                transaction.enter(trace_id, claim.fence if claim else None)
             yield
             transaction.commit()
+            for written, head in transaction.heads.items():
+                self._claims.note_head(written, head)
+            if turn:
+                turn.takes_turns = True
+                turn.last_seen = transaction.heads[trace_id], transaction.revision
         finally:
             self._thread.transaction = None
             transaction.end()
@@ -124,7 +135,9 @@ class PostgresRecords(BaseStore):
             return transaction.heads[trace_id]
         sql = "SELECT length, hash, counts::text FROM traces WHERE key = %s"
         rows = self._rows(sql, key_of(trace_id))
-        return as_head(*rows[0]) if rows else EMPTY
+        head = as_head(*rows[0]) if rows else EMPTY
+        self._claims.note_head(trace_id, head)
+        return head
 
     def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None:
         transaction = self._thread.transaction

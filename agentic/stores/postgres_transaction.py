@@ -2,12 +2,17 @@
 
 Writes wait here, and go with the next read or with the commit. If the connection drops, all of
 it is sent again on a new one, and stands if every read gives what it gave before.
+
+A driver's turn may assume the head instead of locking it. If it only adds records, one call
+checks that and commits. Anything else takes the lock, and checks, before it goes to the server.
 """
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from secrets import randbits
+from typing import NamedTuple
 
 from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Entry, Head
@@ -19,12 +24,32 @@ from agentic.stores.postgres_pool import Connection, Interrupted, Pool, Rows, St
 Fence = tuple[str, int, int]
 
 _ENTER = "SELECT * FROM enter(%s, %s, %s, %s, %s)"
+_ADD = "SELECT add_records(%s, %s, %s, %s)"
+PUT_RUN = "SELECT put_run(%s, %s, %s, %s, %s, %s, %s)"
+_COMMIT_TURN = f"SELECT commit_turn({', '.join(['%s'] * 20)})"
+_FIND_RECEIPT = "SELECT 1 FROM receipts WHERE connection = %s AND token = %s"
+_NO_RUN = (None,) * 6
 _NO_FENCE = (None, None, None)
 _BATCH_CHARACTERS = 8_000_000
 
 
 def as_head(length: int, digest: bytes, counts: str) -> Head:
     return Head(length, digest, tuple(map(int, counts[1:-1].split(",")))) if length else EMPTY
+
+
+def _as_values(head: Head) -> tuple[int, str, str]:
+    return head.length, head.hash.hex(), f"{{{','.join(map(str, head.counts))}}}"
+
+
+class _Assumed(NamedTuple):
+    trace_id: str
+    fence: Fence
+    head: Head
+    revision: str
+
+    @property
+    def entering(self) -> tuple[object, ...]:
+        return self.fence[0], self.trace_id, *self.fence
 
 
 class Transaction:
@@ -49,6 +74,29 @@ class Transaction:
         self._has_written = False
         self._has_failed = False
         self._receipt: tuple[int, int] | None = None
+        self._assumed: _Assumed | None = None
+
+    def assume(self, trace_id: str, fence: Fence, head: Head, revision: str) -> None:
+        """In place of the first `enter`. If it proves wrong, `TransactionLost` is raised."""
+        self._assumed = _Assumed(trace_id, fence, head, revision)
+        self.heads[trace_id], self.revision, self.is_claimed = head, revision, True
+        self._fences.add(fence)
+
+    def _confirm(self) -> None:
+        assumed, self._assumed = self._assumed, None
+        if assumed is not None:
+            statements: list[Statement] = [("BEGIN", ()), (_ENTER, assumed.entering)]
+            [(*head, revision, holds)] = rows = self._send(statements, is_commit=False)
+            self._sent.append((statements, rows))
+            if not holds or (as_head(*head), revision) != (assumed.head, assumed.revision):
+                self._has_failed = True
+                raise self._overtaken()
+
+    def _overtaken(self) -> TransactionLost:
+        return TransactionLost(
+            f"another writer got ahead of a transaction on {self._pool.name}; "
+            "none of it was stored, so try again"
+        )
 
     def enter(self, trace_id: str, fence: Fence | None) -> None:
         """Lock the trace, and check the claim."""
@@ -89,10 +137,11 @@ class Transaction:
             records = [(*entry[1:-1], entry.hash.hex()) for entry in batch]
             text = json.dumps(records, ensure_ascii=False, check_circular=False)
             values = (key_of(batch[0].trace_id), batch[0].seq, batch[-1].seq, text)
-            self._unsent.append(("SELECT add_records(%s, %s, %s, %s)", values))
+            self._unsent.append((_ADD, values))
             self._batch, self._batch_characters = [], 0
 
     def rows(self, sql: str, values: tuple[object, ...]) -> Rows:
+        self._confirm()
         self._end_batch()
         statements = [*([] if self._sent else [("BEGIN", ())]), *self._unsent, (sql, values)]
         rows = self._send(statements, is_commit=False)
@@ -101,16 +150,39 @@ class Transaction:
         return rows
 
     def commit(self) -> None:
+        self._end_batch()
+        if self._assumed and [sql for sql, _ in self._unsent] in ([_ADD], [_ADD, PUT_RUN]):
+            self._commit_turn(self._assumed)
+            return
+        self._confirm()
         if not self._has_written:
             return
-        self._end_batch()
-        for trace_id, (length, digest, counts) in self.heads.items():
-            if not length:
+        for trace_id, head in self.heads.items():
+            if not head.length:
                 self.write("DELETE FROM traces WHERE key = %s", key_of(trace_id))
             elif trace_id in self._moved:
-                head = (length, digest.hex(), f"{{{','.join(map(str, counts))}}}")
-                self.write("SELECT move_head(%s, %s, %s, %s)", key_of(trace_id), *head)
+                self.write("SELECT move_head(%s, %s, %s, %s)", key_of(trace_id), *_as_values(head))
         self._send(self._unsent, is_commit=True)
+
+    def _commit_turn(self, assumed: _Assumed) -> None:
+        (_, first, _, records), *run = (values for _, values in self._unsent)
+        turn = (*assumed.entering, assumed.head.hash.hex(), assumed.revision, first, records)
+        head, row = _as_values(self.heads[assumed.trace_id]), run[0][1:] if run else _NO_RUN
+        receipts: list[tuple[int, int]] = []
+
+        def attempt() -> Rows:
+            connection = self._pool.borrow()
+            try:
+                receipts.append(receipt := (connection.id, randbits(63)))
+                if connection.run([(_COMMIT_TURN, (*turn, *head, *receipt, *row))])[0][0]:
+                    return [receipt]
+                # What overtook it may be an earlier try whose reply was lost. None can land later.
+                return [r for r in receipts[:-1] if connection.run([(_FIND_RECEIPT, r)])]
+            finally:
+                self._pool.give_back(connection)
+
+        if not self._patiently(attempt):
+            raise self._overtaken()
 
     def end(self) -> None:
         """Undo what is not committed."""
@@ -128,13 +200,16 @@ class Transaction:
             self._pool.give_back(connection)
 
     def _send(self, statements: list[Statement], is_commit: bool) -> Rows:
+        return self._patiently(lambda: self._try(statements, is_commit))
+
+    def _patiently(self, attempt: Callable[[], Rows]) -> Rows:
         if self._has_failed or self._pid != os.getpid():
             raise StoreError(
                 f"an earlier error or a fork undid this transaction on {self._pool.name}; "
                 "start it again"
             )
         self._has_failed = True
-        rows = self._pool.patiently(lambda: self._try(statements, is_commit))
+        rows = self._pool.patiently(attempt)
         self._has_failed = False
         return rows
 
@@ -162,7 +237,7 @@ class Transaction:
         if self._receipt is None:
             return False
         # The first lock is not to be had until the old connection has committed or given up.
-        find = ("SELECT 1 FROM receipts WHERE connection = %s AND token = %s", self._receipt)
+        find = (_FIND_RECEIPT, self._receipt)
         has_landed = bool(connection.run([*self._sent[0][0], find]))
         connection.run([("ROLLBACK", ())])
         return has_landed

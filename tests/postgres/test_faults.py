@@ -83,7 +83,7 @@ def test_the_connection_drops_at_every_round_trip(store, monkeypatch, when):
         if not hit:
             break
         assert_sound(store, id)
-    assert n > 20
+    assert n > 15
 
 
 @pytest.mark.parametrize("fault", ["dropped", "fast", "immediate"])
