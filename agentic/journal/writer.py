@@ -16,7 +16,7 @@ from agentic.journal.events import Happening, RunChanged, TaskChanged, absorb
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RequestRow, RunRow, StoreProtocol
-from agentic.stores.fleet import repeated_if_lost
+from agentic.stores.fleet import repeated_if_lost, start_turns
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import TRANSITIONS, RunStatus
 
@@ -84,7 +84,8 @@ class Journal:
 
     def load(self) -> None:
         """Read the run so far. Decisions that no driver has announced yet will be."""
-        records = self.store.read(self.state.run_id)
+        is_new = start_turns(self.store, self._claim)
+        records = [] if is_new else self.store.read(self.state.run_id)
         heard = len(records)
         while heard and _is_from_outside(records[heard - 1]):
             heard -= 1

@@ -38,6 +38,8 @@ class FleetStore(StoreProtocol, Protocol):
         self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
     ) -> list[tuple[RunRow, Claim]]: ...
 
+    def start_turns(self, claim: Claim) -> bool: ...
+
     def watch(
         self, run_id: str | None, wake: Callable[[], None]
     ) -> AbstractContextManager[None]: ...
@@ -45,6 +47,11 @@ class FleetStore(StoreProtocol, Protocol):
 
 def serves_fleet(store: StoreProtocol) -> TypeGuard[FleetStore]:
     return hasattr(store, "claim_due")
+
+
+def start_turns(store: StoreProtocol, claim: Claim | None) -> bool:
+    """For a holder whose writes are `repeated_if_lost`. True if the trace is known to be empty."""
+    return claim is not None and serves_fleet(store) and store.start_turns(claim)
 
 
 def watching(

@@ -153,7 +153,7 @@ def test_news_wakes_workers_and_drivers_without_polling(store, url, monkeypatch)
         assert driven.result(30).status == "completed"
 
 
-def test_a_turn_is_two_round_trips_and_notifies_nobody(store, monkeypatch):
+def test_a_turn_is_one_round_trip_and_notifies_nobody(store, monkeypatch):
     from agentic.stores.postgres_pool import Connection
 
     def trips(length):
@@ -170,7 +170,7 @@ def test_a_turn_is_two_round_trips_and_notifies_nobody(store, monkeypatch):
     monkeypatch.setattr(Connection, "run", lambda self, s: sent.append(s) or run(self, s))
     trips(1)
     # A renewal of the lease may fall in between.
-    assert trips(20) <= 2 * 22 + 4 + 1
+    assert trips(20) <= 22 + 2 + 1
     assert "pg_notify" not in repr(sent)
 
 
