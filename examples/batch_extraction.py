@@ -31,7 +31,7 @@ def extract(source: Row) -> Row:
     if not docstring:
         raise LookupError("the module has no docstring")
     summary = " ".join(docstring.split("\n\n")[0].split()).split(". ")[0]
-    is_doubtful = not 2 <= len(summary.split()) <= 25
+    is_doubtful = not 2 <= len(summary.split()) <= 15
     return {"name": source["name"], "summary": summary, "is_doubtful": is_doubtful}
 
 
