@@ -11,7 +11,6 @@ from agentic.plans.builtins import Builtin
 from agentic.runs.asking import open_request
 from agentic.runs.graph import Node
 from agentic.runs.live import LiveRun, definition_of, sources_of
-from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change
 
@@ -70,7 +69,7 @@ def give_up(run: LiveRun, node: Node, outcome: Outcome, also: Change | None = No
     """No attempt is left, or none could start."""
     assert outcome.failure is not None
     change = {**(also or {}), "failure": outcome.failure.to_dict()}
-    work, definition = node.placed.step.work, _definition(node, change)
+    work, definition = node.placed.step.work, definition_of(node, change)
     on_failure = work.on_failure if isinstance(work, Builtin) else "fail"
     if definition is not None:
         on_failure = definition.options.on_failure
@@ -83,13 +82,6 @@ def give_up(run: LiveRun, node: Node, outcome: Outcome, also: Change | None = No
     else:
         run.errors[node.id] = outcome.cause
     run.change(node, {**change, "status": "failed"}, () if node.state.attempt else sources_of(node))
-
-
-def _definition(node: Node, change: Change) -> AnyDefinition | None:
-    if "tool" in change:
-        tools: dict[str, AnyDefinition] = getattr(node.placed.step.work, "tools", {})
-        return tools.get(change["tool"]["name"])
-    return definition_of(node)
 
 
 def _escalated(run: LiveRun, node: Node) -> frozenset[str]:
@@ -118,7 +110,7 @@ def ask_about_failure(
     question: str | None = None,
     evidence: list[dict[str, Any]] | None = None,
 ) -> None:
-    state, definition, also = node.state, _definition(node, change), dict(change)
+    state, definition, also = node.state, definition_of(node, change), dict(change)
     parameters, basis = also.pop("parameters", state.parameters), also.pop("basis", state.basis)
     question = question or (
         f"Task {node.id} may or may not have taken effect, and if it is still running it may yet. "

@@ -13,7 +13,7 @@ from agentic.errors import InputError
 from agentic.inputs.transformer import LeftOut
 from agentic.plans.builtins import SUBJECT, Ask, Choose, Sleep, WaitFor
 from agentic.runs import groups
-from agentic.runs.failures import FRESH_ATTEMPTS
+from agentic.runs.failures import FRESH_ATTEMPTS, is_once
 from agentic.runs.graph import End, Node
 from agentic.runs.live import LiveRun, definition_of, sources_of
 from agentic.runs.values import Resolved, conditions_hold
@@ -29,8 +29,8 @@ def is_outdated(node: Node) -> bool:
     if parent.state.regrouped_at > read_at:
         return True
     sources = [need for need, _ in node.needs]
-    if parent.layer == "until" and node.position and parent.members:
-        sources.append(parent.members[node.position - 1])
+    if previous := node.previous_round:
+        sources.append(previous)
     return any(source.state.changed_at > read_at or _is_being_redone(source) for source in sources)
 
 
@@ -41,7 +41,7 @@ def _is_being_redone(node: Node) -> bool:
 
 def is_fresh(run: LiveRun, node: Node) -> bool:
     """If not, the refresh has begun, and the node will be looked at again."""
-    if not _is_once(run, node):
+    if not _needs_fresh_evidence(run, node):
         return True
     if any(other.end is None for other in node.awaited):
         return False
@@ -64,7 +64,7 @@ def is_fresh(run: LiveRun, node: Node) -> bool:
     return False
 
 
-def _is_once(run: LiveRun, node: Node) -> bool:
+def _needs_fresh_evidence(run: LiveRun, node: Node) -> bool:
     work = node.placed.step.work
     if isinstance(work, Choose) and node.placed.has_once:
         tool = work.tools.get(str(Resolved(run, node).values[SUBJECT]))
@@ -99,8 +99,9 @@ class _Search:
 
     def _judge(self, node: Node, is_inputs: bool) -> bool:
         if is_inputs:
-            self.regroup += [node] if is_outdated(node) else []
-            return is_outdated(node)
+            if is_stale := is_outdated(node):
+                self.regroup.append(node)
+            return is_stale
         # A timer is no evidence: the search passes through it, and it is not slept again.
         is_slept = isinstance(node.placed.step.work, Sleep) and node.end is End.COMPLETED
         if node.members is not None or is_slept:
@@ -125,7 +126,7 @@ def _inputs(node: Node) -> Iterator[_Vertex]:
 def _above(node: Node, is_inputs: bool) -> Iterator[_Vertex]:
     if is_inputs or node.members is None:
         yield from _inputs(node)
-    elif members := node.members[-1:] if node.layer == "until" else node.current_members:
+    elif members := node.deciding_members:
         yield from ((member, False) for member in members)
     else:
         yield node, True
@@ -140,9 +141,7 @@ def _stands(node: Node) -> bool:
         return state.by_person or state.once
     if isinstance(work, Ask | WaitFor):
         return True
-    definition = definition_of(node)
-    is_once = state.once or (definition is not None and definition.options.once)
-    return node.end is not End.COMPLETED or state.by_person or is_once
+    return node.end is not End.COMPLETED or state.by_person or is_once(node)
 
 
 def _regroup(run: LiveRun, group: Node) -> None:

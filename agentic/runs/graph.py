@@ -115,12 +115,23 @@ class Node:
         return [member for member in self.members or () if not member.state.retired]
 
     @property
+    def deciding_members(self) -> list[Node]:
+        """Those that the group's result comes from: for a loop, only its last round."""
+        return (self.members or [])[-1:] if self.layer == "until" else self.current_members
+
+    @property
+    def previous_round(self) -> Node | None:
+        loop = self.parent
+        is_later_round = loop.layer == "until" and self.position
+        return loop.members[self.position - 1] if is_later_round and loop.members else None
+
+    @property
     def _counts(self) -> bool:
         is_optional = self.depth == 0 and self.placed.step.is_optional
         return not (is_optional and self.end and self.end < End.BLOCKED)
 
     def worst_member(self) -> End:
-        members = (self.members or [])[-1:] if self.layer == "until" else self.current_members
+        members = self.deciding_members
         ends = {member.end for member in members if member.end is not None and member._counts}
         if self.state.dropped:
             ends.add(End[self.state.dropped.upper()])

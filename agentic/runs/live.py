@@ -52,14 +52,14 @@ def sources_of(node: Node) -> list[TaskState | str]:
     sources: list[TaskState | str] = [need.state for need, _ in node.needs]
     if node.parent.id or node.placed.reads_input:
         sources.append(node.parent.state)
-    if node.parent.layer == "until" and node.position and node.parent.members:
-        sources.append(node.parent.members[node.position - 1].state)
+    if previous := node.previous_round:
+        sources.append(previous.state)
     return sources
 
 
-def definition_of(node: Node) -> AnyDefinition | None:
-    """The task that the node calls: for `choose`, the one that it last picked."""
+def definition_of(node: Node, change: Change | None = None) -> AnyDefinition | None:
+    """The task that the node calls: for `choose`, the one that `change` or its state names."""
     work = node.placed.step.work
-    if isinstance(work, Choose) and node.state.tool:
-        return work.tools.get(node.state.tool["name"])
+    if isinstance(work, Choose) and (tool := (change or {}).get("tool") or node.state.tool):
+        return work.tools.get(tool["name"])
     return work if isinstance(work, TaskDefinition) else None

@@ -79,16 +79,14 @@ def _parameters(node: Node) -> dict[str, Any]:
         return values
     if parent.layer == "each" and step.fanned:
         return {**parent.values, step.fanned: parent.values[step.fanned][node.position]}
-    if step.carried and (previous := _previous_round(node)):
+    if step.carried and (previous := _carried_from(node)):
         return {**parent.values, step.carried: _output(previous)}
     return dict(parent.values)
 
 
-def _previous_round(node: Node) -> Node | None:
-    loop = node.parent
-    if loop.layer == "until" and loop.members and node.position > loop.state.first_round:
-        return loop.members[node.position - 1]
-    return None
+def _carried_from(node: Node) -> Node | None:
+    """The round before, unless the loop started over with this one."""
+    return node.previous_round if node.position > node.parent.state.first_round else None
 
 
 def _look_up(scope: Node, reference: Reference) -> Any:
@@ -140,7 +138,7 @@ def _origins(node: Node) -> Iterator[tuple[Any, links.Origin]]:
         if parent.layer == "each" and step.fanned:
             path: Path = (step.fanned, node.position)
             yield parent.values[step.fanned][node.position], (parent.id, "parameters", path)
-        if previous := _previous_round(node):
+        if previous := _carried_from(node):
             yield previous.state.output, (previous.id, "output", ())
         return
     for reference, _ in step.references():

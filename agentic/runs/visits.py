@@ -68,7 +68,7 @@ class Visitor:
             pass
         elif verdict is not End.COMPLETED:
             self._leave(node, verdict)
-        elif not (has_slot and not run.blueprint.has_ttl) and not conditions_hold(node):
+        elif (not has_slot or run.blueprint.has_ttl) and not conditions_hold(node):
             self._leave(node, End.LEFT_OUT)
         elif node.layer != "task":
             groups.open_group(run, node)

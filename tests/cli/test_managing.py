@@ -12,6 +12,7 @@ import pytest
 from agentic import HumanInterventionPortal, Runs, task
 from agentic.stores import SqliteStore
 from agentic.testing import VirtualClock
+from tests.cli.terminal import converse, exit_code
 from tests.support import inc, single, until
 
 REFUND = ("run", "plans.py:refund", "--input", "order_id=A", "--run-id", "r")
@@ -52,17 +53,6 @@ def terminal():
     yield start
     for child in children:
         child.close(force=True)
-
-
-def converse(child, *exchanges):
-    for prompt, reply in exchanges:
-        child.expect_exact(prompt)
-        child.sendline(reply)
-
-
-def exit_code(child):
-    child.expect(pexpect.EOF)
-    return child.wait()
 
 
 def test_cancel(cli):

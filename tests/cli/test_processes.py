@@ -11,6 +11,7 @@ from rich.console import Console
 
 from agentic import HumanInterventionPortal, Plan, Runs, ask, each
 from agentic.cli.live import Board
+from tests.cli.terminal import converse, exit_code
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a shell, signals and a pty")
 
@@ -28,17 +29,6 @@ def terminal():
     yield start
     for child in children:
         child.close(force=True)
-
-
-def converse(child, *exchanges):
-    for prompt, reply in exchanges:
-        child.expect_exact(prompt)
-        child.sendline(reply)
-
-
-def exit_code(child):
-    child.expect(pexpect.EOF)
-    return child.wait()
 
 
 def read_until(process, text):
