@@ -1,12 +1,12 @@
 """The one JSON codec. What it accepts reads back unchanged, from every store."""
 
-import hashlib
 import json
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from agentic.errors import AgenticError, LimitError
+from agentic.hashing import sha256
 
 Path = tuple[str | int, ...]
 
@@ -164,4 +164,4 @@ def canonical(value: Any) -> str:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
+    return sha256(canonical(value).encode())[:16].hex()

@@ -10,7 +10,7 @@ from blinker import Signal
 from agentic import strict_json
 from agentic.blackboard import Kernel
 from agentic.blackboard.scribe import Scribe
-from agentic.errors import AgenticError, RunBusy
+from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.journal import names
 from agentic.journal.entries import Entry, Verdict, write_change, write_for_run, write_start
 from agentic.journal.events import Happening, RunChanged, TaskChanged, absorb
@@ -168,7 +168,7 @@ class Journal:
             scribe = Scribe(self.kernel, state.run_id)
             has_news = scribe.length != self._seq
             news = store.read(state.run_id, self._seq) if has_news else []
-            is_cancelled = self._is_cancel(news) if news else state.status == "cancelled"
+            is_cancelled = (bool(news) and self._is_cancel(news)) or state.status == "cancelled"
             has_moved = False
             for staged, ts_ms in self.staged:
                 if isinstance(staged, Entry):
@@ -193,10 +193,18 @@ class Journal:
         return verdicts, news, is_at_rest, is_cancelled
 
     def _is_cancel(self, news: list[Record]) -> bool:
-        if any(record.kind == names.RUN_INPUTS for record in news):
-            raise RunBusy(f"run {self.state.run_id!r} was submitted just now; run it again")
-        # Only a cancel sets the status from outside.
-        return self.state.status == "cancelled" or any(r.kind == names.RUN_STATUS for r in news)
+        """Raises if the news is of another driver, which a lock file deleted by hand lets in."""
+        state, is_cancel = self.state, False
+        for record in news:
+            if record.kind == names.RUN_INPUTS:
+                raise RunBusy(f"run {state.run_id!r} was submitted just now; run it again")
+            if record.kind == names.RUN_STATUS and record.payload["status"] == "cancelled":
+                is_cancel = True
+            elif record.kind in _RUN_RECORDS or (
+                state.subject_of(record) and not _is_from_outside(record)
+            ):
+                raise ClaimLost(f"another driver has written to run {state.run_id!r}; leave it be")
+        return is_cancel
 
     def _write_rest(self, scribe: Scribe, rest: Rest, now: int) -> bool:
         held_under = None

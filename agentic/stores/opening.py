@@ -16,11 +16,12 @@ DEFAULT_PATH = ".agentic/agentic.db"
 
 def open_store(store: StoreLike = None, *, create: bool = True) -> StoreProtocol:
     """A store object is returned as it is. None means $AGENTIC_STORE, else the default path."""
+    if isinstance(store, BaseStore):
+        return store
     if store is None:
         store = os.environ.get("AGENTIC_STORE") or DEFAULT_PATH
     if not isinstance(store, str | os.PathLike):
-        # The base class first: checking a protocol member by member is slow.
-        if isinstance(store, type) or not isinstance(store, (BaseStore, StoreProtocol)):
+        if isinstance(store, type) or not isinstance(store, StoreProtocol):
             raise StoreError(
                 f"store= got a value of type {type(store).__name__}; "
                 "pass a path, a postgresql:// URL, or a store such as MemoryStore()"

@@ -16,7 +16,7 @@ from agentic.stores.sqlite_records import SqliteRecords
 
 _RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
-# The usual change leaves the indexes by age and by plan untouched.
+# The usual change leaves the index by age untouched.
 _PUT_RUN = """
     INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
         status = excluded.status, updated_ms = excluded.updated_ms,
@@ -24,7 +24,14 @@ _PUT_RUN = """
     WHERE plan = excluded.plan AND created_ms = excluded.created_ms"""
 _REQUEST_FIELDS = ("run_id", "is_open", "created_ms", "kind", "expires_ms", "body")
 _UNEXPIRED = "(expires_ms IS NULL OR expires_ms > ?2)"
-# One index serves a status with or without a plan: without, hop through it from plan to plan.
+# One index serves a status, a plan or both. For the one that is not given, hop through it.
+_ANY_STATUS = """status IN (
+    WITH RECURSIVE statuses (name) AS (
+        SELECT min(status) FROM runs
+        UNION ALL
+        SELECT (SELECT min(status) FROM runs WHERE status > name)
+        FROM statuses WHERE name IS NOT NULL
+    ) SELECT name FROM statuses)"""
 _ANY_PLAN = """plan IN (
     WITH RECURSIVE plans (name) AS (
         SELECT min(plan) FROM runs WHERE status = ?1
@@ -112,7 +119,9 @@ class SqliteStore(SqliteRecords):
             *(row.created_ms, row.updated_ms, row.wake_ms, row.held_under),
         )
         with self.transaction(row.run_id):
-            run = self._open.connection.run
+            writer = self._open
+            # A run at rest has its whole head saved.
+            run, writer.saves_heads = writer.connection.run, True
             if not run(_PUT_RUN, values).rowcount:
                 run("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
@@ -129,9 +138,9 @@ class SqliteStore(SqliteRecords):
             if value is not None:
                 conditions.append(f"{column} = ?")
                 parameters.append(value)
-        if status is not None and plan is None:
-            conditions.append(_ANY_PLAN)
-        index = "" if status is None else "INDEXED BY runs_by_status"
+        if (status is None) != (plan is None):
+            conditions.append(_ANY_STATUS if status is None else _ANY_PLAN)
+        index = "INDEXED BY runs_by_status" if parameters else ""
         if before is not None:
             conditions.append("(created_ms, run_id) < (?, ?)")
             parameters += (before.created_ms, before.run_id)

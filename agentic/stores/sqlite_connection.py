@@ -16,7 +16,8 @@ PATIENCE_SECONDS = 60.0
 KEPT = "another writer has kept it for a minute; end or continue that process, then try again"
 
 # SQLite starts the log over after 1,000 pages, each with a header.
-_LOG_BYTES = 1024 * (1024 + 24)
+_LOG_PAGES = 1024
+_ZEROS = bytes(65536)
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 _DAMAGED = "it is damaged or was edited by hand; restore it from a backup"
 _ACCESS = "check that the file and its folder exist and that you may write to both"
@@ -118,12 +119,11 @@ class Connection:
 
         Syncing a write that lengthens a file takes twice as long. Needs the write lock.
         """
-        with suppress(OSError):
-            log = os.open(f"{self.name}-wal", os.O_WRONLY | os.O_APPEND)
-            try:
-                os.write(log, bytes(max(0, _LOG_BYTES - os.fstat(log).st_size)))
-            finally:
-                os.close(log)
+        [(page_bytes,)] = self.rows("PRAGMA page_size")
+        with suppress(OSError), open(f"{self.name}-wal", "r+b", buffering=0) as log:  # noqa: PTH123
+            # Linux caches one long write as one block, and then goes through it all at each commit.
+            for _ in range(log.seek(0, os.SEEK_END), _LOG_PAGES * page_bytes, len(_ZEROS)):
+                log.write(_ZEROS)
 
     def reset(self) -> bool:
         """Undo what is not committed. False if the connection is of no more use."""

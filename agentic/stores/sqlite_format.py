@@ -11,6 +11,19 @@ from agentic.stores.sqlite_connection import Connection
 
 APPLICATION_ID = 0x41474E54  # "AGNT"
 
+# Part of format 3. A driver saves its run's head only now and then, as the later records give the
+# rest. So before one of those is taken away by hand, this saves the head, and the loss shows.
+_SAVING_THE_HEAD = """BEGIN
+        UPDATE traces SET (saved_length, hash, percepts, beliefs, constraints, plans, evidence,
+            predictions, actions) = (
+            SELECT max(seq), records.hash,
+                percepts + sum(slot = 'percepts'), beliefs + sum(slot = 'beliefs'),
+                constraints + sum(slot = 'constraints'), plans + sum(slot = 'plans'),
+                evidence + sum(slot = 'evidence'), predictions + sum(slot = 'predictions'),
+                actions + sum(slot = 'actions')
+            FROM records WHERE trace = id AND seq > saved_length
+        ) WHERE id = old.trace AND saved_length < old.seq; END"""
+
 # Step N takes a file from format N to N + 1. A released step is never edited: add the next.
 _MIGRATIONS = (
     """
@@ -83,11 +96,23 @@ _MIGRATIONS = (
     CREATE INDEX records_by_id ON records (trace, slot, n) WHERE filed;
     CREATE INDEX records_by_kind ON records (trace, kind, slot) WHERE filed AND mode = 'COMMIT'
     """,
+    f"""
+    -- The new name stops a process of format 2, which would take the saved head for the last.
+    ALTER TABLE traces RENAME COLUMN length TO saved_length;
+    CREATE TRIGGER head_before_delete BEFORE DELETE ON records {_SAVING_THE_HEAD};
+    CREATE TRIGGER head_before_edit BEFORE UPDATE OF trace, seq, slot, hash ON records
+        {_SAVING_THE_HEAD};
+    -- With `slot IN (...)`, SQLite builds a table of the three names for each insert.
+    DROP INDEX records_for_gates;
+    CREATE INDEX records_for_gates ON records (trace, slot, kind) WHERE mode = 'COMMIT'
+        AND (slot = 'beliefs' OR slot = 'constraints' OR slot = 'predictions');
+    DROP INDEX runs_by_plan
+    """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
 # A record enters the indexes by id and by kind when it is `filed`, so that most commits write no
 # page of those. All with `seq <= length // UNFILED * UNFILED` are. Readers look through the rest.
-UNFILED = 32
+UNFILED = 64
 
 _SMALLEST_DATABASE = 512
 # Closing any descriptor of a file drops the process's SQLite locks on it, so no other thread
@@ -132,12 +157,12 @@ def prepare(connection: Connection) -> None:
     if _format_of(connection) == FORMAT_VERSION:
         return
     # A commit of one small record syncs a page of each index, so small pages make it quicker.
-    connection.run("PRAGMA page_size = 1024")
+    connection.run("PRAGMA page_size = 2048")
     connection.rows("PRAGMA journal_mode = WAL")
     connection.run("BEGIN IMMEDIATE")
     # Another process may have done the work while we waited for the lock.
     if steps := _MIGRATIONS[_format_of(connection) :]:
-        for statement in ";".join(steps).split(";"):
+        for statement in ";".join(steps).split(";\n"):
             connection.run(statement)
         connection.run(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.run(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -132,13 +132,13 @@ class Pool:
             raise
         return connection
 
-    def give_back(self, connection: Connection) -> None:
+    def give_back(self, connection: Connection, *, has_committed: bool = False) -> None:
         """Whatever the connection has not committed is undone."""
         if connection not in self.lent:
             return  # Stranded by a fork.
         usable = False
         try:
-            usable = connection.reset()
+            usable = has_committed or connection.reset()
         finally:
             with _process.lock:
                 del self.lent[connection]

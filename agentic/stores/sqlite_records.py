@@ -10,15 +10,15 @@ from typing import Any
 from agentic.clock import Clock
 from agentic.stores import chain, checks
 from agentic.stores.base import BaseStore
-from agentic.stores.chain import EMPTY, SLOTS, STATUSES, Audit, Entry, Head, Invalidation
+from agentic.stores.chain import SLOTS, STATUSES, Audit, Entry, Head, Invalidation
 from agentic.stores.claims import LocalClaims
-from agentic.stores.file_locks import FileClaims
+from agentic.stores.file_claims import FileClaims
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
 from agentic.stores.sqlite_connection import Connection
 from agentic.stores.sqlite_format import UNFILED
 from agentic.stores.sqlite_pool import Pool
-from agentic.stores.sqlite_writer import HEAD_COLUMNS, Writer
+from agentic.stores.sqlite_writer import HEAD, Writer, as_head
 
 _ENTRY = ", ".join(["traces.name", *(f"records.{field}" for field in Entry._fields[1:])])
 # CROSS JOIN fixes the order of the join, so a trace's name is looked up last.
@@ -26,7 +26,6 @@ _FROM = "FROM records CROSS JOIN traces ON traces.id = records.trace"
 _SELECT = f"SELECT {_ENTRY} {_FROM}"
 _KEY = "(SELECT id FROM traces WHERE name = ?1)"
 _TRACE = f"trace = {_KEY}"
-_HEAD = f"SELECT {HEAD_COLUMNS} FROM traces WHERE name = ?"
 
 
 def _filed(index: str, condition: str, key: str = _KEY) -> str:
@@ -66,7 +65,7 @@ _LATEST_IN_ANY_SLOT = (
 # These repeat the conditions of the partial indexes, word for word, or SQLite would not use them.
 _GATE_COMMITS = (
     f"records INDEXED BY records_for_gates WHERE {_TRACE} AND slot = ?2"
-    " AND mode = 'COMMIT' AND slot IN ('beliefs', 'constraints', 'predictions')"
+    " AND mode = 'COMMIT' AND (slot = 'beliefs' OR slot = 'constraints' OR slot = 'predictions')"
 )
 _PERSISTENT = "records INDEXED BY records_persistent WHERE scope = 'persistent'"
 _PERSISTENT_COMMITS = f"{_PERSISTENT} AND slot = ?2 AND mode = 'COMMIT'"
@@ -103,6 +102,7 @@ class _Transaction:
     def __enter__(self) -> None:
         store = self._store
         self._writer = writer = store._pool.begin()
+        writer.saves_heads = self._claim is None
         try:
             # Checked under the write lock, so that a new holder's writes come after ours.
             if self._claim is not None:
@@ -113,13 +113,14 @@ class _Transaction:
             raise
 
     def __exit__(self, error_type: object, error: object, traceback: object) -> None:
-        store, writer = self._store, self._writer
+        store, writer, has_committed = self._store, self._writer, False
         try:
             if error_type is None:
                 writer.commit()
+                has_committed = True
         finally:
             store._thread.transaction = None
-            store._pool.give_back(writer.connection)
+            store._pool.give_back(writer.connection, has_committed=has_committed)
 
 
 class SqliteRecords(BaseStore):
@@ -180,7 +181,7 @@ class SqliteRecords(BaseStore):
     def head(self, trace_id: str) -> Head:
         if transaction := self._thread.transaction:
             return transaction.head(trace_id)
-        return _as_head(self._rows(_HEAD, (trace_id,)))
+        return as_head(self._rows(HEAD, (trace_id,)))
 
     def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None:
         transaction = self._thread.transaction
@@ -203,8 +204,10 @@ class SqliteRecords(BaseStore):
         self._open.add(entries, head)
 
     def _end(self, entry: Entry, invalidation: Invalidation, head: Head) -> None:
-        key, _ = self._open.move_head(entry.trace_id, head)
-        run, self._open.recent = self._open.connection.run, None
+        writer = self._open
+        key, _ = writer.move_head(entry.trace_id, head)
+        # Only records can be missing from a saved head.
+        run, writer.recent, writer.saves_heads = writer.connection.run, None, True
         run("INSERT INTO invalidations VALUES (?, ?, ?, ?, ?, ?)", (key, *invalidation))
         run(
             "UPDATE records SET status = 'INVALIDATED', reason = ? WHERE trace = ? AND seq = ?",
@@ -282,14 +285,15 @@ class SqliteRecords(BaseStore):
         name = (trace_id,)
         with self._snapshot() as connection:
             in_transaction = self._thread.transaction is not None
-            head = self.head(trace_id) if in_transaction else _as_head(connection.rows(_HEAD, name))
+            head = self.head(trace_id) if in_transaction else as_head(connection.rows(HEAD, name))
             ends = connection.rows(
                 f"SELECT {', '.join(Invalidation._fields)} FROM invalidations WHERE {_TRACE}", name
             )
             # By position, so that a record moved in the feed is out of place too.
             in_trace = f"SELECT pos FROM records WHERE {_TRACE}"
+            [(count,)] = connection.rows(f"SELECT count(*) FROM ({in_trace})", name)
             # A record taken out of the indexes would hide from the gates: it must fail its hash.
-            is_findable = f"filed OR seq > {head.length // UNFILED * UNFILED:d}"
+            is_findable = f"filed OR seq > {(count + len(ends)) // UNFILED * UNFILED:d}"
             payload = f"iif({is_findable}, CAST(payload AS BLOB), x'00')"
             columns = _ENTRY.replace("records.payload", payload)
             sql = f"SELECT {columns} {_FROM} WHERE pos IN ({in_trace}) ORDER BY pos"
@@ -304,7 +308,3 @@ def _with_payload_read(entry: Any) -> Any:
         return entry._replace(payload=entry.payload.decode())
     except UnicodeDecodeError:
         return entry._replace(payload="\0")
-
-
-def _as_head(rows: list[Any]) -> Head:
-    return Head(rows[0][0], rows[0][1], rows[0][2:]) if rows else EMPTY

@@ -7,13 +7,18 @@ from agentic.stores.chain import EMPTY, SLOTS, Entry, Head
 from agentic.stores.sqlite_connection import Connection
 from agentic.stores.sqlite_format import UNFILED
 
-HEAD_COLUMNS = ", ".join(("length", "hash", *SLOTS))
+# The trace's key and its head: the saved one, moved on by the few records since.
+HEAD = f"""
+    SELECT id, coalesce(max(seq), saved_length), coalesce(records.hash, traces.hash),
+        {", ".join(f"{slot} + sum(slot IS '{slot}')" for slot in SLOTS)}
+    FROM traces LEFT JOIN records ON trace = id AND seq > saved_length WHERE name = ? GROUP BY name
+"""
 _LAST_POS = "max(last_deleted_pos, coalesce((SELECT max(pos) FROM records), 0))"
 _STORE = f"SELECT {_LAST_POS}, constraints_revision FROM store"
-_HEAD = f"SELECT id, {HEAD_COLUMNS} FROM traces WHERE name = ?"
+_HEAD_COLUMNS = ", ".join(("saved_length", "hash", *SLOTS))
 _HEAD_VALUES = ", ".join("?" * (2 + len(SLOTS)))
 _NEW_HEAD = f"INSERT INTO traces VALUES (NULL, ?, {_HEAD_VALUES})"
-_SAVE_HEAD = f"UPDATE traces SET ({HEAD_COLUMNS}) = ({_HEAD_VALUES}) WHERE id = ?"
+_SAVE_HEAD = f"UPDATE traces SET ({_HEAD_COLUMNS}) = ({_HEAD_VALUES}) WHERE id = ?"
 _INSERT = """
     INSERT INTO records (
         pos, trace, filed, seq, slot, n, mode, kind, scope, writer_id, ts_ms,
@@ -33,6 +38,8 @@ class Writer:
         self.revision = ""
         # The entry last written or looked up by id, which the kernel often asks for next.
         self.recent: Entry | None = None
+        # False in a driver's ordinary turns, which thus write one page less.
+        self.saves_heads = True
         self._version: object = None
         self._known_version: object = None
         self._last_pos = 0
@@ -51,7 +58,7 @@ class Writer:
         self._known_version = None
 
     def commit(self) -> None:
-        while self._unsaved:
+        while self.saves_heads and self._unsaved:
             key, (length, digest, counts) = self._unsaved.popitem()
             self.connection.run(_SAVE_HEAD, (length, bytearray(digest), *counts, key))
         self.connection.run("COMMIT")
@@ -59,10 +66,9 @@ class Writer:
 
     def head(self, trace_id: str) -> Head:
         if (head := self._heads.get(trace_id)) is None:
-            head = EMPTY
-            for row in self.connection.rows(_HEAD, (trace_id,)):
-                self._keys[trace_id], head = row[0], Head(row[1], row[2], row[3:])
-            self._heads[trace_id] = head
+            if rows := self.connection.rows(HEAD, (trace_id,)):
+                self._keys[trace_id] = rows[0][0]
+            head = self._heads[trace_id] = as_head(rows)
         return head
 
     def revise_constraints(self, revision: str) -> None:
@@ -97,9 +103,9 @@ class Writer:
             values = (trace_id, head.length, bytearray(head.hash), *head.counts)
             key = self._keys[trace_id] = self.connection.run(_NEW_HEAD, values).lastrowid or 0
             return key, filed
-        # It is saved once, at the commit.
         self._unsaved[key] = head
         if filed:
+            self.saves_heads = True
             self.connection.run(_FILE, (key, filed_to))
         return key, filed
 
@@ -108,8 +114,14 @@ class Writer:
         if self.head(trace_id).length:
             run(f"UPDATE store SET last_deleted_pos = {_LAST_POS}")
             key = self._keys.pop(trace_id)
+            # First, so that no trigger saves its head.
+            run("DELETE FROM traces WHERE id = ?", (key,))
             run("DELETE FROM records WHERE trace = ?", (key,))
             run("DELETE FROM invalidations WHERE trace = ?", (key,))
-            run("DELETE FROM traces WHERE id = ?", (key,))
             self._heads[trace_id] = EMPTY
             self._unsaved.pop(key, None)
+
+
+def as_head(rows: list[Any]) -> Head:
+    """From what the query `HEAD` gave."""
+    return Head(rows[0][1], rows[0][2], rows[0][3:]) if rows else EMPTY

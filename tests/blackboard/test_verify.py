@@ -3,8 +3,10 @@ from contextlib import closing
 
 import pytest
 
+from agentic import Plan, Runs
 from agentic.blackboard import Kernel
 from agentic.stores.sqlite_format import UNFILED
+from tests.support import inc
 
 EDITS = {
     "pos": "99", "trace": "99", "seq": "99", "slot": "'plans'", "n": "99", "mode": "'PROPOSE'",
@@ -14,15 +16,17 @@ EDITS = {
 }  # fmt: skip
 
 
-@pytest.fixture
-def tamper(store_path):
+@pytest.fixture(params=["by anyone", "by a driver, which leaves the head unsaved"])
+def tamper(store_path, request):
     """Trace "t" holds percepts 1 and 2, the invalidation of 1, then percepts 3 and 4."""
     kernel = Kernel(store=store_path)
+    claim = None if request.param == "by anyone" else kernel.store.claim("t")
     for n in range(4):
-        kernel.append("tool", "percepts", "COMMIT", "p", {"n": n}, "t")
-        if n == 1:
-            kernel.invalidate("percepts:t:1", "wrong")
-    kernel.append("tool", "percepts", "COMMIT", "p", {}, "untouched")
+        with kernel.store.transaction("t", claim):
+            kernel.append("tool", "percepts", "COMMIT", "p", {"n": n}, "t")
+            if n == 1:
+                kernel.invalidate("percepts:t:1", "wrong")
+    Kernel(store=store_path).append("tool", "percepts", "COMMIT", "p", {}, "untouched")
 
     def tamper(script):
         assert kernel.verify("t").ok
@@ -48,13 +52,14 @@ def test_an_intact_chain_gives_its_head(board):
     assert first.context["head"] != second.context["head"]
 
 
-def test_a_record_taken_out_of_the_indexes_shows(store_path):
+@pytest.mark.parametrize("also", ["", "UPDATE traces SET saved_length = 0, percepts = 0"])
+def test_a_record_taken_out_of_the_indexes_shows(store_path, also):
     kernel = Kernel(store=store_path)
     for _ in range(UNFILED + 1):
         kernel.append("tool", "percepts", "COMMIT", "p", {}, "t")
     assert kernel.verify("t").ok
     with closing(sqlite3.connect(store_path)) as connection:
-        connection.executescript(f"UPDATE records SET filed = 0 WHERE n = {UNFILED}")
+        connection.executescript(f"UPDATE records SET filed = 0 WHERE n = {UNFILED}; {also}")
     assert kernel.verify("t").context["record_id"] == f"percepts:t:{UNFILED}"
 
 
@@ -81,9 +86,21 @@ def test_an_edit_of_any_column_shows(tamper, column):
         ("DELETE FROM records WHERE n = 3", 4),
         ("DELETE FROM records WHERE n = 4", 4),
         ("DELETE FROM records WHERE trace = 1", 1),
+        ("UPDATE records SET trace = 99 WHERE n = 4", 4),
         ("UPDATE records SET seq = 9 - seq WHERE n > 2", 3),
-        ("UPDATE traces SET length = 4 WHERE name = 't'", 4),
+        ("UPDATE traces SET saved_length = 6, percepts = 5 WHERE name = 't'", 5),
     ],
 )
 def test_the_first_bad_record_is_named(tamper, script, n):
     assert tamper(script).context["record_id"] == f"percepts:t:{n}"
+
+
+def test_a_finished_run_cut_short_in_a_dump_shows(store_path):
+    plan = Plan("p")
+    plan.add("b", inc, n=plan.add("a", inc, n=1).output)
+    plan.run(run_id="r")
+    with closing(sqlite3.connect(store_path)) as connection:
+        connection.executescript(
+            "DROP TRIGGER head_before_delete; DELETE FROM records WHERE seq > 5"
+        )
+    assert Runs().verify("r").code == "CHAIN_BROKEN"

@@ -54,6 +54,27 @@ def test_of_threads_that_start_one_run_at_once_one_drives():
     assert calls == ["t"]
 
 
+@pytest.mark.parametrize("which", [0, 1])
+def test_a_driver_whose_lock_file_was_deleted_and_taken_writes_nothing(store_path, which):
+    calls, release, plan = Calls(), threading.Event(), Plan("p")
+    slow = plan.add("slow", calls.of("slow", lambda: len(calls) > 1 or release.wait(30)))
+    plan.add("pay", task(calls.of("pay"), once=True)).after(slow)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(plan.run, run_id="r")
+        until(lambda: calls)
+        # The run's name for the file, or the spare's.
+        sorted(store_path.parent.rglob("*.claim"), key=lambda file: -len(file.name))[which].unlink()
+        if which:
+            with pytest.raises(RunBusy):
+                plan.run(run_id="r")
+        else:
+            assert plan.run(run_id="r").status == "completed"
+        release.set()
+    assert isinstance(first.exception(), RunBusy) == (not which)
+    assert calls.count("pay") == 1
+    assert_sound(Runs().store, "r")
+
+
 def test_items_that_finish_in_reverse_over_many_resumes_keep_their_order():
     calls, items = Calls(), [1, 2, 2, 3] * 3
     plan = single(task(calls.of("t", lambda n: n * 10), approval=True), n=each(items))

@@ -51,18 +51,22 @@ operations = (
     )
     | st.tuples(st.just("delete"), traces)
 )
-# Transactions: their operations, whether they commit, and which store makes them.
+# Transactions: their operations, whether they commit, which store makes them, and if as a driver.
 histories = st.lists(
-    st.tuples(st.lists(operations, max_size=4), st.integers(0, 3), st.integers(0, 1)), max_size=10
+    st.tuples(
+        st.lists(operations, max_size=4), st.integers(0, 3), st.integers(0, 1), st.booleans()
+    ),
+    max_size=10,
 )
 
 
 def replay(stores, transactions):
     seen = []
-    for steps, commit, which in transactions:
+    for steps, commit, which, drives in transactions:
         store = stores[which % len(stores)]
+        claim = store.claim("t") if drives else None
         try:
-            with store.transaction("t"):
+            with store.transaction("t", claim):
                 for name, argument in steps:
                     if name == "add":
                         seen.append(add(store, **argument))
@@ -74,6 +78,8 @@ def replay(stores, transactions):
                     raise AgenticError
         except AgenticError as error:
             seen.append(type(error))
+        if claim:
+            claim.release()
         store.clock.ms += 1
         for trace in ("t", "t:1"):
             assert store.audit(trace).problem is None

@@ -222,12 +222,16 @@ def test_a_store_closed_after_a_rollback_lets_go_of_its_files(store_path):
     assert not Path(f"{store_path}-wal").exists()
 
 
-def test_a_writer_of_format_1_fails_once_the_file_is_migrated(store_path):
-    sql(store_path, (Path(__file__).parent / "format_1.sql").read_text(encoding="utf-8"))
-    # Each of its writes began with this.
-    first_read = "SELECT retired_pos FROM store"
+@pytest.mark.parametrize(
+    ("version", "first_read"),
+    [(1, "SELECT retired_pos FROM store"), (2, "SELECT length FROM traces")],
+)
+def test_a_writer_of_an_older_format_fails_once_the_file_is_migrated(
+    store_path, version, first_read
+):
+    sql(store_path, (Path(__file__).parent / f"format_{version}.sql").read_text(encoding="utf-8"))
     with closing(sqlite3.connect(store_path)) as older:
-        assert older.execute(first_read).fetchall() == [(0,)]
+        assert older.execute(first_read).fetchall()
         SqliteStore(store_path).close()
         with pytest.raises(sqlite3.OperationalError, match="no such column"):
             older.execute(first_read)

@@ -1,6 +1,10 @@
 """Real processes on one file: racing, forking, and killed."""
 
+import errno
+import gc
 import itertools
+import os
+import random
 import shutil
 import sqlite3
 import subprocess
@@ -120,7 +124,9 @@ def test_a_claim_ends_with_its_process_though_a_fork_lives_on(start, store_path)
         claims = [store.claim(run) for run in ("t", "abandoned")]
         if os.fork() == 0:
             claims[0].release()
-            say("forked", store.claim("t"))
+            with store:
+                taken = store.claim("t")
+            say("forked", taken)
             sys.stdin.readline()
             say("alive")
             os._exit(0)
@@ -163,16 +169,53 @@ def test_a_claim_holds_through_links_and_backups(store_path, tmp_path):
         add(store)
 
 
-def test_a_claim_that_was_taken_over_cannot_write(store_path):
+@pytest.mark.parametrize(
+    "remove", [shutil.rmtree, lambda folder: shutil.move(folder, folder + "~")]
+)
+def test_a_claim_that_was_taken_over_cannot_write(store_path, remove):
     first, second = SqliteStore(store_path), SqliteStore(store_path)
     old = first.claim("t")
-    shutil.rmtree(f"{store_path}-locks")
+    remove(f"{store_path}-locks")
     new = second.claim("t")
     with pytest.raises(ClaimLost), first.transaction("t", old):
         add(first)
     old.release()
     with second.transaction("t", new):
         assert add(second) == "percepts:t:1"
+
+
+def no_links(source, target):
+    raise OSError(errno.EPERM, "Operation not permitted")
+
+
+@pytest.mark.parametrize("link", [os.link, no_links])
+def test_claims_come_and_go_as_a_set_of_names_does(store_path, monkeypatch, link):
+    monkeypatch.setattr(os, "link", link)
+    stores, rng = [SqliteStore(store_path), SqliteStore(store_path)], random.Random(7)
+    held, ended = {}, []
+    for _ in range(400):
+        name, store = str(rng.randrange(24)), rng.choice(stores)
+        if name not in held:
+            held[name] = store, store.claim(name)
+            with store.transaction(name, held[name][1]):
+                assert all(other.claim(name) is None for other in stores)
+        else:
+            ended.append(held.pop(name))
+            ended[-1][1].release()
+            # Its file may be another claim's by now.
+            store, claim = rng.choice(ended)
+            claim.release()
+            with pytest.raises(ClaimLost), store.transaction(name, claim):
+                add(store)
+    for store in stores:
+        store.close()
+    assert claim_files(store_path) == []
+
+
+def test_a_forgotten_store_leaves_no_claim_file(store_path):
+    SqliteStore(store_path).claim("t").release()
+    gc.collect()
+    assert claim_files(store_path) == []
 
 
 def test_a_disk_that_takes_no_more_loses_nothing(start, store_path):
