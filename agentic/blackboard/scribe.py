@@ -23,8 +23,8 @@ class Scribe(Tail):
     __slots__ = ("kernel",)
 
     def __init__(self, kernel: Kernel, trace_id: str) -> None:
-        super().__init__(trace_id, kernel.store.head(trace_id))
-        self.kernel = kernel
+        self.kernel, self.trace_id = kernel, trace_id
+        self.start_at(kernel.store.head(trace_id))
 
     def flush(self) -> int:
         """Gives the chain's length."""

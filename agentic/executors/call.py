@@ -63,7 +63,7 @@ class Outcome:
             self.error = unpack_error(state["error"], str(self.failure))
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """It never raises: every error comes back in the outcome."""
 
@@ -72,11 +72,9 @@ class Call:
     context: Context | None
     # Given when the parameters hold secrets, whose values are validated only here.
     secret_schema: Any = None
-
-    def __post_init__(self) -> None:
-        self._secrets: Secrets | None = None
-        self._stage = Fault.INPUT
-        self._began = 0.0
+    _secrets: Secrets | None = None
+    _stage: Fault = Fault.INPUT
+    _began: float = 0.0
 
     def run(self) -> Outcome:
         try:

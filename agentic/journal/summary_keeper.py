@@ -9,6 +9,8 @@ from agentic.journal.summary import HEAD, Tally
 from agentic.stores import StoreProtocol
 
 _PAUSE_SECONDS = 0.25
+# A run that is over by then is summed up once, and what it writes until then is quick to fold.
+_FIRST_PAUSES = 4
 
 
 class SummaryKeeper:
@@ -16,8 +18,7 @@ class SummaryKeeper:
         self._store = store
         self._state = state
         self._tally: Tally | None = None
-        # A run that is over within one pause is summed up once.
-        self._next_at = time.monotonic() + _PAUSE_SECONDS
+        self._next_at = time.monotonic() + _FIRST_PAUSES * _PAUSE_SECONDS
         # The ids of the tasks that have changed since the last write.
         self.changed: set[str] = set()
         self.is_kept = False

@@ -63,6 +63,7 @@ class Driver:
         self._journal = run.journal
         self._scheduler = run.scheduler
         self._waits_for_people = settings.wait
+        self._uses_crew = settings.executor is None and run.blueprint.has_sync_task
         self._audience = audience
         self._control = control
         self._visitor = Visitor(run)
@@ -76,7 +77,7 @@ class Driver:
         relay, run_id = self._control.relay, self._run.state.run_id
         try:
             with watching(self._journal.store, run_id, lambda: relay.post(self._poll_now)):
-                relay.run(self._step, self._audience.is_listening)
+                relay.run(self._step, self._audience.is_listening, uses_crew=self._uses_crew)
         finally:
             self._attempts.abandon()
             self._visitor.permits.release()

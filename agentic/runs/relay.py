@@ -16,6 +16,7 @@ from agentic.executors.threads import Crew
 Letter = Callable[[], None]
 # Gives the seconds until the next step is due, or None when the driver is done.
 Step = Callable[[], float | None]
+_FIRST_WAIT_SECONDS = 0.1
 
 
 class Relay:
@@ -53,24 +54,36 @@ class Relay:
             self._is_queued = True
             self.crew.jobs.append(self._step_on_crew)
 
-    def run(self, step: Step, is_heard: Callable[[], bool]) -> None:
+    def run(self, step: Step, is_heard: Callable[[], bool], *, uses_crew: bool) -> None:
         self.context = copy_context()
         self.crew.share_callers_threads()
         self._step, self._is_heard = step, is_heard
         try:
-            while (seconds := self._step_on_caller()) is not None:
-                self.crew.rouse()
-                try:
-                    self._bell.get(seconds > 0, seconds if seconds > 0 else None)
-                except Empty:
-                    continue
-                for _ in range(self._bell.qsize()):
-                    self._bell.get()
+            begins_on_crew = uses_crew and not is_heard()
+            seconds = self._hand_over() if begins_on_crew else self._step_on_caller()
+            while seconds is not None:
+                self._wait(seconds)
+                seconds = self._step_on_caller()
         finally:
             self._is_over = True
             self.crew.close()
         if self._error is not None:
             raise self._error
+
+    def _hand_over(self) -> float:
+        """With every step on one thread, a short run stays in one processor's caches."""
+        self._caller_wakes_at = time.monotonic() + _FIRST_WAIT_SECONDS
+        self.post_from_crew(lambda: None)
+        return _FIRST_WAIT_SECONDS
+
+    def _wait(self, seconds: float) -> None:
+        self.crew.rouse()
+        try:
+            self._bell.get(seconds > 0, seconds if seconds > 0 else None)
+        except Empty:
+            return
+        for _ in range(self._bell.qsize()):
+            self._bell.get()
 
     def _step_on_caller(self) -> float | None:
         with self._lock:

@@ -145,19 +145,20 @@ class Scheduler:
             self.backing_off.pop(node, None)
 
     def time_passed(self, now_ms: int) -> None:
-        while (due_ms := self._next_timer()) is not None and due_ms <= now_ms:
-            node = heappop(self._timers)[2]
-            self.clear_timer(node)
-            self.agenda.append(node)
-
-    def _next_timer(self) -> int | None:
-        while self._timers and self._timers[0][2].due_ms != self._timers[0][0]:
-            heappop(self._timers)
-        return self._timers[0][0] if self._timers else None
+        while self._timers and self._timers[0][0] <= now_ms:
+            due_ms, _, node = heappop(self._timers)
+            if node.due_ms == due_ms:
+                self.clear_timer(node)
+                self.agenda.append(node)
 
     def next_due(self) -> int | None:
-        timer, opening = self._next_timer(), self.slots.next_opening()
-        return opening if timer is None else timer if opening is None else min(timer, opening)
+        timers, opening = self._timers, self.slots.next_opening()
+        # A timer that was cleared or moved stays in the heap until it comes up.
+        while timers and timers[0][2].due_ms != timers[0][0]:
+            heappop(timers)
+        if not timers:
+            return opening
+        return timers[0][0] if opening is None else min(timers[0][0], opening)
 
     # The run as a whole
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agentic.runs.entry import Engine
 
 
+@cache
 def engine() -> type[Engine]:
     from agentic.runs.entry import Engine
 
