@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from agentic.blackboard.kernel import Kernel
+from agentic.stores import StoreProtocol
 from agentic.stores.chain import SLOTS
 from agentic.stores.checks import MAX_NAME, check_name, encode_object
 from agentic.stores.tail import Tail
@@ -15,21 +16,29 @@ _BELIEFS = SLOTS.index("beliefs")
 
 
 class Scribe(Tail):
-    """Lives for one transaction, and writes at `flush`. Each method writes as the role that may.
+    """Use it from `begin` to `flush` in one transaction. A method writes as the role that may.
 
     Percepts, plans and actions must be strict JSON already: a run has just validated them.
     """
 
-    __slots__ = ("kernel",)
+    __slots__ = ("_kernel", "_store")
 
-    def __init__(self, kernel: Kernel, trace_id: str) -> None:
-        self.kernel, self.trace_id = kernel, trace_id
-        self.start_at(kernel.store.head(trace_id))
+    def __init__(self, store: StoreProtocol, trace_id: str) -> None:
+        self._store, self.trace_id = store, trace_id
+        self._kernel: Kernel | None = None
+
+    @property
+    def kernel(self) -> Kernel:
+        self._kernel = self._kernel or Kernel(store=self._store)
+        return self._kernel
+
+    def begin(self) -> None:
+        self.start_at(self._store.head(self.trace_id))
 
     def flush(self) -> int:
         """Gives the chain's length."""
         if self.entries:
-            self.kernel.store.extend(self)
+            self._store.extend(self)
             self.entries = []
         return self.length
 
@@ -38,7 +47,7 @@ class Scribe(Tail):
         """For a block in which something else reads or writes the trace."""
         self.flush()
         yield
-        self.start_at(self.kernel.store.head(self.trace_id))
+        self.begin()
 
     def percept(
         self,

@@ -42,9 +42,10 @@ class HumanInterventionPortal:
     @staticmethod
     def steer(journal: Journal) -> None:
         """Put each new request in the inbox, in the commit that opens it."""
+        rows = journal.request_rows
 
         def file(task: TaskState, request: dict[str, Any]) -> None:
-            journal.request_rows.append(decisions.row_for(request))
+            rows.append(decisions.row_for(request))
 
         journal.intervention_requested.connect(file, weak=False)
 

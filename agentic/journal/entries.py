@@ -57,11 +57,12 @@ def write_change(scribe: Scribe, entry: Entry, ts_ms: int) -> None:
 
 
 def write_start(scribe: Scribe, start: Entry, ts_ms: int) -> Verdict:
-    kernel, kind, action = scribe.kernel, TASK + start.task.id, start.action
+    kind, action = TASK + start.task.id, start.action
     detail = start.change | start.packed if start.packed else start.change
     inputs, evidence = _cited(start)
     if action is None:
         return scribe.plain_action(kind, detail, ts_ms, inputs, evidence)
+    kernel = scribe.kernel
     with scribe.aside():
         verdict = kernel.commit_action(
             kind,

@@ -40,7 +40,6 @@ class Rest(NamedTuple):
 class Journal:
     def __init__(self, store: StoreProtocol, run_id: str, claim: Claim | None = None) -> None:
         self.store = store
-        self.kernel = Kernel(store=store)
         self.state = RunState(run_id)
         # The observers that steer the run hear these, before the turn commits.
         self.status_change = Signal()
@@ -49,11 +48,16 @@ class Journal:
         # Whether anyone will want the happenings.
         self.is_heard = True
         self._claim = claim
+        self._scribe = Scribe(store, run_id)
         self._seq = 0
         self._summary = SummaryKeeper(store, self.state)
         self.staged: list[tuple[Entry | tuple[str, Change], int]] = []
         self.happenings: list[Happening] = []
         self._overwritten: list[tuple[TaskState, str, str]] = []
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._scribe.kernel
 
     def load(self, *, is_new: bool = False) -> None:
         """Read the run so far. Decisions that no driver has announced yet will be."""
@@ -105,7 +109,8 @@ class Journal:
 
     def _apply(self, entry: Entry, now: int) -> None:
         task, change = entry.task, entry.change
-        old, new = task.status, change.get("status", task.status)
+        old = task.status
+        new = change.get("status", old)
         if new != old and new not in TRANSITIONS[old]:
             raise AgenticError(f"task {task.id!r} cannot go from {old} to {new}")
         if "members" in change:
@@ -156,7 +161,7 @@ class Journal:
         self, starts: Sequence[Entry], rest: Rest | None, now: int
     ) -> tuple[list[Verdict], list[Record], bool, bool]:
         """The transaction. Also gives whether the run is cancelled."""
-        store, state, summary = self.store, self.state, self._summary
+        store, state, summary, scribe = self.store, self.state, self._summary, self._scribe
         verdicts: list[Verdict] = []
         if self._overwritten:
             # The last try stored nothing, and the ids that it noted may now be others'.
@@ -165,7 +170,7 @@ class Journal:
             summary.forget()
         self._overwritten = [(state.root, state.root.record, "")]
         with store.transaction(state.run_id, self._claim):
-            scribe = Scribe(self.kernel, state.run_id)
+            scribe.begin()
             has_news = scribe.length != self._seq
             news = store.read(state.run_id, self._seq) if has_news else []
             is_cancelled = (bool(news) and self._is_cancel(news)) or state.status == "cancelled"
@@ -189,7 +194,8 @@ class Journal:
             seq = scribe.flush()
             if has_moved and not is_at_rest:
                 self._put_row(state.status, wake_ms=now)
-        self._seq, self.staged, self.request_rows, self._overwritten = seq, [], [], []
+        self._seq, self.staged, self._overwritten = seq, [], []
+        self.request_rows.clear()
         return verdicts, news, is_at_rest, is_cancelled
 
     def _is_cancel(self, news: list[Record]) -> bool:

@@ -120,7 +120,7 @@ class Attempts:
         else:
             if attempt.watch is not None and attempt.may_be_queued:
                 attempt.watch.future = future
-            letter = partial(self._deliver, attempt, self._future_done, future)
+            letter = partial(_deliver, attempt, self._future_done, future)
             future.add_done_callback(lambda _: self._relay.post(letter))
 
     def _submit(self, attempt: Attempt, call: Call) -> Future[Any]:
@@ -137,30 +137,21 @@ class Attempts:
     def _on_crew(
         self, attempt: Attempt, work: Callable[[], Any], then: Callable[[Attempt, Any], None]
     ) -> None:
-        job = partial(self._job, attempt, self._variables(attempt), work, then)
-        self._relay.crew.jobs.append(job)
+        variables, post = self._variables(attempt), self._relay.post_from_crew
 
-    def _job(
-        self,
-        attempt: Attempt,
-        variables: contextvars.Context,
-        work: Callable[[], Any],
-        then: Callable[[Attempt, Any], None],
-    ) -> None:
-        if not attempt.is_abandoned:
-            attempt.start_clock()
-            result = variables.run(work)
-            attempt.deadline = math.inf
-            self._relay.post_from_crew(partial(self._deliver, attempt, then, result))
+        def job() -> None:
+            if not attempt.is_abandoned:
+                attempt.start_clock()
+                result = variables.run(work)
+                attempt.deadline = math.inf
+                post(lambda: _deliver(attempt, then, result))
+
+        self._relay.crew.jobs.append(job)
 
     def _variables(self, attempt: Attempt) -> contextvars.Context:
         context = self._relay.context.copy()
         self._audience.prepare(context, attempt.node.state)
         return context
-
-    def _deliver(self, attempt: Attempt, then: Callable[[Attempt, Any], None], result: Any) -> None:
-        if not attempt.is_abandoned:
-            then(attempt, result)
 
     def _context(self, attempt: Attempt, state: TaskState) -> Context:
         def tell(event: str, data: dict[str, Any]) -> None:
@@ -316,6 +307,11 @@ class Attempts:
         """Take a cancelled run's task out of an executor's queue, if it is still there."""
         future, is_cancelled = attempt.future, self._run.state.status == "cancelled"
         return is_cancelled and future is not None and attempt.may_be_queued and future.cancel()
+
+
+def _deliver(attempt: Attempt, then: Callable[[Attempt, Any], None], result: Any) -> None:
+    if not attempt.is_abandoned:
+        then(attempt, result)
 
 
 def _send_away(executor: Executor, attempt: Attempt, call: Call) -> Future[Any]:

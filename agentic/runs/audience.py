@@ -59,18 +59,27 @@ class Audience:
     def __init__(
         self, observers: Iterable[Any], loop: EventLoop, handmade: Mapping[str, Task]
     ) -> None:
-        self._observers = {identity(observer): observer for observer in observers}
         self._loop = loop
         self._handmade = handmade
+        self._observers: dict[Any, Any] = {}
+        self._hubs: list[VerificationHub] = []
+        self._has_preparers = False
+        for observer in observers:
+            self._admit(observer)
         self._has_observers = bool(self._observers or handmade)
-        self._hubs = [hub for hub in self._observers.values() if isinstance(hub, VerificationHub)]
-        self._has_preparers = any(hasattr(o, "prepare_attempt") for o in self._observers.values())
-        for number, observer in enumerate(self._observers.values()):
-            if (update := update_of(observer)) is not None:
-                self._signal.connect(_Seat(number, update), weak=False)
         for id_ in handmade:
             for observer in self._own_observers(id_):
                 update_of(observer)
+
+    def _admit(self, observer: Any) -> None:
+        if identity(observer) in self._observers:
+            return
+        if (update := update_of(observer)) is not None:
+            self._signal.connect(_Seat(len(self._observers), update), weak=False)
+        if isinstance(observer, VerificationHub):
+            self._hubs.append(observer)
+        self._has_preparers |= hasattr(observer, "prepare_attempt")
+        self._observers[identity(observer)] = observer
 
     @cached_property
     def _signal(self) -> Signal:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -33,10 +33,13 @@ def borrowed(store: StoreLike, *, create: bool = True) -> AbstractContextManager
     return nullcontext(opened) if opened is store else closed_after_stragglers(opened)
 
 
-def _listed(observers: Any) -> list[Any]:
-    if not isinstance(observers, Iterable):
-        raise InputError("observers takes a list, as in observers=[TaskLogger()]")
-    return list(observers)
+def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
+    observers: list[Any] = []
+    for owner in (*blueprint.plans, settings):
+        if not hasattr(owner.observers, "__iter__"):
+            raise InputError("observers takes a list, as in observers=[TaskLogger()]")
+        observers += owner.observers
+    return observers
 
 
 class RunSession:
@@ -60,9 +63,7 @@ class RunSession:
         self._fork = fork
         self._loop = loop or EventLoop()
         self._opening = Opening(blueprint, inputs, settings.user_context)
-        own = [observer for plan in blueprint.plans for observer in _listed(plan.observers)]
-        observers = [*own, *_listed(settings.observers)]
-        self._audience = Audience(observers, self._loop, handmade or {})
+        self._audience = Audience(_observers(blueprint, settings), self._loop, handmade or {})
 
     def execute(self) -> RunResult:
         with self._open_store() as store:

@@ -57,10 +57,13 @@ class FileClaims:
         return None
 
     def _spare(self) -> LockFile | None:
-        with suppress(IndexError):
-            # In a forked child it is closed, and still the parent's.
-            if (spare := self._spares.pop()).descriptor >= 0:
-                return spare
+        try:
+            spare = self._spares.pop()
+        except IndexError:
+            spare = None
+        # In a forked child it is closed, and still the parent's.
+        if spare is not None and spare.descriptor >= 0:
+            return spare
         return _lock_in_place(f"{self._folder}/{os.urandom(8).hex()}.claim")
 
     def _lock_guarded(self, path: str) -> LockFile | None:

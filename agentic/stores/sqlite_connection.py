@@ -17,7 +17,7 @@ KEPT = "another writer has kept it for a minute; end or continue that process, t
 
 # SQLite starts the log over after 1,000 pages, each with a header.
 _LOG_PAGES = 1024
-_ZEROS = bytes(65536)
+_PIECE_BYTES = 65536
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 _DAMAGED = "it is damaged or was edited by hand; restore it from a backup"
 _ACCESS = "check that the file and its folder exist and that you may write to both"
@@ -122,8 +122,8 @@ class Connection:
         [(page_bytes,)] = self.rows("PRAGMA page_size")
         with suppress(OSError), open(f"{self.name}-wal", "r+b", buffering=0) as log:  # noqa: PTH123
             # Linux caches one long write as one block, and then goes through it all at each commit.
-            for _ in range(log.seek(0, os.SEEK_END), _LOG_PAGES * page_bytes, len(_ZEROS)):
-                log.write(_ZEROS)
+            while (end := log.seek(0, os.SEEK_END)) < _LOG_PAGES * page_bytes:
+                log.write(bytes(_PIECE_BYTES - end % _PIECE_BYTES))
 
     def reset(self) -> bool:
         """Undo what is not committed. False if the connection is of no more use."""

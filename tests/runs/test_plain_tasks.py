@@ -73,7 +73,8 @@ def test_a_scribe_writes_the_chain_that_the_kernel_does(kind, refs, text):
     kernel.commit_action(kind, {}, "t", detail=payload, **cites)
     kernel.append("planner", "plans", "PROPOSE", kind, payload, "t", ts_ms=7)
     with store.transaction("t"):
-        scribe = Scribe(Kernel(store=store), "t")
+        scribe = Scribe(store, "t")
+        scribe.begin()
         for write in (scribe.percept, scribe.evidence, scribe.plain_action):
             write(kind, payload, 7, refs, refs[:1])
         scribe.plan(kind, payload, 7)
