@@ -25,7 +25,8 @@ from benchmarks._work import (
 )
 from benchmarks.harness import Figure, describe_machine, show
 
-ROUNDS = 3
+ROUNDS = 5
+PREFECT_ROUNDS = 3
 PREFECT_TASKS = 60
 # A way that is this many times slower than the same engine's best is not sampled again.
 HOPELESS = 2
@@ -90,7 +91,7 @@ def compare(engines: Collection[str], shapes: Collection[str], rounds: int) -> l
             for shape, case, work in chosen
             if not isinstance(work, Workflow) or work.tasks <= PREFECT_TASKS
         ]
-        samples += take_turns(["prefect"], few, rounds)
+        samples += take_turns(["prefect"], few, min(rounds, PREFECT_ROUNDS))
     return samples
 
 

@@ -85,6 +85,11 @@ class Scribe(Tail):
             "evidence", "COMMIT", kind, text, "evidence_validator", ts_ms, inputs, evidence
         )
 
+    def status(self, kind: str, status: str, ts_ms: int) -> str:
+        """`evidence` of the library's own words, which need no check."""
+        text = dumps({"status": status})
+        return self.add("evidence", "COMMIT", kind, text, "evidence_validator", ts_ms)
+
     def plan(self, kind: str, payload: Payload, ts_ms: int) -> str:
         return self.add("plans", "PROPOSE", kind, dumps(payload), "planner", ts_ms)
 

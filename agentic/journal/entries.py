@@ -34,7 +34,7 @@ class Entry:
 
 def write_for_run(scribe: Scribe, root: TaskState, kind: str, payload: Change, ts_ms: int) -> None:
     if kind == names.RUN_STATUS:
-        scribe.evidence(kind, payload, ts_ms)
+        scribe.status(kind, payload["status"], ts_ms)
     elif kind == names.RUN_OUTLINE:
         scribe.plan(kind, payload, ts_ms)
     elif kind == names.RUN_CONTEXT:

@@ -17,7 +17,7 @@ from agentic.journal.events import Happening, RunChanged, TaskChanged, absorb
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RequestRow, RunRow, StoreProtocol
-from agentic.stores.fleet import repeated_if_lost, start_turns
+from agentic.stores.fleet import TransactionLost, repeated_if_lost, start_turns
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import TRANSITIONS, RunStatus
 
@@ -141,7 +141,11 @@ class Journal:
         if starts:
             self._mark_running()
         state, now = self.state, self.store.clock.now_ms()
-        verdicts, news, is_at_rest, is_cancelled = self._write(starts, rest, now)
+        try:
+            written = self._write(starts, rest, now)
+        except TransactionLost:
+            written = repeated_if_lost(self._write)(starts, rest, now)
+        verdicts, news, is_at_rest, is_cancelled = written
         if is_cancelled:
             self.happenings = [h for h in self.happenings if isinstance(h, TaskChanged)]
         if news:
@@ -156,7 +160,6 @@ class Journal:
             state.apply_to_run(names.RUN_STATUS, {"status": rest.status}, now)
         return verdicts, news, is_at_rest
 
-    @repeated_if_lost
     def _write(
         self, starts: Sequence[Entry], rest: Rest | None, now: int
     ) -> tuple[list[Verdict], list[Record], bool, bool]:
@@ -221,7 +224,7 @@ class Journal:
             held_under = fingerprint(in_force)
         updated_ms = self.state.updated_ms
         if rest.status != self.state.status:
-            scribe.evidence(names.RUN_STATUS, {"status": str(rest.status)}, updated_ms := now)
+            scribe.status(names.RUN_STATUS, str(rest.status), updated_ms := now)
         self._put_row(rest.status, rest.wake_ms, held_under, updated_ms)
         return True
 

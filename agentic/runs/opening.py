@@ -15,6 +15,8 @@ from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.runs.versions import upgrade_inputs
 
+_NO_INPUTS = strict_json.digest({})
+
 
 def new_run_id(plan_name: str) -> str:
     return f"{'-'.join(plan_name.split())[:60]}-{os.urandom(6).hex()}"
@@ -43,7 +45,12 @@ class Opening:
         return self._valid
 
     def create(self, journal: Journal) -> None:
-        self.create_with(journal, self.valid_inputs(), strict_json.digest(self.given or {}), {})
+        self.create_with(
+            journal,
+            self.valid_inputs(),
+            strict_json.digest(self.given) if self.given else _NO_INPUTS,
+            {},
+        )
 
     def create_with(
         self, journal: Journal, inputs: Mapping[str, Any], basis: str | None, more: dict[str, Any]

@@ -35,10 +35,10 @@ def borrowed(store: StoreLike, *, create: bool = True) -> AbstractContextManager
 
 def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
     observers: list[Any] = []
-    for owner in (*blueprint.plans, settings):
-        if not hasattr(owner.observers, "__iter__"):
+    for given in (*[plan.observers for plan in blueprint.plans], settings.observers):
+        if not hasattr(given, "__iter__"):
             raise InputError("observers takes a list, as in observers=[TaskLogger()]")
-        observers += owner.observers
+        observers += given
     return observers
 
 

@@ -36,13 +36,16 @@ class Visitor:
         # Only fresh evidence can take back what a task's readiness rested on.
         is_steady = not (run.blueprint.has_ttl or run.state.has_refreshed)
         while True:
+            next_up = None
             while agenda:
                 node = agenda.popleft()
-                if is_steady and (plain := _plainly_ready(node)):
-                    slots.enqueue(node, plain.options)
-                else:
+                if not (is_steady and (plain := _plainly_ready(node))):
                     self._visit(node, Candidate(run, node), has_slot=False)
-            if not may_start or (next_up := slots.take(now)) is None:
+                elif may_start and not agenda and slots.is_clear_for(plain.options):
+                    next_up = node
+                else:
+                    slots.enqueue(node, plain.options)
+            if not may_start or (next_up := next_up or slots.take(now)) is None:
                 return starts
             candidate = Candidate(run, next_up)
             is_plain = is_steady and next_up.state.is_new and candidate.propose_if_plain()

@@ -72,13 +72,15 @@ def test_a_scribe_writes_the_chain_that_the_kernel_does(kind, refs, text):
     kernel.append("evidence_validator", "evidence", "COMMIT", kind, payload, "t", **cites)
     kernel.commit_action(kind, {}, "t", detail=payload, **cites)
     kernel.append("planner", "plans", "PROPOSE", kind, payload, "t", ts_ms=7)
+    kernel.append("evidence_validator", "evidence", "COMMIT", kind, {"status": text}, "t", ts_ms=7)
     with store.transaction("t"):
         scribe = Scribe(store, "t")
         scribe.begin()
         for write in (scribe.percept, scribe.evidence, scribe.plain_action):
             write(kind, payload, 7, refs, refs[:1])
         scribe.plan(kind, payload, 7)
-        assert scribe.flush() == 4
+        scribe.status(kind, text, 7)
+        assert scribe.flush() == 5
     assert store.audit("t") == kernel.store.audit("t")
 
 
