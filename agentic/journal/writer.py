@@ -144,6 +144,7 @@ class Journal:
         try:
             written = self._write(starts, rest, now)
         except TransactionLost:
+            # Only now, since the wrapper would slow every turn.
             written = repeated_if_lost(self._write)(starts, rest, now)
         verdicts, news, is_at_rest, is_cancelled = written
         if is_cancelled:
@@ -175,8 +176,8 @@ class Journal:
         with store.transaction(state.run_id, self._claim):
             scribe.begin()
             has_news = scribe.length != self._seq
-            news = store.read(state.run_id, self._seq) if has_news else []
-            is_cancelled = (bool(news) and self._is_cancel(news)) or state.status == "cancelled"
+            news = self._read_news() if has_news else []
+            is_cancelled = state.status == "cancelled" or any(map(_is_cancel, news))
             has_moved = False
             for staged, ts_ms in self.staged:
                 if isinstance(staged, Entry):
@@ -201,19 +202,17 @@ class Journal:
         self.request_rows.clear()
         return verdicts, news, is_at_rest, is_cancelled
 
-    def _is_cancel(self, news: list[Record]) -> bool:
-        """Raises if the news is of another driver, which a lock file deleted by hand lets in."""
-        state, is_cancel = self.state, False
+    def _read_news(self) -> list[Record]:
+        state = self.state
+        news = self.store.read(state.run_id, self._seq)
         for record in news:
             if record.kind == names.RUN_INPUTS:
                 raise RunBusy(f"run {state.run_id!r} was submitted just now; run it again")
-            if record.kind == names.RUN_STATUS and record.payload["status"] == "cancelled":
-                is_cancel = True
-            elif record.kind in _RUN_RECORDS or (
-                state.subject_of(record) and not _is_from_outside(record)
-            ):
-                raise ClaimLost(f"another driver has written to run {state.run_id!r}; leave it be")
-        return is_cancel
+            is_ours = record.kind == names.RUN_STATUS or state.subject_of(record)
+            # Moving the store's lock files away lets a second driver in.
+            if is_ours and "status" in record.payload and not _is_cancel(record):
+                raise ClaimLost(f"another driver has taken run {state.run_id!r}; leave it to that")
+        return news
 
     def _write_rest(self, scribe: Scribe, rest: Rest, now: int) -> bool:
         held_under = None
@@ -242,6 +241,10 @@ class Journal:
 def fingerprint(constraints: list[Record]) -> str:
     """Changes whenever the persistent constraints in force do."""
     return strict_json.digest(sorted(c.id for c in constraints if c.scope == "persistent"))
+
+
+def _is_cancel(record: Record) -> bool:
+    return record.kind == names.RUN_STATUS and record.payload["status"] == "cancelled"
 
 
 def _is_from_outside(record: Record) -> bool:

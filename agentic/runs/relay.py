@@ -19,10 +19,6 @@ Step = Callable[[], float | None]
 _FIRST_WAIT_SECONDS = 0.1
 
 
-def _nothing() -> None:
-    return None
-
-
 class Relay:
     """Runs steps one at a time, on the caller's thread or on the one whose task just ended.
 
@@ -70,7 +66,7 @@ class Relay:
                 seconds = self._step_on_caller()
         finally:
             # Letting go of the driver frees it at once, with no work for the garbage collector.
-            self._is_over, self._step = True, _nothing
+            self._is_over, self._step = True, lambda: None
             self.crew.close()
         if self._error is not None:
             raise self._error
@@ -78,7 +74,7 @@ class Relay:
     def _hand_over(self) -> float:
         """With every step on one thread, a short run stays in one processor's caches."""
         self._caller_wakes_at = time.monotonic() + _FIRST_WAIT_SECONDS
-        self.post_from_crew(_nothing)
+        self.post_from_crew(lambda: None)
         return _FIRST_WAIT_SECONDS
 
     def _wait(self, seconds: float) -> None:

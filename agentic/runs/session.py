@@ -67,6 +67,11 @@ class RunSession:
 
     def execute(self) -> RunResult:
         with self._open_store() as store:
+            if getattr(store, "in_transaction", False):
+                raise StoreError(
+                    "a run commits each of its turns, so it cannot be inside store.transaction(); "
+                    "run it after the block, or queue it there with plan.submit()"
+                )
             if (claim := store.claim(self.run_id)) is not None:
                 return self.execute_claimed(store, claim)
             row = store.get_run(self.run_id)

@@ -38,6 +38,11 @@ class BaseStore(ABC):
         self, trace_id: str, claim: Claim | None = None
     ) -> AbstractContextManager[None]: ...
 
+    @property
+    @abstractmethod
+    def in_transaction(self) -> bool:
+        """Whether the calling thread has one open."""
+
     @abstractmethod
     def head(self, trace_id: str) -> Head: ...
 

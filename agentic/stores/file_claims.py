@@ -16,7 +16,7 @@ _MOST_SPARES = 8
 class FileClaims:
     """A store keeps a few spare files locked, and takes a free run by linking its name to one.
 
-    That is quicker than making a file, and the spare's own name is a quick proof of the claim.
+    That is quicker than making a file, and counting its names is quicker than following a path.
     """
 
     def __init__(self, database: Path) -> None:
@@ -48,7 +48,10 @@ class FileClaims:
         try:
             if spare := self._spare():
                 os.link(spare.path, path)
-                return spare
+                if spare.has_two_names():
+                    return spare
+                # A copy has replaced the spare. Nobody holds that, as if its holder had died.
+                spare.discard()
         except OSError as error:
             if spare and isinstance(error, FileExistsError):
                 self._spares.append(spare)
@@ -84,11 +87,10 @@ class FileClaims:
 
     def check(self, claim: Claim) -> None:
         file = self._held.get(claim)
-        if file is None or file.descriptor < 0 or not isinstance(claim, _FileClaim):
+        if file is None or not isinstance(claim, _FileClaim):
             raise claim_lost()
-        # Nobody else makes a file of a spare's name, so it is ours if it is there.
-        is_spare_there = file.path != claim.path and os.access(file.path, os.F_OK)
-        if not (is_spare_there or file.is_at(claim.path)):
+        is_linked = file.path != claim.path and file.has_two_names()
+        if not (is_linked or file.is_at(claim.path)):
             raise claim_lost()
 
     def release(self, claim: "_FileClaim") -> None:

@@ -56,6 +56,12 @@ class LockFile:
             return False
         return self.descriptor >= 0 and (status.st_ino, status.st_dev) == self._identity
 
+    def has_two_names(self) -> bool:
+        try:
+            return os.fstat(self.descriptor).st_nlink == 2
+        except OSError:
+            return False  # It is closed.
+
     def unlink(self, path: str) -> bool:
         """Take this name from the file. False if it no longer has it, or keeps it."""
         try:

@@ -80,6 +80,10 @@ class MemoryRecords(BaseStore):
             self._claims.check(claim)
         return _JOINED
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._writer == threading.get_ident()
+
     @contextmanager
     def _begin(self, claim: Claim | None) -> Iterator[None]:
         with self._locked:

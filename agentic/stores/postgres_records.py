@@ -87,6 +87,10 @@ class PostgresRecords(BaseStore):
         transaction.enter(trace_id, held.fence if held else None)
         return _JOINED
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._thread.transaction is not None
+
     @contextmanager
     def _begin(self, trace_id: str, claim: PostgresClaim | None) -> Iterator[None]:
         transaction = Transaction(self._pool)

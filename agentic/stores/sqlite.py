@@ -119,9 +119,7 @@ class SqliteStore(SqliteRecords):
             *(row.created_ms, row.updated_ms, row.wake_ms, row.held_under),
         )
         with self.transaction(row.run_id):
-            writer = self._open
-            # A run at rest has its whole head saved.
-            run, writer.saves_heads = writer.connection.run, True
+            run = self._open.connection.run
             if not run(_PUT_RUN, values).rowcount:
                 run("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 

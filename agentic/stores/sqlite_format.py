@@ -11,7 +11,7 @@ from agentic.stores.sqlite_connection import Connection
 
 APPLICATION_ID = 0x41474E54  # "AGNT"
 
-# Part of format 3. A driver saves its run's head only now and then, as the later records give the
+# Part of format 3. While a task runs, the saved head may lag, and the later records give the
 # rest. So before one of those is taken away by hand, this saves the head, and the loss shows.
 _SAVING_THE_HEAD = """BEGIN
         UPDATE traces SET (saved_length, hash, percepts, beliefs, constraints, plans, evidence,
@@ -162,7 +162,8 @@ def prepare(connection: Connection) -> None:
     connection.run("BEGIN IMMEDIATE")
     # Another process may have done the work while we waited for the lock.
     if steps := _MIGRATIONS[_format_of(connection) :]:
-        for statement in ";".join(steps).split(";\n"):
+        # A statement ends with its step, or at a semicolon that ends a line.
+        for statement in ";\n".join(steps).split(";\n"):
             connection.run(statement)
         connection.run(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.run(f"PRAGMA user_version = {FORMAT_VERSION}")

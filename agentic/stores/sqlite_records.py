@@ -102,7 +102,7 @@ class _Transaction:
     def __enter__(self) -> None:
         store = self._store
         self._writer = writer = store._pool.begin()
-        writer.saves_heads = self._claim is None
+        writer.is_claimed = self._claim is not None
         try:
             # Checked under the write lock, so that a new holder's writes come after ours.
             if self._claim is not None:
@@ -144,6 +144,10 @@ class SqliteRecords(BaseStore):
         if claim is not None:
             self._claims.check(claim)
         return _JOINED
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._thread.transaction is not None
 
     @property
     def _open(self) -> Writer:
@@ -204,10 +208,8 @@ class SqliteRecords(BaseStore):
         self._open.add(entries, head)
 
     def _end(self, entry: Entry, invalidation: Invalidation, head: Head) -> None:
-        writer = self._open
-        key, _ = writer.move_head(entry.trace_id, head)
-        # Only records can be missing from a saved head.
-        run, writer.recent, writer.saves_heads = writer.connection.run, None, True
+        key, _ = self._open.move_head(entry.trace_id, head)
+        run, self._open.recent = self._open.connection.run, None
         run("INSERT INTO invalidations VALUES (?, ?, ?, ?, ?, ?)", (key, *invalidation))
         run(
             "UPDATE records SET status = 'INVALIDATED', reason = ? WHERE trace = ? AND seq = ?",
@@ -284,8 +286,9 @@ class SqliteRecords(BaseStore):
         checks.check_name(trace_id, "the trace id")
         name = (trace_id,)
         with self._snapshot() as connection:
-            in_transaction = self._thread.transaction is not None
-            head = self.head(trace_id) if in_transaction else as_head(connection.rows(HEAD, name))
+            head = (
+                self.head(trace_id) if self.in_transaction else as_head(connection.rows(HEAD, name))
+            )
             ends = connection.rows(
                 f"SELECT {', '.join(Invalidation._fields)} FROM invalidations WHERE {_TRACE}", name
             )

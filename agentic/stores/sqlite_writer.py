@@ -38,8 +38,7 @@ class Writer:
         self.revision = ""
         # The entry last written or looked up by id, which the kernel often asks for next.
         self.recent: Entry | None = None
-        # False in a driver's ordinary turns, which thus write one page less.
-        self.saves_heads = True
+        self.is_claimed = False
         self._version: object = None
         self._known_version: object = None
         self._last_pos = 0
@@ -58,7 +57,7 @@ class Writer:
         self._known_version = None
 
     def commit(self) -> None:
-        while self.saves_heads and self._unsaved:
+        while self._unsaved:
             key, (length, digest, counts) = self._unsaved.popitem()
             self.connection.run(_SAVE_HEAD, (length, bytearray(digest), *counts, key))
         self.connection.run("COMMIT")
@@ -76,7 +75,9 @@ class Writer:
         self.connection.run("UPDATE store SET constraints_revision = ?", (revision,))
 
     def add(self, entries: Sequence[Entry], head: Head) -> None:
-        key, filed = self.move_head(entries[0].trace_id, head)
+        # A driver that starts a task will commit again. Leaving the head until then saves a page.
+        may_lag = self.is_claimed and entries[-1].slot == "actions"
+        key, filed = self.move_head(entries[0].trace_id, head, may_lag)
         pos = self._last_pos
         rows: list[Any] = []
         for (
@@ -94,7 +95,7 @@ class Writer:
         self.connection.run_many(_INSERT, rows)
         self._last_pos, self.recent = pos, entries[-1]
 
-    def move_head(self, trace_id: str, head: Head) -> tuple[int, int]:
+    def move_head(self, trace_id: str, head: Head, may_lag: bool = False) -> tuple[int, int]:
         """Gives the trace's key, and 1 if its records are to be filed up to this head."""
         filed_to = self.head(trace_id).length // UNFILED * UNFILED
         filed = 1 if head.length >= filed_to + UNFILED else 0
@@ -103,9 +104,9 @@ class Writer:
             values = (trace_id, head.length, bytearray(head.hash), *head.counts)
             key = self._keys[trace_id] = self.connection.run(_NEW_HEAD, values).lastrowid or 0
             return key, filed
-        self._unsaved[key] = head
+        if filed or not may_lag or key in self._unsaved:
+            self._unsaved[key] = head
         if filed:
-            self.saves_heads = True
             self.connection.run(_FILE, (key, filed_to))
         return key, filed
 

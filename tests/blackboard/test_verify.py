@@ -1,32 +1,31 @@
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
-from agentic import Plan, Runs
+from agentic import Plan, Runs, task
 from agentic.blackboard import Kernel
 from agentic.stores.sqlite_format import UNFILED
-from tests.support import inc
+from tests.support import Calls, inc
 
 EDITS = {
     "pos": "99", "trace": "99", "seq": "99", "slot": "'plans'", "n": "99", "mode": "'PROPOSE'",
-    "kind": "'other'", "scope": "'persistent'", "writer_id": "'kernel'", "ts_ms": "1",
+    "kind": "'other'", "scope": "'persistent'", "writer_id": "'planner'", "ts_ms": "1",
     "ttl_ms": "1", "confidence": "0.5", "status": "'EXPIRED'", "reason": "'other'",
     "hash": "x'00'", "input_refs": "'[\"x\"]'", "evidence_refs": "'[\"x\"]'", "payload": "'{'",
 }  # fmt: skip
+LAST = "WHERE pos = (SELECT max(pos) FROM records)"
 
 
-@pytest.fixture(params=["by anyone", "by a driver, which leaves the head unsaved"])
-def tamper(store_path, request):
+@pytest.fixture
+def tamper(store_path):
     """Trace "t" holds percepts 1 and 2, the invalidation of 1, then percepts 3 and 4."""
     kernel = Kernel(store=store_path)
-    claim = None if request.param == "by anyone" else kernel.store.claim("t")
     for n in range(4):
-        with kernel.store.transaction("t", claim):
-            kernel.append("tool", "percepts", "COMMIT", "p", {"n": n}, "t")
-            if n == 1:
-                kernel.invalidate("percepts:t:1", "wrong")
-    Kernel(store=store_path).append("tool", "percepts", "COMMIT", "p", {}, "untouched")
+        kernel.append("tool", "percepts", "COMMIT", "p", {"n": n}, "t")
+        if n == 1:
+            kernel.invalidate("percepts:t:1", "wrong")
+    kernel.append("tool", "percepts", "COMMIT", "p", {}, "untouched")
 
     def tamper(script):
         assert kernel.verify("t").ok
@@ -95,12 +94,42 @@ def test_the_first_bad_record_is_named(tamper, script, n):
     assert tamper(script).context["record_id"] == f"percepts:t:{n}"
 
 
-def test_a_finished_run_cut_short_in_a_dump_shows(store_path):
-    plan = Plan("p")
-    plan.add("b", inc, n=plan.add("a", inc, n=1).output)
-    plan.run(run_id="r")
+def run_until(last):
+    plan, n = Plan("p"), 0
+    for id in "abc":
+        n = plan.add(id, inc, n=n).output
+    plan.add("last", last, n=n)
+    with suppress(KeyboardInterrupt):
+        plan.run(run_id="r")
+
+
+@pytest.mark.parametrize("status", ["completed", "waiting", "cancelled"])
+def test_a_run_at_rest_shows_a_cut_that_no_trigger_saw(store_path, status):
+    run_until(task(inc, approval=status != "completed"))
+    if status == "cancelled":
+        Runs().cancel("r")
+    assert Runs().get("r").status == status
     with closing(sqlite3.connect(store_path)) as connection:
-        connection.executescript(
-            "DROP TRIGGER head_before_delete; DELETE FROM records WHERE seq > 5"
-        )
+        connection.executescript(f"DROP TRIGGER head_before_delete; DELETE FROM records {LAST}")
     assert Runs().verify("r").code == "CHAIN_BROKEN"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"DELETE FROM records {LAST}",
+        "DELETE FROM records WHERE seq > 6",
+        *(
+            f"UPDATE records SET {column} = {value} {LAST}"
+            for column, value in EDITS.items()
+            if column != "pos"
+        ),
+    ],
+)
+def test_a_change_past_the_saved_head_shows(store_path, script):
+    run_until(Calls().of("last", KeyboardInterrupt()))
+    assert Runs().verify("r").context["length"] == 10
+    with closing(sqlite3.connect(store_path)) as connection:
+        assert connection.execute("SELECT saved_length FROM traces").fetchall() == [(4,)]
+        connection.executescript(script)
+    assert Kernel(store=store_path).verify("r").code == "CHAIN_BROKEN"

@@ -3,12 +3,24 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-from agentic import HumanInterventionPortal, Plan, RunBusy, Runs, RunWorker, ask, each, task
+from agentic import (
+    Context,
+    HumanInterventionPortal,
+    Plan,
+    RunBusy,
+    Runs,
+    RunWorker,
+    StoreError,
+    ask,
+    each,
+    task,
+)
 from agentic.runs.driver import Driver
-from agentic.stores import MemoryStore
+from agentic.stores import MemoryStore, open_store
 from agentic.stores.fleet import TransactionLost
 from tests.durability.faults import assert_sound
 from tests.support import Calls, inc, single, statuses, until
@@ -54,25 +66,34 @@ def test_of_threads_that_start_one_run_at_once_one_drives():
     assert calls == ["t"]
 
 
-@pytest.mark.parametrize("which", [0, 1])
-def test_a_driver_whose_lock_file_was_deleted_and_taken_writes_nothing(store_path, which):
+def test_a_driver_that_finds_another_drivers_records_writes_nothing(store_path):
     calls, release, plan = Calls(), threading.Event(), Plan("p")
     slow = plan.add("slow", calls.of("slow", lambda: len(calls) > 1 or release.wait(30)))
     plan.add("pay", task(calls.of("pay"), once=True)).after(slow)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(plan.run, run_id="r")
         until(lambda: calls)
-        # The run's name for the file, or the spare's.
-        sorted(store_path.parent.rglob("*.claim"), key=lambda file: -len(file.name))[which].unlink()
-        if which:
-            with pytest.raises(RunBusy):
-                plan.run(run_id="r")
-        else:
-            assert plan.run(run_id="r").status == "completed"
+        Path(f"{store_path}-locks").rename(f"{store_path}-aside")
+        assert plan.run(run_id="r").status == "completed"
         release.set()
-    assert isinstance(first.exception(), RunBusy) == (not which)
+    assert isinstance(first.exception(), RunBusy)
     assert calls.count("pay") == 1
     assert_sound(Runs().store, "r")
+
+
+def test_a_tasks_own_note_is_not_taken_for_another_driver():
+    def note(ctx: Context) -> None:
+        ctx.kernel.append("tool", "percepts", "COMMIT", "task:t", {"seen": 1}, ctx.run_id)
+
+    assert single(note).run().status == "completed"
+
+
+@pytest.mark.parametrize("make", [MemoryStore, open_store])
+def test_a_run_inside_a_transaction_is_refused_at_once(make):
+    calls = Calls()
+    with make() as store, store.transaction("t"), pytest.raises(StoreError, match="submit"):
+        single(calls.of("t")).run(store=store)
+    assert calls == []
 
 
 def test_items_that_finish_in_reverse_over_many_resumes_keep_their_order():

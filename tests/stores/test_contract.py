@@ -32,7 +32,7 @@ class TestSqliteInMemory(StoreContract):
 
 
 traces = st.sampled_from(["t", "t:1"])
-slots = st.sampled_from(["constraints", "beliefs"])
+slots = st.sampled_from(["constraints", "beliefs", "actions"])
 writes = st.fixed_dictionaries(
     {
         "trace_id": traces,

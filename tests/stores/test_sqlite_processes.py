@@ -164,18 +164,36 @@ def test_a_claim_holds_through_links_and_backups(store_path, tmp_path):
     claim = store.claim("t")
     (tmp_path / "link.db").symlink_to(store_path)
     shutil.copytree(f"{store_path}-locks", tmp_path / "backup")
+    shutil.copytree(f"{store_path}-locks", tmp_path / "linked", copy_function=os.link)
     assert SqliteStore(tmp_path / "link.db").claim("t") is None
     with store.transaction("t", claim):
         add(store)
 
 
-@pytest.mark.parametrize(
-    "remove", [shutil.rmtree, lambda folder: shutil.move(folder, folder + "~")]
-)
-def test_a_claim_that_was_taken_over_cannot_write(store_path, remove):
+def replace_with_a_copy(folder):
+    shutil.copytree(folder, f"{folder}~")
+    shutil.rmtree(folder)
+    shutil.move(f"{folder}~", folder)
+
+
+def delete_the_runs_file(folder):
+    max(Path(folder).glob("*.claim"), key=lambda file: len(file.name)).unlink()
+
+
+@pytest.mark.parametrize("tamper", [shutil.rmtree, replace_with_a_copy])
+def test_a_spare_file_that_is_gone_grants_no_second_claim(store_path, tamper):
+    stores = [SqliteStore(store_path), SqliteStore(store_path)]
+    for store in stores:
+        store.claim("t").release()
+    tamper(f"{store_path}-locks")
+    assert [store.claim("t") is not None for store in stores] == [True, False]
+
+
+@pytest.mark.parametrize("tamper", [shutil.rmtree, replace_with_a_copy, delete_the_runs_file])
+def test_a_claim_that_was_taken_over_cannot_write(store_path, tamper):
     first, second = SqliteStore(store_path), SqliteStore(store_path)
     old = first.claim("t")
-    remove(f"{store_path}-locks")
+    tamper(f"{store_path}-locks")
     new = second.claim("t")
     with pytest.raises(ClaimLost), first.transaction("t", old):
         add(first)
