@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -72,7 +72,7 @@ class Call:
     context: Context | None
     # Given when the parameters hold secrets, whose values are validated only here.
     secret_schema: Any = None
-    _secrets: Secrets | None = None
+    _secrets: Secrets | None = field(default=None, repr=False)
     _stage: Fault = Fault.INPUT
     _began: float = 0.0
 

@@ -45,12 +45,8 @@ class Opening:
         return self._valid
 
     def create(self, journal: Journal) -> None:
-        self.create_with(
-            journal,
-            self.valid_inputs(),
-            strict_json.digest(self.given) if self.given else _NO_INPUTS,
-            {},
-        )
+        basis = strict_json.digest(self.given) if self.given else _NO_INPUTS
+        self.create_with(journal, self.valid_inputs(), basis, {})
 
     def create_with(
         self, journal: Journal, inputs: Mapping[str, Any], basis: str | None, more: dict[str, Any]
