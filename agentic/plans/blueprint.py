@@ -101,7 +101,7 @@ class Blueprint:
         self.plans: list[Plan] = [plan, *(p for inner in self._inners for p in inner.plans)]
         everything = [placed.step for _, placed in self.walk()]
         self.has_secrets = any(names_secret(step.template) for step in everything)
-        definitions = {id(d): d for step in everything for d in step.definitions}.values()
+        definitions = [d for step in everything for d in step.definitions]
         self.has_ttl = any(d.options.ttl for d in definitions)
         self.has_sync_task = not all(d.function.hints.is_async for d in definitions)
 
