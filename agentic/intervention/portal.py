@@ -42,6 +42,7 @@ class HumanInterventionPortal:
     @staticmethod
     def steer(journal: Journal) -> None:
         """Put each new request in the inbox, in the commit that opens it."""
+        # Not the journal, which holds the receiver: a cycle would wait for the collector.
         rows = journal.request_rows
 
         def file(task: TaskState, request: dict[str, Any]) -> None:

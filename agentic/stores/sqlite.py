@@ -24,21 +24,6 @@ _PUT_RUN = """
     WHERE plan = excluded.plan AND created_ms = excluded.created_ms"""
 _REQUEST_FIELDS = ("run_id", "is_open", "created_ms", "kind", "expires_ms", "body")
 _UNEXPIRED = "(expires_ms IS NULL OR expires_ms > ?2)"
-# One index serves a status, a plan or both. For the one that is not given, hop through it.
-_ANY_STATUS = """status IN (
-    WITH RECURSIVE statuses (name) AS (
-        SELECT min(status) FROM runs
-        UNION ALL
-        SELECT (SELECT min(status) FROM runs WHERE status > name)
-        FROM statuses WHERE name IS NOT NULL
-    ) SELECT name FROM statuses)"""
-_ANY_PLAN = """plan IN (
-    WITH RECURSIVE plans (name) AS (
-        SELECT min(plan) FROM runs WHERE status = ?1
-        UNION ALL
-        SELECT (SELECT min(plan) FROM runs WHERE status = ?1 AND plan > name)
-        FROM plans WHERE name IS NOT NULL
-    ) SELECT name FROM plans)"""
 _WAKING = f"{_RUNS} WHERE plan = ? AND wake_ms <= ? ORDER BY wake_ms, run_id LIMIT ?"
 # Two ranges, because `!=` would read every run that is rightly held.
 _HELD = (
@@ -47,6 +32,17 @@ _HELD = (
     )
     + " LIMIT ?3"
 )
+
+
+def _any(column: str, among: str = "1") -> str:
+    """One index serves a status, a plan or both. For the one that is not given, hop through it."""
+    return f"""{column} IN (
+        WITH RECURSIVE found (name) AS (
+            SELECT min({column}) FROM runs WHERE {among}
+            UNION ALL
+            SELECT (SELECT min({column}) FROM runs WHERE {among} AND {column} > name)
+            FROM found WHERE name IS NOT NULL
+        ) SELECT name FROM found)"""
 
 
 def resolve(path: str | os.PathLike[str]) -> Path | None:
@@ -137,7 +133,7 @@ class SqliteStore(SqliteRecords):
                 conditions.append(f"{column} = ?")
                 parameters.append(value)
         if (status is None) != (plan is None):
-            conditions.append(_ANY_STATUS if status is None else _ANY_PLAN)
+            conditions.append(_any("status") if status is None else _any("plan", "status = ?1"))
         index = "INDEXED BY runs_by_status" if parameters else ""
         if before is not None:
             conditions.append("(created_ms, run_id) < (?, ?)")

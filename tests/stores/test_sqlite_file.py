@@ -223,15 +223,15 @@ def test_a_store_closed_after_a_rollback_lets_go_of_its_files(store_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "first_read"),
-    [(1, "SELECT retired_pos FROM store"), (2, "SELECT length FROM traces")],
+    ("version", "first_read", "value"),
+    [(1, "SELECT retired_pos FROM store", 0), (2, "SELECT length FROM traces", 3)],
 )
 def test_a_writer_of_an_older_format_fails_once_the_file_is_migrated(
-    store_path, version, first_read
+    store_path, version, first_read, value
 ):
     sql(store_path, (Path(__file__).parent / f"format_{version}.sql").read_text(encoding="utf-8"))
     with closing(sqlite3.connect(store_path)) as older:
-        assert older.execute(first_read).fetchall()
+        assert older.execute(first_read).fetchall() == [(value,)]
         SqliteStore(store_path).close()
         with pytest.raises(sqlite3.OperationalError, match="no such column"):
             older.execute(first_read)
