@@ -1,15 +1,21 @@
-"""Where records are kept: in memory or in SQLite, behind one protocol."""
+"""Where records are kept: in memory, in SQLite or in PostgreSQL, behind one protocol."""
 
+from agentic.errors import ClaimLost
 from agentic.stores.base import TraceInUse
+from agentic.stores.chain import Head
 from agentic.stores.checks import RecordError
+from agentic.stores.fleet import TransactionLost
 from agentic.stores.memory import MemoryStore
 from agentic.stores.opening import StoreLike, open_store
 from agentic.stores.protocol import Claim, StoreProtocol
 from agentic.stores.record import Provenance, Record, RequestRow, RunRow, Scope, Slot, WriteMode
 from agentic.stores.sqlite import SqliteStore
+from agentic.stores.tail import Tail
 
 __all__ = [
     "Claim",
+    "ClaimLost",
+    "Head",
     "MemoryStore",
     "Provenance",
     "Record",
@@ -21,7 +27,9 @@ __all__ = [
     "SqliteStore",
     "StoreLike",
     "StoreProtocol",
+    "Tail",
     "TraceInUse",
+    "TransactionLost",
     "WriteMode",
     "open_store",
 ]

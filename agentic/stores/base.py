@@ -1,8 +1,8 @@
 """The half of a store that is the same everywhere: checking, encoding and chaining."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, Self
 
 from agentic.clock import Clock
@@ -38,6 +38,9 @@ class BaseStore(ABC):
         self, trace_id: str, claim: Claim | None = None
     ) -> AbstractContextManager[None]: ...
 
+    @abstractmethod
+    def claim(self, run_id: str) -> Claim | None: ...
+
     @property
     @abstractmethod
     def in_transaction(self) -> bool:
@@ -70,6 +73,28 @@ class BaseStore(ABC):
     @abstractmethod
     def _revise_constraints(self) -> None:
         """Make `constraints_revision` give a value that it never gave before."""
+
+    @contextmanager
+    def shared_transaction(self, claims: Mapping[str, Claim]) -> Iterator[None]:
+        with ExitStack() as joined:
+            # In one order, so that two of these never wait for each other.
+            for trace_id in sorted(claims):
+                joined.enter_context(self.transaction(trace_id, claims[trace_id]))
+            yield
+
+    def claim_many(self, run_ids: Sequence[str]) -> list[Claim | None]:
+        claims: list[Claim | None] = []
+        try:
+            for run_id in run_ids:
+                claims.append(self.claim(run_id))
+        except BaseException:
+            self.release_many(claim for claim in claims if claim is not None)
+            raise
+        return claims
+
+    def release_many(self, claims: Iterable[Claim]) -> None:
+        for claim in claims:
+            claim.release()
 
     def append(
         self,
@@ -152,6 +177,9 @@ class BaseStore(ABC):
 
     def last_seq(self, trace_id: str) -> int:
         return self.head(trace_id).length
+
+    def last_seqs(self, trace_ids: Sequence[str]) -> list[int]:
+        return [self.last_seq(trace_id) for trace_id in trace_ids]
 
     def count(self, trace_id: str, slot: Slot) -> int:
         checks.check_choice(slot, SLOTS, "slot")

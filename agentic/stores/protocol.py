@@ -1,6 +1,6 @@
 """What every store provides. A store keeps facts; the policy lives above it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -38,6 +38,12 @@ class StoreProtocol(Protocol):
 
         Reads inside it see its writes, and a nested transaction joins it. A write made outside
         one is its own. Raises `ClaimLost` if `claim` no longer holds.
+        """
+
+    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
+        """One `transaction` on all these traces, each under its claim. Calls inside it join it.
+
+        If it raises `ClaimLost` or `TransactionLost`, on entry or later, nothing is stored.
         """
 
     def close(self) -> None:
@@ -87,6 +93,9 @@ class StoreProtocol(Protocol):
     def last_seq(self, trace_id: str) -> int:
         """The last place taken in the trace's chain; 0 if it is empty."""
 
+    def last_seqs(self, trace_ids: Sequence[str]) -> list[int]:
+        """`last_seq` of each, in order."""
+
     def latest(self, trace_id: str, kind: str, slot: Slot | None = None) -> Record | None:
         """The newest COMMIT of that kind, in any status."""
 
@@ -133,6 +142,15 @@ class StoreProtocol(Protocol):
 
     def claim(self, run_id: str) -> Claim | None:
         """Take the run, which need not exist yet, without waiting. None if someone holds it."""
+
+    def claim_many(self, run_ids: Sequence[str]) -> list[Claim | None]:
+        """`claim` of each, in order. If it raises, it has taken none.
+
+        It may also give None where it would take time to tell whether the holder has died.
+        """
+
+    def release_many(self, claims: Iterable[Claim]) -> None:
+        """`release` each of this store's claims."""
 
     def get_run(self, run_id: str) -> RunRow | None: ...
 
