@@ -4,7 +4,7 @@ import pytest
 
 from agentic.blackboard import Kernel
 from agentic.stores import RequestRow, RunRow
-from agentic.stores.sqlite_format import UNFILED
+from agentic.stores.sqlite.format import UNFILED
 
 RUN = "r" * 25
 

@@ -5,7 +5,7 @@ import pytest
 
 from agentic import Plan, Runs, task
 from agentic.blackboard import Kernel
-from agentic.stores.sqlite_format import UNFILED
+from agentic.stores.sqlite.format import UNFILED
 from tests.support import Calls, inc
 
 EDITS = {

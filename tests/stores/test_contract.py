@@ -9,7 +9,7 @@ from agentic.stores import MemoryStore, SqliteStore
 from agentic.stores.chain import SLOTS
 from agentic.stores.contract import ManualClock, StoreContract
 from agentic.stores.contract.support import add
-from agentic.stores.sqlite_format import UNFILED
+from agentic.stores.sqlite.format import UNFILED
 
 
 class TestMemoryStore(StoreContract):

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from agentic.errors import StoreError
-from agentic.stores import MemoryStore, SqliteStore, open_store, sqlite_connection
+from agentic.stores import MemoryStore, SqliteStore, open_store
 from agentic.stores.contract.support import add
-from agentic.stores.sqlite_format import FORMAT_VERSION
+from agentic.stores.sqlite import connection as sqlite_connection
+from agentic.stores.sqlite.format import FORMAT_VERSION
 
 
 def sql(path, script):

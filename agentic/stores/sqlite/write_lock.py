@@ -9,9 +9,9 @@ from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 from pathlib import Path
 
 from agentic.errors import StoreError
-from agentic.stores import sqlite_connection
 from agentic.stores.file_locks import LockFile, cannot_lock, lock_folder
-from agentic.stores.sqlite_connection import pauses
+from agentic.stores.sqlite import connection as sqlite_connection
+from agentic.stores.sqlite.connection import pauses
 
 # How long a process that is suspended while first in line can delay each write.
 _QUEUE_SECONDS = 5.0

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 from agentic.errors import StoreError
-from agentic.stores.sqlite_connection import Connection
+from agentic.stores.sqlite.connection import Connection
 
 APPLICATION_ID = 0x41474E54  # "AGNT"
 

@@ -12,13 +12,13 @@ from agentic.stores import chain, checks
 from agentic.stores.base import BaseStore
 from agentic.stores.chain import SLOTS, STATUSES, Audit, Entry, Head, Invalidation
 from agentic.stores.claims import LocalClaims
-from agentic.stores.file_claims import FileClaims
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
-from agentic.stores.sqlite_connection import Connection
-from agentic.stores.sqlite_format import UNFILED
-from agentic.stores.sqlite_pool import Pool
-from agentic.stores.sqlite_writer import HEAD, Writer, as_head
+from agentic.stores.sqlite.claims import FileClaims
+from agentic.stores.sqlite.connection import Connection
+from agentic.stores.sqlite.format import UNFILED
+from agentic.stores.sqlite.pool import Pool
+from agentic.stores.sqlite.writer import HEAD, Writer, as_head
 
 _ENTRY = ", ".join(["traces.name", *(f"records.{field}" for field in Entry._fields[1:])])
 # CROSS JOIN fixes the order of the join, so a trace's name is looked up last.

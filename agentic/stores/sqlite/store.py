@@ -1,4 +1,4 @@
-"""The default store: one SQLite file, shared by the processes of one machine."""
+"""`SqliteStore`: its path, and its indexes of runs, requests and cursors."""
 
 import os
 import re
@@ -8,11 +8,12 @@ from typing import Any
 
 from agentic.clock import Clock
 from agentic.errors import StoreError
-from agentic.stores import checks, sqlite_format
+from agentic.stores import checks
 from agentic.stores.base import longest_due
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RequestRow, RunRow
-from agentic.stores.sqlite_records import SqliteRecords
+from agentic.stores.sqlite.format import ensure_file, prepare
+from agentic.stores.sqlite.records import SqliteRecords
 
 _RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
@@ -74,12 +75,12 @@ class SqliteStore(SqliteRecords):
     ) -> None:
         file = resolve(path)
         if file:
-            sqlite_format.ensure_file(file)
+            ensure_file(file)
         super().__init__(file, clock)
         self.path = str(file or ":memory:")
         connection = self._pool.borrow()
         try:
-            sqlite_format.prepare(connection)
+            prepare(connection)
         except BaseException:
             self.close()
             raise

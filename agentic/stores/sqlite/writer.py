@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentic.stores.chain import EMPTY, SLOTS, Entry, Head
-from agentic.stores.sqlite_connection import Connection
-from agentic.stores.sqlite_format import UNFILED
+from agentic.stores.sqlite.connection import Connection
+from agentic.stores.sqlite.format import UNFILED
 
 # The trace's key and its head: the saved one, moved on by the few records since.
 HEAD = f"""

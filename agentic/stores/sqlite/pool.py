@@ -6,10 +6,10 @@ import weakref
 from pathlib import Path
 
 from agentic.errors import StoreError
-from agentic.stores import sqlite_connection
-from agentic.stores.sqlite_connection import Connection
-from agentic.stores.sqlite_turns import Turns
-from agentic.stores.sqlite_writer import Writer
+from agentic.stores.sqlite import connection as sqlite_connection
+from agentic.stores.sqlite.connection import Connection
+from agentic.stores.sqlite.write_lock import Turns
+from agentic.stores.sqlite.writer import Writer
 
 _FORK_SECONDS = 5.0
 # A store that has been written this often will likely be written enough to repay a longer log.
