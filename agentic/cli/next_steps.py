@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentic.stores import postgres_url
+from agentic.stores.url import is_meant_for_postgres, parse_url
 
 if TYPE_CHECKING:
     from agentic.journal.request import Request
@@ -34,8 +34,8 @@ def _store_option(store: StoreLike) -> list[str]:
         location = os.environ.get("AGENTIC_STORE", "")
         return _option("--store", location) if location and "://" not in location else []
     path = store if isinstance(store, str | os.PathLike) else getattr(store, "path", None)
-    if path and postgres_url.is_meant_for_postgres(os.fspath(path)):
-        path = postgres_url.parse(os.fspath(path)).shown
+    if path and is_meant_for_postgres(os.fspath(path)):
+        path = parse_url(os.fspath(path)).shown
     return _option("--store", os.fspath(path)) if path else []
 
 

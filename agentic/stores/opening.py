@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 from agentic.errors import StoreError
 from agentic.stores.base import BaseStore
-from agentic.stores.postgres_url import is_meant_for_postgres
 from agentic.stores.protocol import StoreProtocol
 from agentic.stores.sqlite import SqliteStore, resolve
+from agentic.stores.url import is_meant_for_postgres
 
 StoreLike: TypeAlias = str | os.PathLike[str] | StoreProtocol | None
 

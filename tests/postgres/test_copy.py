@@ -77,7 +77,7 @@ def test_a_copy_cut_off_between_its_commits_is_finished(old, store, url, paying,
     paying.run(run_id="r", store=old)
     before = stored(old, "r")
     with monkeypatch.context() as patch:
-        patch.setattr("agentic.stores.postgres_transaction.Transaction.commit", lambda _: boom())
+        patch.setattr("agentic.stores.postgres.transaction.Transaction.commit", lambda _: boom())
         assert CliRunner().invoke(main, ["copy", old.path, url]).exception
     assert (old.get_run("r").status, store.get_run("r")) == ("cancelled", None)
     assert copy(old.path, url)["moved"] == ["r"]

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 from agentic import HumanInterventionPortal, RunWorker, StoreError, task
 from agentic.cli.next_steps import NextSteps
-from agentic.stores import RunRow, open_store, postgres_url
+from agentic.stores import RunRow, open_store
 from agentic.stores.contract.support import add
+from agentic.stores.url import parse_url
 from tests.postgres.server import PASSWORD, sql
 from tests.postgres.support import connect
 from tests.support import inc, single, until
@@ -154,7 +155,7 @@ def test_news_wakes_workers_and_drivers_without_polling(store, url, monkeypatch)
 
 
 def test_a_turn_is_one_round_trip_and_notifies_nobody(store, monkeypatch):
-    from agentic.stores.postgres_pool import Connection
+    from agentic.stores.postgres.pool import Connection
 
     def trips(length):
         plan = single(inc, n=0)
@@ -239,7 +240,7 @@ def test_commands_and_repr_leave_the_password_out(store, url):
 @given(st.text(":@/?&=%[],a1 ", max_size=6))
 def test_any_password_is_hidden_or_refused(text):
     try:
-        shown = postgres_url.parse(f"postgresql://u:{text}hunter2@host/db").shown
+        shown = parse_url(f"postgresql://u:{text}hunter2@host/db").shown
     except StoreError as error:
         shown = str(error)
     assert "hunter2" not in shown

@@ -18,8 +18,8 @@ from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Entry, Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.fleet import TransactionLost
-from agentic.stores.postgres_format import key_of
-from agentic.stores.postgres_pool import Connection, Interrupted, Pool, Rows, Statement
+from agentic.stores.postgres.format import key_of
+from agentic.stores.postgres.pool import Connection, Interrupted, Pool, Rows, Statement
 
 Fence = tuple[str, int, int]
 

@@ -1,29 +1,24 @@
-"""The store that many hosts share. It needs the `postgres` extra."""
+"""`PostgresStore`: opening it, its claims, and its indexes of runs, requests and cursors."""
 
 import weakref
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, suppress
-from importlib.util import find_spec
 from typing import Any
 
-from agentic.errors import StoreError
-from agentic.extras import needs_extra
-
-if find_spec("psycopg") is None:
-    raise StoreError(needs_extra("a PostgreSQL store", "postgres"))
-
 from agentic.clock import Clock
-from agentic.stores import checks, postgres_format, postgres_url
+from agentic.errors import StoreError
+from agentic.stores import checks
 from agentic.stores.base import longest_due
 from agentic.stores.chain import EMPTY
 from agentic.stores.fleet import CallMark, CallState
-from agentic.stores.postgres_claims import Claims
-from agentic.stores.postgres_format import key_of
-from agentic.stores.postgres_pool import Pool
-from agentic.stores.postgres_records import PostgresRecords
-from agentic.stores.postgres_transaction import PUT_RUN
+from agentic.stores.postgres.claims import Claims
+from agentic.stores.postgres.format import key_of, prepare
+from agentic.stores.postgres.pool import Pool
+from agentic.stores.postgres.records import PostgresRecords
+from agentic.stores.postgres.transaction import PUT_RUN
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RequestRow, RunRow
+from agentic.stores.url import parse_url
 
 LEASE_SECONDS = 30.0
 
@@ -54,7 +49,7 @@ class PostgresStore(PostgresRecords):
         connections: int = 8,
         create: bool = True,
     ) -> None:
-        parsed = postgres_url.parse(url)
+        parsed = parse_url(url)
         seconds = _checked_lease(parsed.lease if lease is None else lease)
         if type(connections) is not int or connections < 1:
             raise StoreError(f"connections must be 1 or more, not {connections!r}")
@@ -64,7 +59,7 @@ class PostgresStore(PostgresRecords):
         self.path = parsed.shown
         weakref.finalize(self, self._claims.stop).atexit = False
         try:
-            postgres_format.prepare(pool, create)
+            prepare(pool, create)
         except BaseException:
             self.close()
             raise

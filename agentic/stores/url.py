@@ -1,4 +1,4 @@
-"""A PostgreSQL URL, and the form of it that may be shown."""
+"""A PostgreSQL URL, and the form of it that may be shown. This needs no psycopg."""
 
 import re
 from typing import NamedTuple
@@ -37,7 +37,7 @@ def malformed() -> StoreError:
     )
 
 
-def parse(url: str) -> Url:
+def parse_url(url: str) -> Url:
     """Stricter than libpq, which would take part of an unescaped password for the host."""
     match = _URL.fullmatch(url) if isinstance(url, str) and url.isprintable() else None
     if match is None:

@@ -9,10 +9,10 @@ from agentic.clock import Clock
 from agentic.stores import chain, checks
 from agentic.stores.base import BaseStore
 from agentic.stores.chain import EMPTY, SLOTS, STATUSES, Audit, Entry, Head, Invalidation
-from agentic.stores.postgres_claims import Claims, PostgresClaim
-from agentic.stores.postgres_format import key_of
-from agentic.stores.postgres_pool import Pool, Rows
-from agentic.stores.postgres_transaction import Transaction, as_head
+from agentic.stores.postgres.claims import Claims, PostgresClaim
+from agentic.stores.postgres.format import key_of
+from agentic.stores.postgres.pool import Pool, Rows
+from agentic.stores.postgres.transaction import Transaction, as_head
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
 

@@ -13,10 +13,10 @@ from secrets import randbits
 from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Head
 from agentic.stores.claims import claim_lost
-from agentic.stores.postgres_calls import Calls
-from agentic.stores.postgres_format import key_of
-from agentic.stores.postgres_pool import Connection, Pool, Rows, Statement
-from agentic.stores.postgres_transaction import Fence
+from agentic.stores.postgres.calls import Calls
+from agentic.stores.postgres.format import key_of
+from agentic.stores.postgres.pool import Connection, Pool, Rows, Statement
+from agentic.stores.postgres.transaction import Fence
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RunRow
 

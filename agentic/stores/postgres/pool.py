@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from agentic.clock import Clock
 from agentic.errors import StoreError
-from agentic.stores.postgres_url import Url, malformed
+from agentic.stores.url import Url, malformed
 
 # How long to keep trying a server that has answered before.
 PATIENCE_SECONDS = 60.0

@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from agentic.errors import StoreError
-from agentic.stores.postgres_pool import Pool
+from agentic.stores.postgres.pool import Pool
 
 _SETUP_LOCK = 0x41474E54  # "AGNT"
 
