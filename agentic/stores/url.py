@@ -6,13 +6,15 @@ from urllib.parse import unquote
 
 from agentic.errors import StoreError
 
+# SQLAlchemy's URLs name a driver, as in postgresql+psycopg://.
+_SCHEME = r"postgres(?:ql)?(?:\+\w+)?"
 _URL = re.compile(
-    r"postgres(?:ql)?://(?:(?P<user>[^:@/?]*)(?::[^@/?]*)?@)?"
+    rf"{_SCHEME}://(?:(?P<user>[^:@/?]*)(?::[^@/?]*)?@)?"
     r"(?P<place>(?:(?:\[[^@/?\]]*\]|[^:@/?,\[]*)(?::\d{0,5})?(?:,|(?=[/?]|\Z)))*(?:/[^@?]*)?)"
     r"(?:\?(?P<query>[^@]*))?"
 )
 # Mistyped URLs and keyword strings too: as a file's name, they would show the password.
-_MEANT = re.compile(r"(?i)\s*postgres(ql)?(:/|\b.*:.*@)|(.*\s)?(password|dbname)\s*=", re.DOTALL)
+_MEANT = re.compile(rf"(?i)\s*{_SCHEME}(:/|\b.*:.*@)|(.*\s)?(password|dbname)\s*=", re.DOTALL)
 _SECRET = re.compile(r"(?i)password|secret|_key")
 
 
@@ -46,9 +48,10 @@ def parse_url(url: str) -> Url:
     leases = [option.removeprefix("lease=") for option in options if option.startswith("lease=")]
     public = [option for option in options if not _SECRET.search(unquote(option.split("=")[0]))]
     user = f"{match['user']}@" if match["user"] else ""
+    address = url.partition("://")[2].partition("?")[0]
     return Url(
         _with(f"postgresql://{user}{match['place']}", public),
-        _with(url.partition("?")[0], [o for o in options if not o.startswith("lease=")]),
+        _with(f"postgresql://{address}", [o for o in options if not o.startswith("lease=")]),
         leases[-1] if leases else None,
     )
 

@@ -1,11 +1,10 @@
-import os
-import warnings
 from importlib.util import find_spec
 
 import pytest
 
 from agentic.stores import open_store
 from tests.postgres.server import Server, binaries, sql
+from tests.postgres.support import leave_out
 
 EMPTY = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -16,11 +15,7 @@ EMPTY = """
 @pytest.fixture(scope="session")
 def server():
     if binaries() is None or find_spec("psycopg") is None:
-        missing = "they need PostgreSQL (apt-get install postgresql) and the postgres extra"
-        if os.environ.get("CI"):
-            pytest.fail(f"CI must run the PostgreSQL tests: {missing}")
-        warnings.warn(f"The tests in tests/postgres were left out: {missing}", stacklevel=1)
-        pytest.skip(missing)
+        leave_out("they need PostgreSQL (apt-get install postgresql) and the postgres extra")
     # No test cuts the power, so the server need not wait for the disk.
     with Server(fsync="off") as started:
         yield started

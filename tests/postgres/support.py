@@ -1,4 +1,16 @@
+import os
+import warnings
+
+import pytest
+
 TABLES = "traces records invalidations batches runs summaries requests cursors"
+
+
+def leave_out(missing):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must run the PostgreSQL tests: {missing}")
+    warnings.warn(f"Tests in tests/postgres were left out: {missing}", stacklevel=1)
+    pytest.skip(missing)
 
 
 def connect(url, *args, **options):

@@ -61,7 +61,7 @@ def paying(effects, during=lambda: None):
 
 @pytest.mark.parametrize("when", ["before it is sent", "once it has run"])
 def test_the_connection_drops_at_every_round_trip(store, monkeypatch, when):
-    from agentic.stores.postgres.pool import Connection
+    from agentic.stores.postgres.connection import Connection
 
     def dropping(connection, statements):
         if next(trips) == n:

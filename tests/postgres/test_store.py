@@ -155,7 +155,7 @@ def test_news_wakes_workers_and_drivers_without_polling(store, url, monkeypatch)
 
 
 def test_a_turn_is_one_round_trip_and_notifies_nobody(store, monkeypatch):
-    from agentic.stores.postgres.pool import Connection
+    from agentic.stores.postgres.connection import Connection
 
     def trips(length):
         plan = single(inc, n=0)
@@ -228,6 +228,15 @@ def test_no_error_shows_the_password(server, form, caplog, tmp_path, monkeypatch
         open_store(form.format(at=f"127.0.0.1:{server.port}"))
     assert "hunter2" not in "".join(traceback.format_exception(raised.value)) + caplog.text
     assert (raised.value.__cause__, list(Path().iterdir())) == (None, [])
+
+
+@pytest.mark.parametrize("scheme", ["postgresql+psycopg", "postgresql+asyncpg", "postgres+pg8000"])
+def test_a_url_may_name_a_driver(store, url, scheme, monkeypatch):
+    add(store)
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    for given_url in (url, store.path):
+        with open_store(given_url.replace("postgresql", scheme)) as same:
+            assert (same.path, same.last_seq("t")) == (store.path, 1)
 
 
 def test_commands_and_repr_leave_the_password_out(store, url):

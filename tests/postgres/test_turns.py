@@ -83,7 +83,7 @@ def test_a_turn_is_fenced(store, url, claim):
 
 @pytest.mark.parametrize("lands", ["at once", "just before the next try", "after it"])
 def test_a_turn_whose_reply_is_lost_is_stored_once(store, other, claim, monkeypatch, lands):
-    from agentic.stores.postgres.pool import Connection
+    from agentic.stores.postgres.connection import Connection
 
     def losing(connection, statements):
         if "commit_turn" in statements[0][0]:

@@ -15,8 +15,9 @@ from agentic.errors import StoreError
 from agentic.stores.claims import claim_lost
 from agentic.stores.file_locks import LockFile
 from agentic.stores.fleet import CallState
+from agentic.stores.postgres.connection import Statement
 from agentic.stores.postgres.format import key_of
-from agentic.stores.postgres.pool import Pool, Statement
+from agentic.stores.postgres.pool import Pool
 from agentic.stores.postgres.transaction import Fence
 
 # The lock keeps the claim from being taken until the mark can be seen.

@@ -14,8 +14,9 @@ from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.postgres.calls import Calls
+from agentic.stores.postgres.connection import Connection, Rows, Statement
 from agentic.stores.postgres.format import key_of
-from agentic.stores.postgres.pool import Connection, Pool, Rows, Statement
+from agentic.stores.postgres.pool import Pool
 from agentic.stores.postgres.transaction import Fence
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RunRow
@@ -221,6 +222,7 @@ class Claims:
                     connection.run([("DELETE FROM claims WHERE owner = %s", (self.owner,))])
                     connection.run([("DELETE FROM owners WHERE id = %s", (self.owner,))])
                 except StoreError:
+                    self._pool.note_drop()
                     if connection is None:
                         time.sleep(_PAUSE_SECONDS)
                 finally:

@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL: bounded, replaced when they drop, and never shared with a fork."""
+"""A store's connections: set up alike, bounded, and replaced when they drop."""
 
 import os
 import threading
@@ -7,7 +7,6 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from secrets import randbits
 from typing import Any, TypeVar
 
 import psycopg
@@ -15,14 +14,14 @@ from psycopg.conninfo import conninfo_to_dict
 
 from agentic.clock import Clock
 from agentic.errors import StoreError
+from agentic.stores.postgres.connection import Connection, Interrupted, Rows, Statement
+from agentic.stores.postgres.poolers import require_own_session
 from agentic.stores.url import Url, malformed
 
 # How long to keep trying a server that has answered before.
 PATIENCE_SECONDS = 60.0
 _CLOCK_SECONDS = 30.0
 
-Statement = tuple[str, Sequence[object]]
-Rows = list[Any]
 T = TypeVar("T")
 
 # Every hot query has an index, which a plan made while its table was empty must use too,
@@ -37,17 +36,6 @@ _SETTINGS = """
     SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10;
     SELECT set_config('synchronous_commit', replace(chosen, 'off', 'on'), false)
     FROM current_setting('synchronous_commit') chosen"""
-_FIXES = {
-    "25006": "connect to the primary server, with a role that may write",
-    "42501": "grant the role CREATE on the database, or the use of its schema `agentic`",
-    "53100": "free some disk space on the server, then try again",
-    "54000": "use a shorter name, or write the data to a file and store its path",
-    "55P03": "another writer has kept the trace too long; end that process, then try again",
-}
-
-
-class Interrupted(StoreError):
-    """The connection dropped, or the server undid the transaction to end a deadlock."""
 
 
 class ServerClock(Clock):
@@ -60,7 +48,7 @@ class ServerClock(Clock):
     def now_ms(self) -> int:
         return int(time.monotonic() * 1000 + self._offset_ms)
 
-    def read(self, connection: "Connection") -> None:
+    def read(self, connection: Connection) -> None:
         before = time.monotonic() * 1000
         [(now_ms,)] = connection.run(
             [("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::float8", ())]
@@ -69,62 +57,6 @@ class ServerClock(Clock):
         # Only a reading that proves the offset wrong moves it, so that time does not jitter.
         self._offset_ms = min(max(self._offset_ms, now_ms - after), now_ms - before)
         self.read_at = time.time()
-
-
-class Connection:
-    """Used by one thread at a time. Its errors carry nothing of psycopg's, which hold passwords."""
-
-    def __init__(self, options: dict[str, Any], name: str) -> None:
-        self.id = randbits(63)
-        self._name = name
-        try:
-            self.raw = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
-        except (psycopg.Error, UnicodeError) as error:
-            cause = " ".join(str(error).split())
-        else:
-            self._cursor = psycopg.ClientCursor(self.raw)
-            self.socket = self.raw.fileno()
-            _connections.add(self)
-            return
-        raise Interrupted(
-            f"cannot reach the store {name}: {cause}; check the URL, and that the server is up"
-        )
-
-    def run(self, statements: Sequence[Statement]) -> Rows:
-        """One round trip. Gives the last statement's rows."""
-        sql = ";".join([text for text, _ in statements])
-        values = [value for _, values in statements for value in values]
-        try:
-            cursor = self._cursor.execute(sql, values or None).set_result(-1)
-            has_rows = cursor.pgresult is not None and cursor.pgresult.nfields
-            return cursor.fetchall() if has_rows else []
-        except psycopg.Error as error:
-            failure = self._failure(error)
-        raise failure
-
-    def notices(self) -> list[str]:
-        """The payloads of the notifications that have arrived."""
-        try:
-            return [notice.payload for notice in self.raw.notifies(timeout=0)]
-        except psycopg.Error as error:
-            failure = self._failure(error)
-        raise failure
-
-    def _failure(self, error: psycopg.Error) -> StoreError:
-        code = error.sqlstate or ""
-        cause = error.diag.message_primary or " ".join(str(error).split())
-        is_dropped = self.raw.closed or (not code and isinstance(error, psycopg.OperationalError))
-        kind = Interrupted if is_dropped or code in ("40P01", "57P01", "57P02") else StoreError
-        fix = _FIXES.get(code, "check the server and its log, then try again")
-        return kind(f"cannot use the store {self._name}: {cause}; {fix}")
-
-    @property
-    def is_idle(self) -> bool:
-        return self.raw.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
-
-    def close(self) -> None:
-        _connections.discard(self)
-        self.raw.close()
 
 
 class _Places:
@@ -168,6 +100,8 @@ class Pool:
     def start_afresh(self) -> None:
         self._idle: deque[Connection] = deque()
         self._places = _Places(self._size)
+        self._checking = threading.Lock()
+        self._is_checked = False
 
     def check_open(self) -> None:
         if self.is_closed:
@@ -175,8 +109,13 @@ class Pool:
 
     def connect(self) -> Connection:
         """A new connection, outside the pool's bound."""
-        connection, lease_ms = Connection(self._options, self.name), self._lease_ms
+        connection, lease_ms = self._dial(), self._lease_ms
         try:
+            # Before the settings, which a pooler would hand to its other clients.
+            with self._checking:
+                if not self._is_checked:
+                    require_own_session(connection, self._dial)
+                    self._is_checked = True
             lock_ms = round(PATIENCE_SECONDS * 1000) + lease_ms
             connection.run([(_SETTINGS, (lock_ms, lease_ms, lease_ms))])
         except BaseException:
@@ -184,6 +123,14 @@ class Pool:
             raise
         self._has_answered = True
         return connection
+
+    def _dial(self) -> Connection:
+        return Connection(self._options, self.name)
+
+    def note_drop(self) -> None:
+        """What dropped one connection has probably dropped the rest, and may come back changed."""
+        self._is_checked = False
+        self._close_idle()
 
     def borrow(self) -> Connection:
         self.check_open()
@@ -224,8 +171,7 @@ class Pool:
                 self._has_answered |= "the database system is" in str(failure)
                 if not self._has_answered or time.monotonic() >= give_up_at:
                     raise StoreError(str(failure)) from None
-            # What dropped one connection has probably dropped the rest.
-            self._close_idle()
+            self.note_drop()
             self.check_open()
             time.sleep(pause)
             pause = min(pause + 0.01, 0.25)
@@ -257,20 +203,12 @@ def _options_of(url: Url) -> dict[str, Any]:
     raise malformed()
 
 
-_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 
-def _leave_to_parent() -> None:
-    """Drop the sockets in silence. Kept open, they would hide the parent's death."""
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for connection in list(_connections):
-        if not connection.raw.closed:
-            os.dup2(nothing, connection.socket, inheritable=False)
-    os.close(nothing)
-    _connections.clear()
+def _start_afresh() -> None:
     for pool in _pools:
         pool.start_afresh()
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+os.register_at_fork(after_in_child=_start_afresh)

@@ -10,8 +10,9 @@ from agentic.stores import chain, checks
 from agentic.stores.base import BaseStore
 from agentic.stores.chain import EMPTY, SLOTS, STATUSES, Audit, Entry, Head, Invalidation
 from agentic.stores.postgres.claims import Claims, PostgresClaim
+from agentic.stores.postgres.connection import Rows
 from agentic.stores.postgres.format import key_of
-from agentic.stores.postgres.pool import Pool, Rows
+from agentic.stores.postgres.pool import Pool
 from agentic.stores.postgres.transaction import Transaction, as_head
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot

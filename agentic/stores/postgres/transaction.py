@@ -18,8 +18,9 @@ from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Entry, Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.fleet import TransactionLost
+from agentic.stores.postgres.connection import Connection, Interrupted, Rows, Statement
 from agentic.stores.postgres.format import key_of
-from agentic.stores.postgres.pool import Connection, Interrupted, Pool, Rows, Statement
+from agentic.stores.postgres.pool import Pool
 
 Fence = tuple[str, int, int]
 

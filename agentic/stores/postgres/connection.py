@@ -1,0 +1,120 @@
+"""One connection to PostgreSQL, which is never shared with a fork."""
+
+import os
+import socket
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from secrets import randbits
+from typing import Any
+
+import psycopg
+
+from agentic.errors import StoreError
+
+Statement = tuple[str, Sequence[object]]
+Rows = list[Any]
+
+_FIXES = {
+    "25006": "connect to the primary server, with a role that may write",
+    "42501": "grant the role CREATE on the database, or the use of its schema `agentic`",
+    "53100": "free some disk space on the server, then try again",
+    "54000": "use a shorter name, or write the data to a file and store its path",
+    "55P03": "another writer has kept the trace too long; end that process, then try again",
+}
+
+
+class Interrupted(StoreError):
+    """The connection dropped, or the server undid the transaction to end a deadlock."""
+
+
+class Connection:
+    """Used by one thread at a time. Its errors carry nothing of psycopg's, which hold passwords."""
+
+    def __init__(self, options: dict[str, Any], name: str) -> None:
+        self.id = randbits(63)
+        self.name = name
+        try:
+            self.raw = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
+        except (psycopg.Error, UnicodeError) as error:
+            cause = " ".join(str(error).split())
+        else:
+            self._cursor = psycopg.ClientCursor(self.raw)
+            self.socket = self.raw.fileno()
+            _connections.add(self)
+            return
+        raise Interrupted(
+            f"cannot reach the store {name}: {cause}; check the URL, and that the server is up"
+        )
+
+    def run(self, statements: Sequence[Statement]) -> Rows:
+        """One round trip. Gives the last statement's rows."""
+        sql = ";".join([text for text, _ in statements])
+        values = [value for _, values in statements for value in values]
+        try:
+            cursor = self._cursor.execute(sql, values or None).set_result(-1)
+            has_rows = cursor.pgresult is not None and cursor.pgresult.nfields
+            return cursor.fetchall() if has_rows else []
+        except psycopg.Error as error:
+            failure = self._failure(error)
+        raise failure
+
+    @contextmanager
+    def dropped_after(self, seconds: float) -> Iterator[threading.Event]:
+        """Drop the connection if the block takes longer. The event says whether it did."""
+
+        def drop() -> None:
+            is_late.set()
+            with suppress(OSError):
+                same.shutdown(socket.SHUT_RDWR)
+
+        is_late = threading.Event()
+        with socket.socket(fileno=os.dup(self.socket)) as same:
+            timer = threading.Timer(seconds, drop)
+            timer.start()
+            try:
+                yield is_late
+            finally:
+                timer.cancel()
+                timer.join()
+
+    def notices(self) -> list[str]:
+        """The payloads of the notifications that have arrived."""
+        try:
+            return [notice.payload for notice in self.raw.notifies(timeout=0)]
+        except psycopg.Error as error:
+            failure = self._failure(error)
+        raise failure
+
+    def _failure(self, error: psycopg.Error) -> StoreError:
+        code = error.sqlstate or ""
+        cause = error.diag.message_primary or " ".join(str(error).split())
+        is_dropped = self.raw.closed or (not code and isinstance(error, psycopg.OperationalError))
+        kind = Interrupted if is_dropped or code in ("40P01", "57P01", "57P02") else StoreError
+        fix = _FIXES.get(code, "check the server and its log, then try again")
+        return kind(f"cannot use the store {self.name}: {cause}; {fix}")
+
+    @property
+    def is_idle(self) -> bool:
+        return self.raw.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
+
+    def close(self) -> None:
+        _connections.discard(self)
+        self.raw.close()
+
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _leave_to_parent() -> None:
+    """Drop the sockets in silence. Kept open, they would hide the parent's death."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for connection in list(_connections):
+        if not connection.raw.closed:
+            os.dup2(nothing, connection.socket, inheritable=False)
+    os.close(nothing)
+    _connections.clear()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
