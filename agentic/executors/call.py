@@ -98,7 +98,7 @@ class Call:
         if self.secret_schema is not None:
             self._secrets = Secrets(parameters)
             validator = InputValidator(self.secret_schema, trusted=True)
-            parameters = validator.validate(self._secrets.reveal(parameters))
+            parameters = validator.validate_revealed(self._secrets.reveal(parameters))
         arguments = hints.load_parameters(parameters)
         if hints.context_parameter is not None and self.context is not None:
             if self._secrets is not None:

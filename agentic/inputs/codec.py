@@ -107,6 +107,8 @@ class Codec:
         except Refused:
             pass
         else:
+            if problems := self.typed.secrets.problems(dumped):
+                raise Refused(problems)
             self.typed.load(dumped)
             return dumped
         return self.typed.dump(value)

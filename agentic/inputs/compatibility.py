@@ -15,6 +15,7 @@ from agentic.inputs.document import (
     ALL_TYPES,
     Document,
     Schema,
+    is_secret,
     item_schemas,
     name_types,
     own_choices,
@@ -84,6 +85,28 @@ class Shape:
         each = [form.required for form in self._forms if "object" in form.types]
         return frozenset.intersection(*each) if each else frozenset()
 
+    @property
+    def names(self) -> list[str]:
+        return [name for form in self._forms for name in form.names]
+
+    @property
+    def identity(self) -> frozenset[int]:
+        """The same wherever a recursive schema comes round again."""
+        return frozenset(part for form in self._forms for part in form.identity)
+
+    @property
+    def is_secret(self) -> bool:
+        return any(form.is_secret for form in self._forms)
+
+    def needs_secret(self, seen: frozenset[frozenset[int]] = frozenset()) -> bool:
+        """Whether every valid value holds a secret."""
+        if self.identity in seen:
+            return False
+        return all(form.is_secret for form in self._forms) or (
+            self.types == frozenset({"object"})
+            and any(self.child(name).needs_secret(seen | {self.identity}) for name in self.required)
+        )
+
     def child(self, key: str | int) -> Shape:
         """The shape of `value[key]`."""
         what = f"field {key!r}" if isinstance(key, str) else f"index {key}"
@@ -129,6 +152,10 @@ class _Form:
     @property
     def identity(self) -> tuple[int, ...]:
         return tuple(id(part) for _, part in self.parts)
+
+    @property
+    def is_secret(self) -> bool:
+        return any(is_secret(part) for _, part in self.parts)
 
     @property
     def choices(self) -> list[Any] | None:

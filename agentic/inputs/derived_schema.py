@@ -44,6 +44,14 @@ def json_name(name: str, alias: Any) -> str:
 class StoredSchema(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
+    def json_or_python_schema(self, schema: Any) -> _Json:
+        result = super().json_or_python_schema(schema)
+        # pydantic marks `SecretStr` and `SecretBytes` this way, but not `Secret[...]`.
+        wrapper = schema["python_schema"].get("function", {}).get("function")
+        if getattr(wrapper, "__qualname__", "").startswith("Secret."):
+            return {"allOf": [result], "format": "password", "writeOnly": True}
+        return result
+
     def model_fields_schema(self, schema: Any) -> _Json:
         fields = {
             name: {**field, "serialization_alias": json_name(name, field.get("validation_alias"))}

@@ -40,6 +40,10 @@ def own_types(schema: dict[str, Any]) -> frozenset[str]:
     return frozenset(names | {"integer"} if "number" in names else names)
 
 
+def is_secret(schema: dict[str, Any]) -> bool:
+    return schema.get("writeOnly") is True and schema.get("format") == "password"
+
+
 def own_choices(schema: dict[str, Any]) -> list[Any] | None:
     return [schema["const"]] if "const" in schema else schema.get("enum")
 

@@ -18,6 +18,7 @@ from uuid import UUID
 from agentic import strict_json
 from agentic.errors import InputError, OutputError, PlanError, Problem
 from agentic.inputs.codec import Codec, json_copy, self_described
+from agentic.inputs.secret_places import drop_secret_defaults
 from agentic.inputs.values import TOO_DEEP, Refused, fresh_json, unresolved
 from agentic.strict_json import Path
 
@@ -116,13 +117,15 @@ class FunctionHints:
                 if loaded == default:
                     schemas[name] = {**schemas[name], "default": dumped}
         extra = schemas.pop(_EXTRA, False)
-        return {
+        schema = {
             "type": "object",
             "properties": schemas,
             "required": [name for name in self.names if name in self.required],
             "additionalProperties": extra or self.takes_extra,
             **shared,
         }
+        drop_secret_defaults(schema)
+        return schema
 
     def _codec(self, name: str) -> Codec:
         return self._codecs.get(name) or self._codecs.get(_EXTRA, _ANYTHING)

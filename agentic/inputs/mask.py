@@ -6,13 +6,15 @@ import html
 import json
 import os
 import re
-from base64 import b64encode
+import string
+from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
 _ELLIPSIS = re.compile(r"(\.\.\.|…)")
 _SHORTEST_PIECE = 4
 _SHORTEST_CORE = 6
+_BASE64 = string.ascii_letters + string.digits + "+/-_"
 # Some JSON writers escape these too, to be safe inside HTML.
 _WEB_SAFE = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
 
@@ -21,9 +23,13 @@ class Mask:
     """Replaces each value with `[secret NAME]`. It takes pairs of a name and a value."""
 
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
-        self.labels = {
-            form: f"[secret {name}]" for name, value in secrets for form in _spellings(value)
-        }
+        self.labels: dict[str, str] = {}
+        cores: set[str] = set()
+        for name, value in secrets:
+            inner = set(_base64_cores(value))
+            self.labels |= dict.fromkeys(_spellings(value) | inner, f"[secret {name}]")
+            cores |= inner
+        self._cores = cores
         longest_first = sorted(self.labels, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
@@ -31,7 +37,17 @@ class Mask:
         return self._pattern.search(text) is not None
 
     def redact(self, text: str) -> str:
-        return self._pattern.sub(lambda found: self.labels[found[0]], text)
+        pieces: list[str] = []
+        done = 0
+        for found in self._pattern.finditer(text):
+            before, end = text[done : found.start()], found.end()
+            if found[0] in self._cores:
+                # The digits on either side hold the value's first and last characters.
+                before = before[:-3] + before[-3:].rstrip(_BASE64)
+                end += len(after := text[end : end + 3]) - len(after.lstrip(_BASE64))
+            pieces += before, self.labels[found[0]]
+            done = end
+        return "".join(pieces) + text[done:]
 
     def redact_message(self, text: str) -> str:
         """Also the two ends of a value that was shortened, as pydantic and reprlib do."""
@@ -66,7 +82,7 @@ def _spellings(value: str) -> set[str]:
     for text in (value, value.strip()):
         raw = os.fsencode(text)
         forms |= {text, repr(text)[1:-1], repr(raw)[2:-1], b64encode(raw).decode()}
-        forms |= set(_base64_cores(raw))
+        forms |= {urlsafe_b64encode(raw).decode(), raw.hex(), raw.hex().upper()}
         forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
         forms |= {html.escape(text), html.escape(text, quote=False)}
         for quoted in (json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]):
@@ -74,9 +90,11 @@ def _spellings(value: str) -> set[str]:
     return forms
 
 
-def _base64_cores(raw: bytes) -> Iterator[str]:
+def _base64_cores(value: str) -> Iterator[str]:
     """What stays of the value's base64 inside a longer text's, at each of the three alignments."""
+    raw = os.fsencode(value.strip())
     for skipped in range(3):
         rest = raw[skipped:]
         if len(core := rest[: len(rest) // 3 * 3]) >= _SHORTEST_CORE:
             yield b64encode(core).decode()
+            yield urlsafe_b64encode(core).decode()

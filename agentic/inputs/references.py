@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -170,6 +170,10 @@ def find(template: Any, kind: Any, path: Path = ()) -> Iterator[tuple[Path, Any]
                 yield from find(item, kind, (*path, key))
 
 
+def secret_paths(value: Any) -> list[Path]:
+    return [path for path, _ in find(value, Secret)]
+
+
 def has_placeholder(value: Any) -> bool:
     return any(True for _ in find(value, Reference | Secret))
 
@@ -196,7 +200,7 @@ def as_template(value: Any, what: str) -> Any:
     return [as_template(item, what) for item in value]
 
 
-def with_secrets_at(stored: Any, paths: list[list[str | int]] | None) -> Any:
+def with_secrets_at(stored: Any, paths: Sequence[Sequence[str | int]] | None) -> Any:
     """Stored parameters with their secrets marked as such again. The paths are the engine's own."""
     values = strict_json.copy(stored) if paths else stored
     for *path, last in paths or ():

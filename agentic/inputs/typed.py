@@ -11,6 +11,7 @@ from agentic import strict_json
 from agentic.errors import Problem
 from agentic.inputs import round_trip
 from agentic.inputs.derived_schema import StoredSchema, adapter_for
+from agentic.inputs.secret_places import NEVER_STORED, SecretPlaces, drop_secret_defaults
 from agentic.inputs.validator import InputValidator
 from agentic.inputs.values import Refused, json_problems, unresolved
 from agentic.strict_json import Path, format_path
@@ -31,6 +32,8 @@ class Typed:
         try:
             self.adapter = adapter_for(hint, namespace)
             self.schema = self.adapter.json_schema(mode=mode, schema_generator=StoredSchema)
+            # A serializer's own return type hides that its field is a secret.
+            loading = self.adapter.json_schema(schema_generator=StoredSchema)
         except NameError as error:
             raise Refused.at((), unresolved(error)) from None
         except (PydanticUserError, TypeError, ValueError):
@@ -40,6 +43,8 @@ class Typed:
                 f"JSON cannot describe {name}; use JSON types, a model, a dataclass or a "
                 "TypedDict, and pass live objects through Context.resources",
             ) from None
+        drop_secret_defaults(self.schema)
+        self.secrets = SecretPlaces.of(loading)
         self._validator = InputValidator(self.schema, trusted=True)
         self._strict_suffices = not any(map(_needs_schema, _dicts(self.adapter.core_schema)))
 
@@ -50,7 +55,7 @@ class Typed:
                 return self._validate(text, strict=True, extra="forbid")
             except Exception:
                 pass  # The schema words it better, or finds that nothing is wrong.
-        if problems := self._validator.problems(value):
+        if problems := self._validator.violations(value):
             raise Refused(problems)
         # The schema has held each value to its JSON type. Strict mode would also refuse a
         # date's text once it has passed through a "before" validator.
@@ -92,7 +97,7 @@ class Typed:
         except (TypeError, ValueError) as error:
             raise _undumpable(value, error) from None
         dumped = round_trip.settle(value, dumped)
-        if problems := json_problems(dumped):
+        if problems := json_problems(dumped) or self.secrets.problems(dumped):
             raise Refused(problems)
         round_trip.compare(value, self.load(dumped), dump_record)
         return dumped
@@ -173,5 +178,7 @@ def _undumpable(value: Any, error: Exception) -> Refused:
             return Refused.at(path, "these bytes are not UTF-8; hint them as pydantic.Base64Bytes")
         if isinstance(leaf, str) and (problems := json_problems(leaf)):
             return Refused.at(path, problems[0].message)
+    if "get_secret_value" in str(error):  # plain text, in a field that is hinted as a secret
+        return Refused.at((), f"one of its fields {NEVER_STORED}")
     reason = _without_values(str(error), value)
     return Refused.at((), f"cannot be written as JSON ({reason}); check it against the hint")

@@ -11,6 +11,7 @@ from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.conversion import Converter
 from agentic.inputs.document import Document, Schema
 from agentic.inputs.placeholders import mask, unmask
+from agentic.inputs.secret_places import SecretPlaces
 from agentic.inputs.shortcut import Shortcut
 from agentic.inputs.values import json_problems
 from agentic.strict_json import Path
@@ -40,6 +41,7 @@ class InputValidator:
 
             if problems := schema_problems(self._document):
                 raise PlanError("the schema is not valid", problems)
+        self.secrets = SecretPlaces.of(self.schema)
         self._plainly_valid = Shortcut(self._document, complete=False)
         self._converter = Converter(self._document, self._fits)
 
@@ -50,17 +52,27 @@ class InputValidator:
         change. What lies at or under a path in `skip` is neither converted nor judged.
         """
         known = mask(value, skip) if skip else value
+        if self.secrets:
+            self.refuse_secrets(known, what)
+        return unmask(self.validate_revealed(known, what), value)
+
+    def refuse_secrets(self, value: Any, what: str) -> None:
+        if problems := self.secrets.problems(value):
+            raise InputError(f"{what} is not valid", problems)
+
+    def validate_revealed(self, known: Any, what: str = "the input") -> Any:
+        """`validate` for a value that will not be stored, and so may hold secrets."""
         if not (problems := json_problems(known, MAX_DEPTH)):
             try:
                 if self._converter.finished.test(self.schema)(known):
-                    return value
+                    return known
                 known = self._converter.convert(known, self.schema)
                 problems = self._violations(known)
             except RecursionError:
                 problems = [_TOO_DEEP]
         if problems:
             raise InputError(f"{what} is not valid", problems)
-        return unmask(known, value)
+        return known
 
     @cached_property
     def is_finished(self) -> Callable[[Any], bool]:
@@ -79,6 +91,9 @@ class InputValidator:
 
     def problems(self, value: Any) -> list[Problem]:
         """Everything that is wrong with the value as it stands: no defaults, no conversion."""
+        return self.secrets.problems(value) or self.violations(value)
+
+    def violations(self, value: Any) -> list[Problem]:
         try:
             return json_problems(value, MAX_DEPTH) or self._violations(value)
         except RecursionError:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from agentic import strict_json
 from agentic.errors import NotFound
 from agentic.inputs.envelope import ContextManager
+from agentic.inputs.references import with_secrets_at
 from agentic.journal import links, names
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.state import Change, TaskState
@@ -94,11 +95,11 @@ class RunState:
             self.status, self.updated_ms = _RUN_STATUSES[payload["status"]], ts_ms
         elif kind == names.RUN_INPUTS:
             self.plan, self.fork = payload["plan"], payload.get("fork")
-            self.root.parameters, self.root.basis = payload["inputs"], payload["basis"]
+            self.root.parameters, self.root.basis = _inputs(payload), payload["basis"]
             self.created_ms = self.updated_ms = ts_ms
             self.version = payload.get("version", 1)
         elif kind == names.RUN_UPGRADE:
-            self.root.parameters, self.version = payload["inputs"], payload["version"]
+            self.root.parameters, self.version = _inputs(payload), payload["version"]
         elif kind == names.RUN_FORKED:
             self.forks.append(payload["run_id"])
         elif kind == names.RUN_CONTEXT:
@@ -249,6 +250,10 @@ class RunState:
             previous={d.id: d.output_record for d in self.dependencies(task) if d.is_complete},
             edits=task.versions,
         )
+
+
+def _inputs(payload: dict[str, Any]) -> Any:
+    return with_secrets_at(payload["inputs"], payload.get("secrets"))
 
 
 def find_run(store: StoreProtocol, run_id: str) -> RunRow:

@@ -7,13 +7,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agentic.errors import InputError, PlanError, Problem
-from agentic.inputs.references import names_secret
+from agentic.inputs.references import names_secret, secret_paths
 from agentic.inputs.values import json_problems
 from agentic.plans.builtins import Builtin
 from agentic.plans.check import PlanChecker
 from agentic.plans.resolver import DependencyResolver
 from agentic.plans.step import Edge, Step
-from agentic.strict_json import Path
 from agentic.tasks.definition import AnyDefinition, TaskDefinition
 from agentic.text import suggest
 
@@ -98,9 +97,11 @@ class Blueprint:
             raise PlanError(f"plan {plan.name!r} is not valid", dict.fromkeys(problems))
         self.output_shape = checker.output_shape()
         self.input_shapes = checker.input_shapes
+        self.secret_inputs = checker.secret_inputs()
         self.plans: list[Plan] = [plan, *(p for inner in self._inners for p in inner.plans)]
         everything = [placed.step for _, placed in self.walk()]
-        self.has_secrets = any(names_secret(step.template) for step in everything)
+        templates = [step.template for step in everything]
+        self.has_secrets = bool(self.secret_inputs) or any(map(names_secret, templates))
         definitions = [d for step in everything for d in step.definitions]
         self.has_ttl = any(d.options.ttl for d in definitions)
         self.has_sync_task = not all(d.function.hints.is_async for d in definitions)
@@ -145,10 +146,14 @@ class Blueprint:
                     needed.setdefault(str(reference.leading_keys[0]), id)
         return needed
 
-    def validate_inputs(self, inputs: dict[str, Any], secrets: list[Path] | None = None) -> Any:
+    def validate_inputs(self, inputs: dict[str, Any]) -> Any:
         what = f"the input of plan {self.plan.name!r}"
+        if problems := self.secret_inputs.problems(inputs):
+            raise InputError(f"{what} is not valid", problems)
         if self.plan.input_validator is not None:
-            inputs = self.plan.input_validator.validate(inputs, what=what, skip=secrets or ())
+            inputs = self.plan.input_validator.validate(
+                inputs, what=what, skip=secret_paths(inputs)
+            )
         unused = [name for name in inputs if name not in self.needed_inputs]
         problems = [
             Problem(name, f"is missing, and step {step!r} reads it{_mistyped(name, unused)}")

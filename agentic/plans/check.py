@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from agentic.errors import InputError, Problem
 from agentic.inputs.compatibility import RuledOut, Shape
 from agentic.inputs.references import Reference, Secret, find
+from agentic.inputs.secret_places import SecretPlaces
 from agentic.inputs.validator import InputValidator
 from agentic.plans.builtins import SUBJECT, Ask, Choose, Sleep, WaitFor
+from agentic.plans.secret_check import SecretChecker
 from agentic.plans.step import Step
 from agentic.strict_json import Path, format_path
 from agentic.tasks.definition import TaskDefinition
@@ -33,6 +35,7 @@ class PlanChecker:
         self._child = cache(Shape.child)
         self._why_not = cache(Shape.mismatch)
         self._required = cache(self._required_by)
+        self._secrets = SecretChecker(self._shape, self._member_output)
 
     def problems(self, *, parameters: bool) -> list[Problem]:
         problems: list[Problem] = []
@@ -43,7 +46,13 @@ class PlanChecker:
                 problems.append(Problem(placed.step.id, "carry() needs a loop; add .until(...)"))
             if parameters:
                 problems += self._parameter_problems(placed)
+            problems += self._secrets.problems(placed, literals=parameters)
         return problems
+
+    def secret_inputs(self) -> SecretPlaces:
+        """Once `problems` has looked at every step."""
+        declared = [self._plan.input_validator.secrets] if self._plan.input_validator else []
+        return SecretPlaces.joined([*declared, *self._secrets.inputs])
 
     def output_shape(self) -> Shape:
         return Shape.object_of({id: self._output(id) for id in self._blueprint.placements})

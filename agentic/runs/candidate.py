@@ -77,6 +77,11 @@ class Candidate:
             known |= {"edits": {}, "upgraded": None}
         if self.definition.options.version != state.version:
             given = versions.upgrade_task(self, given, resolved)
+        try:
+            self.definition.input_validator.refuse_secrets(given, self._what)
+        except InputError:
+            known.pop("upgraded", None)  # What is known is stored with the failure.
+            raise
         self._packed = resolved.packed(given)
         known |= {"basis": resolved.basis, "parameters": given}
         self.parameters, self.secrets = given, resolved.secrets_in(given)

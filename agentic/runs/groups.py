@@ -42,7 +42,7 @@ def describe(run: LiveRun, node: Node) -> tuple[Change, Change | None]:
         members = list(stored or [f"{node.id}#1"])
     else:
         assert inner is not None
-        values = inner.validate_inputs(values, secrets)
+        values = inner.validate_inputs(values)
         members = [f"{node.id}/{id}" for id in inner.placements]
     _check_room(run, sum(id not in run.state.tasks for id in members))
     change: Change = {"group": node.layer, "parameters": values, "members": members}

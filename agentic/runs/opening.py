@@ -9,6 +9,7 @@ from typing import Any
 from agentic import strict_json
 from agentic.errors import InputError, PlanChanged, Problem
 from agentic.inputs.hints import to_json
+from agentic.inputs.references import secret_paths, with_secrets_at
 from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.journal.writer import Journal
@@ -30,12 +31,28 @@ def as_object(value: Any, what: str) -> dict[str, Any]:
     return value
 
 
+def _with_secrets(inputs: Any, blueprint: Blueprint) -> dict[str, Any]:
+    """The inputs as JSON. They may name a secret wherever the plan takes one."""
+    what, paths = "the run's input", [path for path in secret_paths(inputs) if path]
+    given: dict[str, Any] = with_secrets_at(as_object(inputs, what), paths)
+    taken = {path for path, _, _ in blueprint.secret_inputs.parts_of(given)}
+    fix = "hint the parameter that takes it as SecretStr, or give secret() in plan.add"
+    if problems := [Problem(strict_json.format_path(p), fix) for p in paths if p not in taken]:
+        raise InputError(f"{what} names a secret where the plan takes none", problems)
+    return given
+
+
+def inputs_record(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    paths = [list(path) for path in secret_paths(inputs)]
+    return {"inputs": inputs, "secrets": paths} if paths else {"inputs": inputs}
+
+
 class Opening:
     """What the caller gave. It is checked before the store is touched, as far as it can be."""
 
     def __init__(self, blueprint: Blueprint, inputs: Any, user_context: Any) -> None:
         self._blueprint = blueprint
-        self.given = None if inputs is None else as_object(inputs, "the run's input")
+        self.given = None if inputs is None else _with_secrets(inputs, blueprint)
         self._context = None if user_context is None else as_object(user_context, "user_context")
         self._valid: dict[str, Any] | None = None
 
@@ -52,7 +69,7 @@ class Opening:
         self, journal: Journal, inputs: Mapping[str, Any], basis: str | None, more: dict[str, Any]
     ) -> None:
         plan = self._blueprint.plan
-        payload = {"plan": plan.name, "inputs": inputs, "basis": basis, **more}
+        payload = {"plan": plan.name, **inputs_record(inputs), "basis": basis, **more}
         if plan.version != 1:
             payload["version"] = plan.version
         journal.stage_for_run(names.RUN_INPUTS, payload)

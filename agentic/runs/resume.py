@@ -16,6 +16,7 @@ from agentic.runs.failures import FRESH_ATTEMPTS, ask_about_failure, cut_off, is
 from agentic.runs.freshness import is_outdated
 from agentic.runs.graph import End, Node, end_of
 from agentic.runs.live import LiveRun, definition_of
+from agentic.runs.opening import inputs_record
 from agentic.runs.values import NotReady, Resolved
 from agentic.runs.versions import is_same_once_upgraded, upgrade_inputs
 from agentic.tasks.state import TaskState
@@ -41,7 +42,7 @@ class Restorer:
         root.values = upgrade_inputs(run.blueprint, run.state)
         if (version := run.blueprint.plan.version) != run.state.version:
             run.journal.stage_for_run(
-                names.RUN_UPGRADE, {"inputs": root.values, "version": version}
+                names.RUN_UPGRADE, {**inputs_record(root.values), "version": version}
             )
         self._scheduler.add_steps(root, run.blueprint)
         if not has_history and not self._looks_ahead:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from agentic.errors import PlanError, Problem
 from agentic.inputs.hints import schema_of
+from agentic.inputs.secret_places import with_hinted
 from agentic.inputs.validator import InputValidator
 from agentic.tasks.function import TaskFunction
 from agentic.tasks.options import Options
@@ -91,13 +92,17 @@ class TaskDefinition(Generic[P, R]):
     @cached_property
     def input_validator(self) -> InputValidator:
         given = self._given_validators.get("input_schema")
-        return given or InputValidator(self.function.hints.input_schema, trusted=True)
+        functions = [self.function] if given else []
+        functions += [self.fallback] if self.fallback else []
+        schema = given.schema if given else self.function.hints.input_schema
+        hinted = [function.hints.input_schema for function in functions]
+        return InputValidator(with_hinted(schema, hinted), trusted=True)
 
     @cached_property
     def output_validator(self) -> InputValidator | None:
+        schema: Any = self.function.hints.output_schema
         if given := self._given_validators.get("output_schema"):
-            return given
-        schema = self.function.hints.output_schema
+            schema = with_hinted(given.schema, [schema])
         return None if schema is None else InputValidator(schema, trusted=True)
 
     @property

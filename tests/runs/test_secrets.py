@@ -156,6 +156,7 @@ def test_a_secret_can_be_a_default():
     "spell",
     [
         html.escape,
+        lambda key: key.encode().hex(),
         reprlib.repr,
         TypeAdapter(int).validate_python,
         lambda key: json.dumps(key).replace("&", "\\u0026"),
@@ -188,4 +189,5 @@ def test_a_secret_streamed_in_pieces_is_screened_and_no_text_is_lost():
 @pytest.mark.parametrize("user", ["a", "ab", "abc"])
 def test_a_basic_header_is_masked_at_any_alignment(user):
     fn = raising(lambda key: ValueError(b64encode(f"{user}:{key}".encode()).decode()))
-    assert "[secret API_KEY]" in failure_of(single(fn, key=secret("API_KEY"))).message
+    before, after = failure_of(single(fn, key=secret("API_KEY"))).message.split("[secret API_KEY]")
+    assert b64encode(f"{user}:".encode()).decode().startswith(before) and not after.strip("=")
