@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 import builtins
-import logging
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, count
 from typing import Any
 
 from agentic.blackboard import Kernel
 from agentic.clock import as_datetime
 from agentic.errors import InputError, NotFound
 from agentic.intervention.decisions import check_signature
-from agentic.journal import names
+from agentic.intervention.tags import check_tag, warn_if_unknown
 from agentic.stores import Record, StoreLike, open_store
 from agentic.stores.fleet import repeated_if_lost
-from agentic.tasks.options import RESERVED_TAGS
-from agentic.tasks.status import FINISHED_RUNS
 from agentic.text import suggest
 
 TRACE = "agentic:holds"
-_LONGEST_TAG = 1000
 _LONGEST_REASON = 200
-_PAGE = 500
-
-logger = logging.getLogger("agentic")
 
 
 @dataclass(frozen=True)
@@ -85,29 +79,44 @@ class Holds:
 
     @repeated_if_lost
     def hold(self, tag: str, *, by: str | None = None, note: str | None = None) -> Hold:
-        """Keep tasks with this tag from starting. Holding it again gives the first hold."""
+        """Keep tasks with this tag from starting. Each person's hold, and each reason, is kept."""
         check_tag(tag)
         check_signature(by, note)
-        name = f"hold:{tag}"
         with self.store.transaction(TRACE):
-            hold = next((h for h in self.list() if (h.name, h.tag) == (name, tag)), None)
-            if hold is None:
+            taken = {record.kind: record for record in self._kernel.constraints_in_force()}
+            ours = (Hold.of(record) for record in taken.values() if record.prov.trace_id == TRACE)
+            wanted = (tag, by or None, note or None)
+            if (hold := next((h for h in ours if (h.tag, h.by, h.note) == wanted), None)) is None:
+                # A constraint replaces the last of its kind, so each hold needs a kind of its own.
+                kinds = chain([f"hold:{tag}"], (f"hold#{n}:{tag}" for n in count(2)))
                 payload = {"enabled": True, "blocks_field": tag, "by": by, "note": note}
-                hold = Hold.of(self._write(name, payload))
-        self._warn_if_unused(tag)
+                hold = Hold.of(self._write(next(k for k in kinds if k not in taken), payload))
+        warn_if_unknown(self.store, tag)
         return hold
 
     @repeated_if_lost
     def release(
-        self, tag: str, *, by: str | None = None, note: str | None = None
+        self,
+        tag: str,
+        *,
+        only: Collection[str] | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> builtins.list[Hold]:
-        """Lift every hold on the tag, and give them."""
+        """Lift and give the holds on the tag: all, or `only` those with these `record_id`s."""
         check_signature(by, note)
+        if only is not None and (isinstance(only, str) or not only):
+            raise InputError("only must list one or more holds by their record_id")
         with self.store.transaction(TRACE):
             holds = self.list()
-            if not (lifted := [hold for hold in holds if hold.tag == tag]):
+            if not (on_tag := [hold for hold in holds if hold.tag == tag]):
                 hint = suggest(str(tag), dict.fromkeys(hold.tag for hold in holds))
                 raise NotFound(f"there is no hold on {tag!r}; {hint}")
+            if not (lifted := [hold for hold in on_tag if only is None or hold.record_id in only]):
+                others = ", ".join(f"{h.by or 'someone'} ({h.record_id})" for h in on_tag)
+                raise NotFound(
+                    f"that hold is not in force, so nothing was lifted; {tag!r} is held by {others}"
+                )
             # A newer record, not an invalidation: other traces' chains stay as they are, and a
             # learner sees that the refusals so far were overruled.
             payload = {"enabled": False, "blocks_field": tag, "by": by, "note": note}
@@ -126,38 +135,3 @@ class Holds:
             input_refs=cited,
             scope="persistent",
         )
-
-    def _warn_if_unused(self, tag: str) -> None:
-        seen: set[str] = set()
-        for stored in self._stored_tags():
-            if stored == tag:
-                return
-            seen.add(stored)
-        hint = f"; {suggest(tag, sorted(seen))}" if seen else ""
-        logger.warning("The tag %r is held, but no stored plan has a step with it%s", tag, hint)
-
-    def _stored_tags(self) -> Iterator[str]:
-        """Of each plan's latest run, and of every run that has not finished."""
-        plans, last = set(), None
-        while rows := self.store.list_runs(None, None, _PAGE, last):
-            for row in rows:
-                if row.plan in plans and row.status in FINISHED_RUNS:
-                    continue
-                for step in self._steps(row.run_id):
-                    plans.add(row.plan)
-                    yield from step.get("tags", ())
-            last = rows[-1]
-
-    def _steps(self, run_id: str) -> Iterator[dict[str, Any]]:
-        for n in range(self.store.count(run_id, "plans"), 0, -1):
-            record = self.store.get(f"plans:{run_id}:{n}")
-            if record is not None and record.kind == names.RUN_OUTLINE:
-                yield from record.payload["graph"].values()
-                return
-
-
-def check_tag(tag: str) -> None:
-    if not (isinstance(tag, str) and 0 < len(tag) <= _LONGEST_TAG):
-        raise InputError(f'a tag must be text of 1 to {_LONGEST_TAG} characters, as in "payments"')
-    if tag in RESERVED_TAGS:
-        raise InputError(f"no task can have the tag {tag!r}; hold one from a task's tags=")

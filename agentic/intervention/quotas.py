@@ -5,7 +5,7 @@ from __future__ import annotations
 from agentic.blackboard import Kernel
 from agentic.errors import InputError, NotFound
 from agentic.intervention.decisions import check_signature
-from agentic.intervention.holds import check_tag
+from agentic.intervention.tags import check_tag, warn_if_unknown
 from agentic.stores import StoreLike, open_store
 from agentic.tasks.options import is_count
 from agentic.text import suggest
@@ -34,6 +34,7 @@ class Quotas:
                 "to stop a tag altogether, hold it"
             )
         self._write(tag, at_most, by, note)
+        warn_if_unknown(self.store, tag)
 
     def clear(self, tag: str, *, by: str | None = None, note: str | None = None) -> None:
         if tag not in (quotas := self.list()):
