@@ -19,11 +19,17 @@ from agentic import Approval, Plan, TaskLogger, sleep, task
 
 LIVE = Path(".agentic/live-version")
 RELEASES = {"2.0": "print('ok')", "2.1": "print('OK'.lower())", "2.2": "print(ok)"}
+Version = Literal["2.0", "2.1", "2.2"]
 
 
 class Deployment(BaseModel):
-    version: Literal["2.0", "2.1", "2.2"]
+    version: Version
     soak_seconds: float = Field(default=600, ge=0)
+
+
+class Change(BaseModel):
+    version: Version
+    previous: Version
 
 
 def live_version() -> str:
@@ -31,16 +37,16 @@ def live_version() -> str:
 
 
 @task(approval=Approval(count=2, expires=86_400))
-def deploy(version: str) -> str:
+def deploy(version: Version) -> Change:
     """Make this version live."""
-    previous = live_version()
+    change = Change(version=version, previous=live_version())
     LIVE.parent.mkdir(exist_ok=True)
     LIVE.write_text(version)
-    return previous  # stored, for the rollback
+    return change
 
 
 @task(retries=2, timeout=30)
-def probe(version: str) -> str:
+def probe(version: Version) -> str:
     answer = subprocess.run([sys.executable, "-c", RELEASES[version]], capture_output=True)
     if answer.stdout.strip() != b"ok":
         raise RuntimeError(f"{version} is unhealthy: {answer.stderr.decode()[-200:]}")
@@ -48,18 +54,19 @@ def probe(version: str) -> str:
 
 
 @task(retries=3, on_failure="ask")
-def roll_back(version: str, previous: str) -> str:
+def roll_back(version: Version, previous: Version) -> str:
     if live_version() == version:  # else this is a repeat, or a later deployment took over
         LIVE.write_text(previous)
     return live_version()
 
 
 plan = Plan("deployment", goal="Ship a release safely", inputs=Deployment)
-version = plan.input["version"]
-deployed = plan.add("deploy", deploy, version=version)
+deployed = plan.add("deploy", deploy, version=plan.input["version"])
+# An approver may change the version, so later steps take it from the output, not from the input.
+version, previous = deployed.output["version"], deployed.output["previous"]
 soak = plan.add("soak", sleep(plan.input["soak_seconds"])).after(deployed)
 health = plan.add("probe", probe, version=version).after(soak).outcome["status"]
-rollback = plan.add("rollback", roll_back, version=version, previous=deployed.output)
+rollback = plan.add("rollback", roll_back, version=version, previous=previous)
 rollback.when(health.apply(lambda status: status == "failed"))
 
 
@@ -72,6 +79,10 @@ if __name__ == "__main__":
     result = plan.run(inputs, run_id=run_id, observers=[TaskLogger()], check=False)
     print(f"The run is {result.status}, and {live_version()} is live.")
     for request in result.requests:
-        print(f"{request.question} It takes {request.count - len(request.approvals)} more:")
-        print(f"  agentic {request.actions[0]} {request.id} --by NAME")
+        print(request.question, request.parameters)
+        if request.kind == "approval":
+            print(f"It takes {request.count - len(request.approvals)} more:")
+            print(f"  agentic approve {request.id} --by NAME")
+        else:  # it may have taken effect, so never offer a retry to paste
+            print("Check what is live, then decide as `agentic inbox` shows.")
     sys.exit(result.status in ("failed", "rejected"))

@@ -14,8 +14,9 @@ import sys
 import sysconfig
 from decimal import Decimal
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from agentic import AgenticError, Context, Plan, TaskLogger, task
 
@@ -33,9 +34,21 @@ def fetch(order_id: str) -> Order:
     return Order(id=order_id, total=Decimal(TOTALS[order_id]))
 
 
-@task(approval=lambda parameters: parameters["amount"] > 100)
-def pay(order_id: str, amount: Decimal, context: Context) -> str:
+# An approver may edit any parameter, so the task sets the bounds.
+Amount = Annotated[Decimal, Field(gt=0, decimal_places=2)]
+
+
+def within_total(parameters: dict[str, Any], context: dict[str, Any]) -> bool | str:
+    if (total := TOTALS.get(parameters["order_id"])) is None:
+        return "there is no such order"
+    return parameters["amount"] <= Decimal(total) or f"the order's total is only {total}"
+
+
+@task(approval=lambda parameters: parameters["amount"] > 100, rules=within_total)
+def pay(order_id: str, amount: Amount, context: Context) -> str:
     """Send the money back."""
+    if order_id != context.output_of("order")["id"]:
+        raise ValueError(f"order {order_id} needs a run of its own, or it could be paid twice")
     ledger = Path(os.environ.get("REFUND_LEDGER") or ".agentic/ledger.txt")
     ledger.parent.mkdir(parents=True, exist_ok=True)
     with ledger.open("a", encoding="utf-8") as lines:
@@ -65,9 +78,13 @@ def main() -> None:
     print(result.outputs.get("pay", f"The refund is {result.status}."))
     agentic = shutil.which("agentic", path=sysconfig.get_path("scripts")) or "agentic"
     for request in result.requests:
-        action = "approve" if request.kind == "approval" else "retry"
-        print(f"{request.question}\nTo go ahead, run these:")
-        print(f"  {shlex.join([agentic, action, request.id])}")
+        print(request.question)
+        if request.kind == "approval":
+            print(f"It would pay {request.parameters}. To go ahead, run these:")
+            print(f"  {shlex.join([agentic, 'approve', request.id])}")
+        else:  # it may have paid, so never offer a retry to paste
+            print("Look in the ledger, decide as the inbox shows, and run this again:")
+            print(f"  {shlex.join([agentic, 'inbox', '--run-id', result.run_id])}")
         print(f"  {shlex.join([sys.executable, __file__, order_id])}")
 
 

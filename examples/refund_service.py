@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -26,9 +26,12 @@ from agentic import Context, InputError, NotFound, Plan, Runs, RunWorker, task, 
 PAYOUTS = Path(".agentic/payouts.txt")
 
 
+Amount = Annotated[Decimal, Field(gt=0, max_digits=10, decimal_places=2)]
+
+
 class Refund(BaseModel):
     order_id: str = Field(pattern=r"^[A-Za-z0-9-]{1,40}$")
-    amount: Decimal = Field(gt=0, max_digits=10, decimal_places=2)
+    amount: Amount
 
 
 class PaymentEvent(BaseModel):
@@ -37,8 +40,17 @@ class PaymentEvent(BaseModel):
     status: Literal["settled", "declined"]
 
 
+def claim(order_id: str, amount: Amount) -> Refund:
+    """A real service would check it against the order here."""
+    return Refund(order_id=order_id, amount=amount)
+
+
 @task(approval=lambda parameters: parameters["amount"] > 100)
-def pay(order_id: str, amount: Decimal, context: Context) -> None:
+def pay(order_id: str, amount: Amount, context: Context) -> None:
+    # An approver may edit any parameter, so the task sets the bounds.
+    claimed = Refund(**context.output_of("claim"))
+    if order_id != claimed.order_id or amount > claimed.amount:
+        raise ValueError(f"this run may pay at most {claimed.amount}, for {claimed.order_id}")
     PAYOUTS.parent.mkdir(exist_ok=True)
     with PAYOUTS.open("a", encoding="utf-8") as lines:
         lines.write(f"{order_id} {amount:.2f} {context.idempotency_key}\n")
@@ -51,7 +63,8 @@ def confirm(event: PaymentEvent) -> str:
 
 
 plan = Plan("refund-service", inputs=Refund)
-paid = plan.add("pay", pay, order_id=plan.input["order_id"], amount=plan.input["amount"])
+asked = plan.add("claim", claim, order_id=plan.input["order_id"], amount=plan.input["amount"])
+paid = plan.add("pay", pay, order_id=asked.output["order_id"], amount=asked.output["amount"])
 payment = plan.add("payment", wait_for("payment", PaymentEvent, expires=3 * 86_400)).after(paid)
 plan.add("confirm", confirm, event=payment.output)
 

@@ -43,7 +43,9 @@ def rule_based_stand_in(messages: list[Message]) -> Iterator[str | Message]:
         yield from (f"{left[0]} ", "can go.\n")
         yield {"tool": "delete_file", "arguments": {"name": left[0]}}
     else:
-        deleted = sum(result["status"] == "completed" for result in deletions)
+        # By the outputs, since an approver may have changed a name.
+        outputs = [result["output"] for result in deletions]
+        deleted = sum(f"deleted {name}" in outputs for name in junk)
         yield from ("I deleted ", f"{deleted} of {len(junk)}.\n")
 
 
@@ -96,4 +98,6 @@ if __name__ == "__main__":
     print(f"The run is {result.status}.")
     for request in result.requests:
         print(f"{request.question} {request.parameters}")
-        print(f"Decide, then run this again:\n  agentic {request.actions[0]} {request.id}")
+        # Any other request may be about a deletion that took place: never offer a retry to paste.
+        command = f"approve {request.id}" if request.kind == "approval" else "inbox"
+        print(f"Decide, then run this again:\n  agentic {command}")
