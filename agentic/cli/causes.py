@@ -73,5 +73,15 @@ def release_lines(tasks: Iterable[Task], steps: NextSteps) -> list[str]:
     if not (record_ids := {state_of(task).hold for task in tasks} - {None}):
         return []
     with borrowed(steps.store) as opened:
-        tags = {hold.tag for hold in Holds(opened).list() if hold.record_id in record_ids}
-    return ["", "To release:", *indented(map(steps.releasing, sorted(tags)))] if tags else []
+        holds = Holds(opened).list()
+    lines = []
+    for tag in sorted({hold.tag for hold in holds if hold.record_id in record_ids}):
+        if len(on_tag := [hold for hold in holds if hold.tag == tag]) == 1:
+            lines.append(steps.releasing(tag))
+            continue
+        # A task names only the first, and nobody should lift a hold that they have not seen.
+        for hold in on_tag:
+            why = shorten(hold.note or "no reason given", 200)
+            lines.append(f"# {tag} is held by {hold.by or 'someone'} ({why})")
+            lines.append(steps.releasing(tag, hold.record_id))
+    return ["", "To release:", *indented(lines)] if lines else []

@@ -34,11 +34,17 @@ def _make_importable(directory: Path) -> None:
         sys.path.insert(0, str(directory))
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Under the name that `import` would give it, so that pickle and relative imports work."""
-    root = path.parent
+def import_root(file: Path) -> Path:
+    """The folder that holds the file, or its outermost package."""
+    root = file.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root = root.parent
+    return root
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under the name that `import` would give it, so that pickle and relative imports work."""
+    root = import_root(path)
     _make_importable(root)
     if root != path.parent and str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))

@@ -55,10 +55,11 @@ class NextSteps:
             for action in request.actions
         ]
 
-    def releasing(self, tag: str) -> str:
+    def releasing(self, tag: str, only: str | None = None) -> str:
+        which = [] if only is None else _option("--only", only)
         if tag.startswith("-"):
-            return f"{self.command('release')} -- {shlex.quote(tag)}"
-        return self.command("release", tag)
+            return f"{self.command('release', *which)} -- {shlex.quote(tag)}"
+        return self.command("release", tag, *which)
 
     def resuming(self, run_id: str, *more: str) -> str:
         return self.command("run", *self._target, *_option("--run-id", run_id), *more)

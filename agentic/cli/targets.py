@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agentic.cli.clashes import kept_apart
 from agentic.cli.importing import load_module
 from agentic.errors import InputError
 from agentic.formats.files import YAML_SUFFIXES
@@ -16,10 +17,21 @@ def is_document(target: str) -> bool:
 
 
 def load_plan(target: str, tasks: str | None = None) -> Plan:
-    return load_plans([target], tasks)[0]
+    return _load_plans([target], tasks)[0]
 
 
-def load_plans(targets: Sequence[str], tasks: str | None) -> list[Plan]:
+def load_together(
+    targets: Sequence[str], tasks: str | None, resources: str | None, executor: str = "threads"
+) -> tuple[list[Plan], Mapping[str, Any] | None]:
+    """The plans and the resources of one worker."""
+    in_code = [target for target in (*targets, resources) if target and not is_document(target)]
+    sources = [split_target(target)[0] for target in in_code] + ([tasks] if tasks else [])
+    with kept_apart(sources, by_name=executor != "threads"):
+        plans = _load_plans(targets, tasks)
+        return plans, None if resources is None else _load_resources(resources)
+
+
+def _load_plans(targets: Sequence[str], tasks: str | None) -> list[Plan]:
     """`tasks` is the module or file whose tasks the documents among them may name."""
     if tasks is not None and not any(map(is_document, targets)):
         raise InputError("--tasks goes with a .json or .yaml plan document; leave it out")
@@ -42,7 +54,7 @@ def split_target(target: str) -> tuple[str, str]:
     return (target, "") if not source or target.endswith(".py") else (source, name)
 
 
-def load_resources(target: str) -> Mapping[str, Any]:
+def _load_resources(target: str) -> Mapping[str, Any]:
     source, _, name = target.rpartition(":")
     if not source:
         raise InputError(f"--resources takes file.py:name or module:name, not {target!r}")

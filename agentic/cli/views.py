@@ -85,6 +85,14 @@ def request_lines(request: Request) -> list[str]:
     return [title, *indented(lines)]
 
 
+def edit_lines(before: dict[str, Any], changed: dict[str, Any]) -> list[str]:
+    lines = []
+    for name, value in changed.items():
+        lines += in_full(f"{name} =", value)
+        lines += indented(in_full("was", before[name]) if name in before else ["was not given"])
+    return lines
+
+
 def inbox_lines(
     requests: Iterable[Request], steps: NextSteps, search: int | None = _RECORDS_SEARCHED
 ) -> list[str]:

@@ -54,7 +54,6 @@ def test_a_held_task_says_who_why_and_how_to_release(cli, paying):
     Path("go").touch()
     store = ("--store", "other.db")
     cli("hold", "payments", "--by", "on-call", "--note", "bank \x1b[2J outage", *store)
-    assert "already" in cli("hold", "payments", "--by", "finance", *store).stdout
     shown = [cli("run", "paying.py", "--run-id", "r", *store, code=3), cli("show", "r", *store)]
     for result in [*shown, cli("show", "r", "--task", "pay[0]", *store)]:
         assert "payments is held by on-call (bank \\x1b[2J outage)" in result.stdout
@@ -96,7 +95,7 @@ def test_holds_behave_as_a_set_of_exact_tags(moves):
         holds, model = Holds(store), set()
         for is_hold, tag in moves:
             if is_hold:
-                assert holds.hold(tag) == holds.hold(tag, by="later")
+                assert holds.hold(tag) == holds.hold(tag)
                 model.add(tag)
             elif tag in model:
                 assert len(holds.release(tag)) == 1

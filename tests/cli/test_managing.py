@@ -78,7 +78,8 @@ def test_fork_keeps_outputs_and_asks_again(cli):
 
 
 @pytest.mark.parametrize(
-    ("age", "pruned"), [("30d", 1), ("32d", 0), ("3600", 1), ("745h", 0), ("4.5w", 0), ("1m", 1)]
+    ("age", "pruned"),
+    [("30d", 1), ("32d", 0), ("3600s", 1), ("0", 1), ("745h", 0), ("4.5w", 0), ("1m", 1)],
 )
 def test_prune(cli, store_path, age, pruned):
     clock = VirtualClock(datetime.now(UTC) - timedelta(days=31))
@@ -88,7 +89,7 @@ def test_prune(cli, store_path, age, pruned):
     assert len(Runs().list()) == 1 - pruned
 
 
-@pytest.mark.parametrize("age", ["", "-1", "1y", "1M", "nan", "9" * 400])
+@pytest.mark.parametrize("age", ["", "-1", "1y", "1M", "nan", "9" * 400 + "d", "30", "0.5", "007"])
 def test_prune_refuses_a_bad_age(cli, age):
     single(inc, n=1).run()
     cli("prune", "--older-than", age, code=2)

@@ -5,8 +5,9 @@ import click
 from agentic.cli import completion, options, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
-from agentic.cli.output import indented, say, say_json
+from agentic.cli.output import complain, indented, say, say_json
 from agentic.intervention.holds import Hold, Holds
+from agentic.intervention.tags import unknown_tags
 from agentic.stores import StoreProtocol, open_store
 from agentic.text import count, shorten
 
@@ -28,33 +29,47 @@ def hold(tag: str, by: str | None, note: str | None, store: str | None, as_json:
         switch = Holds(opened)
         before = switch.list()
         held = switch.hold(tag, by=by, note=note)
+        unknown = unknown_tags(opened, [tag]).get(tag)
         if as_json:
-            say_json(held.to_dict())
+            say_json(held.to_dict() | {"warning": unknown and str(unknown)})
             return
+        done = "Held. Tasks that have started go on."
+        if unknown:
+            done = "Held, but no stored plan has this tag."
         say(
-            "It was held already." if held in before else "Held. Tasks that have started go on.",
+            "You held it already." if held in before else done,
             *_hold_lines(held, opened),
-            f"To release it: {NextSteps(store).releasing(tag)}",
+            *_others("It is also held by:", [h for h in before if h != held], tag, opened),
+            f"To lift this hold: {NextSteps(store).releasing(tag, held.record_id)}",
         )
 
 
 @click.command()
 @click.argument("tag", shell_complete=completion.held_tags)
+@click.option("--only", metavar="ID", multiple=True, help="Lift this hold, and leave the others.")
 @options.by_option
 @_why_option
 @store_option
 @json_option
-def release(tag: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
-    """Lift every hold on this tag."""
-    opened = existing_store(store)
-    lifted = Holds(opened).release(tag, by=by, note=note)
+def release(
+    tag: str,
+    only: tuple[str, ...],
+    by: str | None,
+    note: str | None,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Lift every hold on this tag, or only some."""
+    switch = Holds(opened := existing_store(store))
+    lifted = switch.release(tag, only=only or None, by=by, note=note)
     if as_json:
         say_json([held.to_dict() for held in lifted])
         return
     say(f"Released {count(len(lifted), 'hold')}:")
     for held in lifted:
         say(*indented(_hold_lines(held, opened)))
-    say("A worker or a `run --wait` goes on by itself. Any other run must be resumed.")
+    going_on = ["A worker or a `run --wait` goes on by itself. Any other run must be resumed."]
+    say(*_others("It is still held by:", switch.list(), tag, opened) or going_on)
 
 
 @click.command()
@@ -70,6 +85,13 @@ def holds(store: str | None, as_json: bool) -> None:
         say("Nothing is held.")
     else:
         say(*(line for held in found for line in _hold_lines(held, opened)))
+        for unknown in unknown_tags(opened, (held.tag for held in found)).values():
+            complain(f"Warning: {unknown}")
+
+
+def _others(title: str, found: list[Hold], tag: str, store: StoreProtocol) -> list[str]:
+    lines = [line for held in found if held.tag == tag for line in _hold_lines(held, store)]
+    return [title, *indented(lines)] if lines else []
 
 
 def _hold_lines(held: Hold, store: StoreProtocol) -> list[str]:
@@ -81,4 +103,4 @@ def _hold_lines(held: Hold, store: StoreProtocol) -> list[str]:
     if (more := len(held.evidence) - _MOST_CITED) > 0:
         lines.append(f"... and {more} more")
     title = f"{held.tag}  held by {held.by or 'someone'} since {views.local_time(held.at)}"
-    return [title, *indented(lines)]
+    return [f"{title}  ({held.record_id})", *indented(lines)]

@@ -33,16 +33,25 @@ def cancel(run_id: str, by: str | None, note: str | None, store: str | None, as_
 
 @click.command()
 @click.option(
-    "--older-than", "age", metavar="AGE", required=True, help="Seconds, or as in 90m, 12h, 30d, 2w."
+    "--older-than", "age", metavar="AGE", required=True, help="As in 45s, 90m, 12h, 30d or 2w."
 )
 @store_option
 @json_option
 def prune(age: str, store: str | None, as_json: bool) -> None:
     """Delete the runs that finished long enough ago."""
-    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw]?)", age)):
-        raise InputError(f"{age!r} is no age; write seconds, or as in 90m, 12h, 30d or 2w")
-    pruned = Runs(existing_store(store)).prune(float(match[1]) * _SECONDS[match[2]])
+    pruned = Runs(existing_store(store)).prune(_seconds(age))
     if as_json:
         say_json({"pruned": pruned})
     else:
         say(f"Pruned {count(pruned, 'run')}.")
+
+
+def _seconds(age: str) -> float:
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw]?)", age)):
+        raise InputError(f"{age!r} is no age; write it as in 45s, 90m, 12h, 30d or 2w")
+    if float(match[1]) and not match[2]:
+        raise InputError(
+            f"--older-than {age} has no unit, so nothing was deleted; write {age}d for days, "
+            f"{age}h for hours or {age}s for seconds"
+        )
+    return float(match[1]) * _SECONDS[match[2]]

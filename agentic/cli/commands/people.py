@@ -9,7 +9,7 @@ import click
 from agentic.cli import completion, options, views
 from agentic.cli.editing import edit_answer, edit_parameters
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.output import in_full, indented, say, say_json
+from agentic.cli.output import indented, say, say_json
 from agentic.cli.values import read_answer, read_edits
 from agentic.errors import InputError, NotFound
 from agentic.intervention import decisions
@@ -98,8 +98,7 @@ class _Desk:
         if decided.resolution is None:
             say("It needs another person's approval:", *views.inbox_lines([decided], self._steps))
             return
-        for name, value in decided.resolution.get("edits", {}).items():
-            say(*indented(in_full(f"{name} =", value)))
+        say(*indented(views.edit_lines(decided.parameters, decided.resolution.get("edits", {}))))
         if others := self.portal.pending(decided.run_id):
             say(f"The run has {count(len(others), 'more open request')}.")
         run = self.portal.store.get_run(decided.run_id)

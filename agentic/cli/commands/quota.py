@@ -3,8 +3,9 @@
 import click
 
 from agentic.cli import options
-from agentic.cli.output import say, say_json, table
+from agentic.cli.output import complain, say, say_json, table
 from agentic.intervention.quotas import Quotas
+from agentic.intervention.tags import unknown_tags
 from agentic.stores import open_store
 
 
@@ -29,6 +30,9 @@ def quota(
         elif tag is not None:
             quotas.clear(tag, by=by)
         limits = quotas.list()
+        # Setting one has warned of its own tag.
+        for unknown in unknown_tags(opened, limits if tag is None else ()).values():
+            complain(f"Warning: {unknown}")
     if as_json:
         say_json(limits)
     elif limits:

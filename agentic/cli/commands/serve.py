@@ -9,7 +9,7 @@ import click
 from agentic.cli.logs import print_log
 from agentic.cli.options import os_user, store_option, tasks_option
 from agentic.cli.output import complain, say
-from agentic.cli.targets import load_plans, load_resources
+from agentic.cli.targets import load_together
 from agentic.observers.logger import TaskLogger
 from agentic.runs import interrupts
 from agentic.runs.worker import RunWorker, logger
@@ -54,7 +54,7 @@ def serve(
     token, owner = secrets.token_urlsafe(), User(os_user() or "owner", can_decide=not named)
     sign_in = Tokens({**named, token: owner})
     name = _EVERY_ADDRESS.get(host, f"[{host}]" if ":" in host else host)
-    plans = load_plans(targets, tasks) if targets else []
+    plans, given = load_together(targets, tasks, resources) if targets else ([], None)
 
     with ExitStack() as stack:
         listener = stack.enter_context(server.listen(host, port))
@@ -66,7 +66,6 @@ def serve(
             complain("Warning: plain HTTP shows tokens to the network; put a TLS proxy in front.")
         worker = None
         if plans:
-            given = None if resources is None else load_resources(resources)
             worker = RunWorker(plans, opened, observers=[TaskLogger(logger)], resources=given)
             print_log(logger)
 

@@ -6,7 +6,7 @@ from agentic.cli.executor import executor_option, open_executor
 from agentic.cli.logs import print_log
 from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED
-from agentic.cli.targets import load_plans, load_resources
+from agentic.cli.targets import load_together
 from agentic.observers.logger import TaskLogger
 from agentic.runs.worker import RunWorker, logger
 
@@ -32,12 +32,13 @@ def worker(
 
     TARGET is file.py:name, module:name or a plan document. Any number of workers may share a store.
     """
+    plans, given = load_together(targets, tasks, resources, executor)
     run_worker = RunWorker(
-        load_plans(targets, tasks),
+        plans,
         store,
         runs=runs,
         observers=[TaskLogger(logger)],
-        resources=None if resources is None else load_resources(resources),
+        resources=given,
         executor=open_executor(executor, [*targets, tasks]),
     )
     print_log(logger)
