@@ -39,7 +39,8 @@ def sentence(record: Record, by_id: Mapping[str, Record]) -> str:
         return f"The run of {payload['plan']} began with {brief(payload['inputs'])}"
     if record.kind.startswith(names.EVENT):
         return f"The event {payload['name']} came, with {brief(payload['value'])}"
-    if record.kind.startswith("hold:") and payload.keys() >= {"enabled", "blocks_field", "by"}:
+    is_hold = record.kind.startswith(("hold:", "hold#"))
+    if is_hold and payload.keys() >= {"enabled", "blocks_field", "by"}:
         verb = "held" if payload["enabled"] else "released"
         noted = f", with the note {brief(payload['note'], 500)}" if payload.get("note") else ""
         return f"{payload['by'] or 'someone'} {verb} {payload['blocks_field']}{noted}"
@@ -106,6 +107,8 @@ def decided(decision: dict[str, Any]) -> str:
         told += f" with {brief(decision['value'])}"
     if edits := decision.get("edits"):
         told += ", changing " + ", ".join(f"{key} to {brief(new)}" for key, new in edits.items())
+    if decision.get("force"):
+        told += ", by force"
     if decision["note"]:
         told += f", with the note {brief(decision['note'], 500)}"
     return told

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 
 from agentic.errors import Problem
 from agentic.intervention.decisions import check_signature
-from agentic.intervention.holds import Holds
+from agentic.intervention.holds import Hold, Holds
 from agentic.intervention.portal import HumanInterventionPortal
+from agentic.intervention.tags import unknown_tags
 from agentic.journal.events import EventReader
 from agentic.journal.state import find_run
 from agentic.reading import overview
@@ -22,7 +23,7 @@ from agentic.runs.cancel import cancel_run
 from agentic.runs.registry import Runs
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import By, Limit, Page, Run, Skip, Store, TaskId
-from agentic.web.bodies import Answer, Edit, Event, Noted, Tagged, body_of
+from agentic.web.bodies import Answer, Body, Edit, Event, Noted, Release, Tagged, body_of
 from agentic.web.rendering import link
 
 
@@ -50,7 +51,7 @@ Json = dict[str, Any]
 Route = TypeVar("Route", bound=Callable[..., Any])
 
 
-def _post(path: str, model: type[Noted]) -> Callable[[Route], Route]:
+def _post(path: str, model: type[Body]) -> Callable[[Route], Route]:
     content = {"application/json": {"schema": model.model_json_schema()}}
     return router.post(path, openapi_extra={"requestBody": {"content": content}})
 
@@ -189,17 +190,27 @@ def get_run(store: Store, run: Run, page: Page = 1) -> Json:
 
 @router.get("/holds")
 def list_holds(store: Store) -> list[Json]:
-    return [asdict(hold) for hold in Holds(store).list()]
+    return _with_warnings(store, Holds(store).list())
 
 
 @_post("/holds", Tagged)
 def hold(store: Store, by: By, body: Annotated[Tagged, body_of(Tagged)]) -> Json:
-    return asdict(Holds(store).hold(body.tag, by=by, note=body.note))
+    """If no stored plan has the tag, `warning` says so and `known_tags` lists those they have."""
+    return _with_warnings(store, [Holds(store).hold(body.tag, by=by, note=body.note)])[0]
 
 
-@_post("/holds/{tag:path}/release", Noted)
-def release(store: Store, by: By, tag: str, body: Annotated[Noted, body_of(Noted)]) -> list[Json]:
-    return [asdict(hold) for hold in Holds(store).release(unquote(tag), by=by, note=body.note)]
+@_post("/holds/{tag:path}/release", Release)
+def release(
+    store: Store, by: By, tag: str, body: Annotated[Release, body_of(Release)]
+) -> list[Json]:
+    lifted = Holds(store).release(unquote(tag), only=body.only, by=by, note=body.note)
+    return [asdict(hold) for hold in lifted]
+
+
+def _with_warnings(store: StoreProtocol, holds: list[Hold]) -> list[Json]:
+    unknown = unknown_tags(store, (hold.tag for hold in holds))
+    warnings = {tag: {"warning": str(it), "known_tags": it.known} for tag, it in unknown.items()}
+    return [asdict(hold) | warnings.get(hold.tag, {"warning": None}) for hold in holds]
 
 
 def cancel_unfinished(store: StoreProtocol, run_id: str, by: str, note: str | None) -> None:

@@ -9,11 +9,14 @@ from agentic import strict_json
 from agentic.errors import InputError, Problem
 
 
-class Noted(BaseModel):
+class Body(BaseModel):
     # A misspelt `parameters` must not approve the unedited ones.
     model_config = ConfigDict(extra="forbid", strict=True)
-    note: str | None = None
     by: Any = Field(None, description="Ignored: the signed-in name is stored.")
+
+
+class Noted(Body):
+    note: str | None = None
 
 
 class Edit(Noted):
@@ -28,13 +31,17 @@ class Tagged(Noted):
     tag: str
 
 
-class Event(Noted):
+class Release(Noted):
+    only: list[str] | None = Field(None, description="The holds to lift, by `record_id`; else all.")
+
+
+class Event(Body):
     name: str
     value: Any = None
     key: str | None = None
 
 
-Model = TypeVar("Model", bound=Noted)
+Model = TypeVar("Model", bound=Body)
 
 
 def body_of(model: type[Model]) -> Any:

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from agentic.errors import InputError, NotFound, RequestClosed
+from agentic.errors import AgenticError, InputError, NotFound, RequestClosed
 from agentic.intervention import decisions
 from agentic.intervention.lead_up import lead_up
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
 from agentic.journal.request import Request
 from agentic.reading import story
+from agentic.reading.edits import Edit, earlier_edits
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.fields import (
     Field,
@@ -42,16 +43,35 @@ class Card:
         fill(self.fields + self.answer, form)
         self.note = form.get(f"{row.id}.note", "")
         self.is_selected = f"{row.id}.selected" in form
+        self._may_discard = f"{row.id}.discard" in form
+        self.would_drop = False
         self.errors: list[str] = []
         self.is_refused = False
 
     @property
-    def has_typing(self) -> bool:
-        return bool(self.note) or any(one.is_changed for one in self.fields + self.answer)
+    def typed(self) -> list[Field]:
+        return [one for one in self.fields + self.answer if one.is_changed]
 
     @property
-    def earlier_edits(self) -> list[str]:
-        return list(self._row.body.get("edits", ()))
+    def has_typing(self) -> bool:
+        return bool(self.note or self.typed)
+
+    @property
+    def actions(self) -> list[str]:
+        """In the order of their buttons. One that may repeat an effect is never the first."""
+        return sorted(self.request.actions, key=lambda action: action == "retry")
+
+    @property
+    def main_action(self) -> str | None:
+        """The button that stands out, which never starts a task for a second time."""
+        if self.request.kind == "approval":
+            # Any other wording says why this start may be a repeat, or what is wrong with it.
+            return "approve" if self.request.question.startswith("Approve ") else None
+        return None if self.request.kind == "failure" else "answer"
+
+    @cached_property
+    def earlier_edits(self) -> list[Edit]:
+        return earlier_edits(self._store, self.request)
 
     @cached_property
     def closed(self) -> str | None:
@@ -93,6 +113,7 @@ class Card:
             decisions.require_open(self._row, self._store.clock.now_ms())
             if action not in self.request.actions:
                 raise InputError(f"This request takes {' or '.join(self.request.actions)}.")
+            self._refuse_to_drop_typing(action)
             given = []
             if action in ("approve", "retry", "answer"):
                 given = [answer_value(fields) if action == "answer" else changed_values(fields)]
@@ -109,3 +130,20 @@ class Card:
                 else:
                     self.errors.append(str(problem))
             raise
+        except AgenticError as error:
+            self.is_refused = True
+            self.errors.append(str(error))
+            raise
+
+    def _refuse_to_drop_typing(self, action: str) -> None:
+        taken = {"answer": self.answer, "approve": self.fields, "retry": self.fields}.get(
+            action, []
+        )
+        if self._may_discard or not (lost := [one for one in self.typed if one not in taken]):
+            return
+        self.would_drop = True
+        what = "the answer that you typed" if lost[0] in self.answer else "your edit"
+        raise InputError(
+            f"{action.capitalize()} would drop {what}, so nothing was decided. "
+            "Press the button that takes it, or tick the box to discard it."
+        )

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from starlette.responses import RedirectResponse
 
 from agentic import strict_json
-from agentic.errors import InputError, RequestClosed
+from agentic.errors import AgenticError, InputError
 from agentic.intervention.decisions import find_request
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.arguments import By, Form, Store
@@ -49,7 +49,7 @@ def one_request(request: Request, store: Store, id: str) -> Response:
 
 @router.post("/")
 def decide(request: Request, store: Store, by: By, form: Form) -> Response:
-    shown = [name.removesuffix(".note") for name in form if name.endswith(".note")]
+    shown = list(dict.fromkeys(name.partition(".")[0] for name in form if "." in name))
     action, _, target = form.get("do", "").partition(":")
     if len(shown) > _MOST_CARDS:
         raise InputError(f"a form may hold {_MOST_CARDS} requests at most")
@@ -64,7 +64,7 @@ def decide(request: Request, store: Store, by: By, form: Form) -> Response:
         try:
             card.decide(action, by)
             decided.append(cards.pop(card.request.id).request.id)
-        except (InputError, RequestClosed) as error:
+        except AgenticError as error:
             status = max(status, status_of(error))
     if chosen and status == 200 and not any(card.has_typing for card in cards.values()):
         return RedirectResponse(link(request, **_place(request), decided=decided), 303)

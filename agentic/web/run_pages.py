@@ -1,19 +1,23 @@
 """The pages of runs, steps, tasks and holds."""
 
+from typing import Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Request, Response
 from starlette.responses import RedirectResponse
 
+from agentic.errors import InputError, NotFound
 from agentic.intervention.holds import Holds
+from agentic.intervention.tags import unknown_tags
 from agentic.reading import overview, story
 from agentic.reading.explanation import quick_answer
 from agentic.runs.registry import Runs
+from agentic.stores import StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS, RunStatus, TaskStatus
 from agentic.web import drawing
 from agentic.web.api import cancel_unfinished
 from agentic.web.arguments import By, Form, Page, Run, Store, TaskId
-from agentic.web.rendering import link
+from agentic.web.rendering import link, status_of
 from agentic.web.rendering import page as render
 
 _PAGE_SIZE = 50
@@ -85,17 +89,38 @@ def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Respons
         graph=drawing.graph(found["steps"]),
         bars=bars,
         span=span,
-        holds=Holds(store).list(),
+        **_holds(store),
     )
 
 
 @router.get("/holds")
 def holds(request: Request, store: Store) -> Response:
-    return render(request, "holds.html", holds=Holds(store).list())
+    return render(request, "holds.html", complaint=None, typed={}, **_holds(store))
 
 
 @router.post("/holds")
 def hold_or_release(request: Request, store: Store, by: By, form: Form, run: str = "") -> Response:
-    change = Holds(store).release if "release" in form else Holds(store).hold
-    change(form.get("release") or form.get("tag", "").strip(), by=by, note=form.get("note") or None)
+    note = form.get("note") or None
+    try:
+        if "release" in form:
+            # Never the whole tag: someone may have held it since the page was drawn.
+            Holds(store).release(_tag_of(store, form["release"]), only=[form["release"]], by=by)
+        else:
+            tag = Holds(store).hold(form.get("tag", "").strip(), by=by, note=note).tag
+            run = "" if unknown_tags(store, [tag]) else run
+    except (InputError, NotFound) as error:
+        values = {"complaint": str(error), "typed": form, **_holds(store)}
+        return render(request, "holds.html", status_of(error), **values)
     return RedirectResponse(link(request, "runs", run) if run else link(request, "holds"), 303)
+
+
+def _tag_of(store: StoreProtocol, record_id: str) -> str:
+    for hold in Holds(store).list():
+        if hold.record_id == record_id:
+            return hold.tag
+    raise NotFound("that hold is no longer in force, so nothing was lifted")
+
+
+def _holds(store: StoreProtocol) -> dict[str, Any]:
+    found = Holds(store).list()
+    return {"holds": found, "unknown_tags": unknown_tags(store, (hold.tag for hold in found))}

@@ -144,11 +144,13 @@ def test_a_stream_gives_the_stored_events_and_resumes(client):
 
 def test_holds_and_cancel_by_api_and_by_form(client):
     plan = single(task(inc, tags=["pay/eu"]), n=1)
-    assert client.post("/api/holds", json={"tag": "pay/eu"}).json()["by"] == "finance"
+    hold = client.post("/api/holds", json={"tag": "pay/eu"}).json()
+    assert hold["by"] == "finance"
     assert plan.run(run_id="r").status == plan.run(run_id="s").status == "waiting"
     assert "is held by finance" in client.get("/runs/r").text
     assert client.post("/runs/s/cancel", data={"note": "no"}).status_code == 303
-    assert client.post("/holds?run=r", data={"release": "pay/eu"}).headers["location"] == "/runs/r"
+    released = client.post("/holds?run=r", data={"release": hold["record_id"]})
+    assert released.headers["location"] == "/runs/r"
     assert [plan.run(run_id=id).status for id in "rs"] == ["completed", "cancelled"]
     client.post("/holds", data={"tag": "pay/eu"})
     assert [hold["tag"] for hold in client.get("/api/holds").json()] == ["pay/eu"]

@@ -3,9 +3,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from agentic import HumanInterventionPortal, Plan, each, task
+from agentic import Holds, HumanInterventionPortal, Plan, each, task
 from examples.refund import plan as refund
 from tests.support import inc, single
+from tests.web.requests import unknown_request
 
 expect.set_options(timeout=30_000)
 
@@ -127,3 +128,48 @@ def test_long_values_stay_on_a_phones_screen_and_every_step_is_drawn(open_tab):
         tab = open_tab(path, viewport={"width": 360, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
     assert tab.locator(".scroll").evaluate("box => box.scrollHeight == box.clientHeight")
+
+
+def test_a_card_closed_elsewhere_shows_the_edit_and_keeps_what_was_typed(open_tab):
+    id = single(task(inc, approval=True), n=249).run().requests[0].id
+    tab = open_tab()
+    tab.get_by_label("n", exact=True).fill("100")
+    HumanInterventionPortal().approve(id, {"n": 80}, by="on-call")
+    expect(tab.locator(".outcome")).to_contain_text("80 edited from 249")
+    expect(tab.locator(".unsent").get_by_label("n", exact=True)).to_have_value("100")
+    expect(tab.locator(".unsent")).to_be_visible()
+
+
+def test_an_unknown_card_takes_the_output_and_enter_decides_nothing(open_tab):
+    id, tab, asked = unknown_request().id, open_tab(), []
+    tab.get_by_label("Your answer").fill("249")
+    tab.get_by_label("Note").fill("seen at the bank")
+    for label in ("amount", "Your answer", "Note"):
+        tab.get_by_label(label).press("Enter")
+    tab.once("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
+    tab.get_by_role("link", name="Runs").click(no_wait_after=True)
+    tab.get_by_role("button", name="Retry", exact=True).click()
+    expect(tab.locator(".error")).to_contain_text("Retry would drop the answer")
+    tab.locator(".primary").click()
+    expect(tab.locator(".notice")).to_contain_text("finance answered")
+    made = HumanInterventionPortal().get(id).resolution
+    assert (made["value"], made["note"], asked) == (249, "seen at the bank", ["beforeunload"])
+
+
+def test_a_misspelt_hold_is_mended_and_a_page_lifts_only_what_it_showed(open_tab):
+    single(task(inc, tags=["payments"]), n=1).run()
+    tab = open_tab("/holds")
+    tab.get_by_label("Tag").fill("Payments")
+    tab.get_by_label("Reason").fill("outage")
+    tab.get_by_role("button", name="Hold", exact=True).click()
+    expect(tab.get_by_role("alert")).to_contain_text("no stored plan")
+    tab.get_by_role("button", name="Hold payments").click()
+    expect(release := tab.get_by_role("button", name=re.compile("Release pay"))).to_be_visible()
+    assert Holds().list()[1].note == "outage"
+    Holds().hold("payments", by="audit", note="fraud")
+    release.click()
+    expect(tab.locator("main")).to_contain_text("payments is held by audit")
+    assert [(h.tag, h.by) for h in Holds().list()] == [
+        ("Payments", "finance"),
+        ("payments", "audit"),
+    ]

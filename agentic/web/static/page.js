@@ -17,17 +17,30 @@ async function load(address) {
   return localise(new DOMParser().parseFromString(await response.text(), "text/html"));
 }
 
+const typedIn = (root) =>
+  all("[data-original]", root).filter((control) => control.value !== control.dataset.original);
+
+// It shows what was really decided, and keeps its height so that no other card's button moves.
+function showClosed(card, fresh) {
+  card.style.height = `${card.getBoundingClientRect().height}px`;
+  const unsent = fresh.querySelector(".unsent");
+  unsent.append(...typedIn(card).map((control) => control.closest(".field, .note")));
+  unsent.hidden = typedIn(unsent).length === 0;
+  card.classList.add("closed");
+  card.replaceChildren(...fresh.childNodes);
+}
+
 // The inbox only gains cards at its end, and marks closed ones where they are.
 async function updateInbox() {
   const page = main.dataset.page && (await load(main.dataset.page));
   for (const card of all(".request:not(.closed)")) {
     const fresh =
       page?.getElementById(card.id) ?? (await load(card.dataset.page)).getElementById(card.id);
-    card.querySelector(".state").textContent = fresh.querySelector(".state").textContent;
     if (fresh.classList.contains("closed")) {
-      card.classList.add("closed");
-      for (const control of all("button, [type=checkbox]", card)) control.disabled = true;
+      showClosed(card, fresh);
+      continue;
     }
+    card.querySelector(".state").textContent = fresh.querySelector(".state").textContent;
   }
   const added = page ? all(".request", page).filter(({ id }) => !document.getElementById(id)) : [];
   const room = Math.max(0, 100 - all(".request").length);
@@ -92,7 +105,7 @@ function listen() {
 
 document.addEventListener("input", ({ target }) => {
   if (target.id === "all") {
-    for (const box of all(".request [type=checkbox]:enabled")) box.checked = target.checked;
+    for (const box of all(".request .select")) box.checked = target.checked;
   }
   const diff = target.closest(".field")?.querySelector(".diff");
   if (diff) {
@@ -105,6 +118,13 @@ document.addEventListener("input", ({ target }) => {
 // The second half of a double click could land on the next page's request.
 document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});
+// A post brings back all that was typed. Any other way off the page would lose it.
+let isPosting = false;
+document.addEventListener("submit", () => (isPosting = true));
+window.addEventListener("beforeunload", (event) => {
+  const isUnsent = all(".request:not(.closed)").some((card) => typedIn(card).length > 0);
+  if (isUnsent && !isPosting) event.preventDefault();
 });
 document.addEventListener("visibilitychange", listen);
 document.getElementById("all")?.parentElement.removeAttribute("hidden");
