@@ -20,6 +20,7 @@ _COMMANDS = {
     "notifying": "notify",
     "managing": "cancel prune",
     "copying": "copy",
+    "backups": "backup mark-restored",
     "governing": "hold release holds",
     "verifying": "verify",
     "stats": "stats",
@@ -48,7 +49,7 @@ class _Group(click.Group):
 
             ctx.fail(f"there is no command {cmd_name!r}; {suggest(cmd_name, _MODULE_OF)}")
         module = import_module(f"agentic.cli.commands.{_MODULE_OF[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
