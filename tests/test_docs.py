@@ -149,7 +149,7 @@ def rows(page, heading):
 
 
 def names_in(cell):
-    return re.findall(r"`([\w.]+)[^`]*`", cell)
+    return re.findall(r"`(\w[\w.-]*)[^`]*`", cell)
 
 
 def listed(page, heading):
