@@ -15,7 +15,8 @@ from benchmarks._work import Chains, FanOut, FanOutInMemory, Workflow, combine, 
 def durable_store(path: Path) -> Iterator[SqliteStore]:
     with closing(SqliteStore(path)) as store:
         yield store
-        require_durable(connection.rows(DURABILITY)[0] for connection in store._pool._idle)
+        with store.transaction("settings"):
+            require_durable(store._rows(DURABILITY))
 
 
 def workflow_plan(work: Workflow, fn: Callable[[int, list[int]], int] = combine) -> Plan:

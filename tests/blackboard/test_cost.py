@@ -4,7 +4,6 @@ import pytest
 
 from agentic.blackboard import Kernel
 from agentic.stores import RequestRow, RunRow
-from agentic.stores.sqlite.format import UNFILED
 
 RUN = "r" * 25
 
@@ -12,9 +11,10 @@ RUN = "r" * 25
 def instructions(kernel, work):
     steps = []
     with kernel.store.transaction(RUN):
-        raw = kernel.store._open.connection._raw
+        raw = kernel.store._open.flushed()._raw
         raw.set_progress_handler(lambda: steps.append(1), 1)
         work(Kernel(store=kernel.store))
+        kernel.store._open.flushed()
         raw.set_progress_handler(None, 1)
     return len(steps)
 
@@ -61,8 +61,7 @@ def whole_trace(kernel):
 )
 def test_cost_does_not_grow_with_records_that_are_not_named(work, grown):
     kernel = Kernel(store=":memory:")
-    # Enough that both measurements look through a full stretch of unfiled records.
-    fill(kernel, RUN, UNFILED // 2)
+    fill(kernel, RUN, 2)
     small = instructions(kernel, work)
     fill(kernel, grown, 500)
     assert instructions(kernel, work) <= small * 1.1

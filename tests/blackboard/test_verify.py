@@ -5,7 +5,6 @@ import pytest
 
 from agentic import Plan, Runs, task
 from agentic.blackboard import Kernel
-from agentic.stores.sqlite.format import UNFILED
 from tests.support import Calls, inc
 
 EDITS = {
@@ -31,7 +30,7 @@ def tamper(store_path):
         assert kernel.verify("t").ok
         with closing(sqlite3.connect(store_path)) as connection:
             columns = connection.execute("SELECT name FROM pragma_table_info('records')")
-            assert {name for (name,) in columns} == {*EDITS, "filed"}
+            assert {name for (name,) in columns} == set(EDITS)
             connection.executescript(script)
         result = kernel.verify("t")
         assert (result.ok, result.code) == (False, "CHAIN_BROKEN")
@@ -49,17 +48,6 @@ def test_an_intact_chain_gives_its_head(board):
     second = board.kernel.verify("t")
     assert (second.ok, second.code, second.context["length"]) == (True, "OK", 5)
     assert first.context["head"] != second.context["head"]
-
-
-@pytest.mark.parametrize("also", ["", "UPDATE traces SET saved_length = 0, percepts = 0"])
-def test_a_record_taken_out_of_the_indexes_shows(store_path, also):
-    kernel = Kernel(store=store_path)
-    for _ in range(UNFILED + 1):
-        kernel.append("tool", "percepts", "COMMIT", "p", {}, "t")
-    assert kernel.verify("t").ok
-    with closing(sqlite3.connect(store_path)) as connection:
-        connection.executescript(f"UPDATE records SET filed = 0 WHERE n = {UNFILED}; {also}")
-    assert kernel.verify("t").context["record_id"] == f"percepts:t:{UNFILED}"
 
 
 @pytest.mark.parametrize("column", EDITS)
@@ -87,7 +75,7 @@ def test_an_edit_of_any_column_shows(tamper, column):
         ("DELETE FROM records WHERE trace = 1", 1),
         ("UPDATE records SET trace = 99 WHERE n = 4", 4),
         ("UPDATE records SET seq = 9 - seq WHERE n > 2", 3),
-        ("UPDATE traces SET saved_length = 6, percepts = 5 WHERE name = 't'", 5),
+        ("UPDATE traces SET last_seq = 6, percepts = 5 WHERE name = 't'", 5),
     ],
 )
 def test_the_first_bad_record_is_named(tamper, script, n):
@@ -104,13 +92,13 @@ def run_until(last):
 
 
 @pytest.mark.parametrize("status", ["completed", "waiting", "cancelled"])
-def test_a_run_at_rest_shows_a_cut_that_no_trigger_saw(store_path, status):
+def test_a_run_at_rest_shows_a_cut(store_path, status):
     run_until(task(inc, approval=status != "completed"))
     if status == "cancelled":
         Runs().cancel("r")
     assert Runs().get("r").status == status
     with closing(sqlite3.connect(store_path)) as connection:
-        connection.executescript(f"DROP TRIGGER head_before_delete; DELETE FROM records {LAST}")
+        connection.executescript(f"DELETE FROM records {LAST}")
     assert Runs().verify("r").code == "CHAIN_BROKEN"
 
 
@@ -126,10 +114,10 @@ def test_a_run_at_rest_shows_a_cut_that_no_trigger_saw(store_path, status):
         ),
     ],
 )
-def test_a_change_past_the_saved_head_shows(store_path, script):
+def test_a_run_that_was_cut_off_in_a_task_shows_a_change_to_its_last_records(store_path, script):
     run_until(Calls().of("last", KeyboardInterrupt()))
     assert Runs().verify("r").context["length"] == 10
     with closing(sqlite3.connect(store_path)) as connection:
-        assert connection.execute("SELECT saved_length FROM traces").fetchall() == [(4,)]
+        assert connection.execute("SELECT last_seq FROM traces").fetchall() == [(10,)]
         connection.executescript(script)
     assert Kernel(store=store_path).verify("r").code == "CHAIN_BROKEN"

@@ -9,7 +9,7 @@ from agentic.stores import MemoryStore, SqliteStore
 from agentic.stores.chain import SLOTS
 from agentic.stores.contract import ManualClock, StoreContract
 from agentic.stores.contract.support import add
-from agentic.stores.sqlite.format import UNFILED
+from agentic.stores.sqlite import locks
 
 
 class TestMemoryStore(StoreContract):
@@ -21,6 +21,14 @@ class TestMemoryStore(StoreContract):
 class TestSqliteStore(StoreContract):
     @pytest.fixture
     def store(self, clock, store_path):
+        with SqliteStore(store_path, clock) as store:
+            yield store
+
+
+class TestSqliteStoreWithAKeeper(StoreContract):
+    @pytest.fixture
+    def store(self, clock, store_path, monkeypatch):
+        monkeypatch.setattr(locks, "HAS_OPEN_FILE_LOCKS", False)
         with SqliteStore(store_path, clock) as store:
             yield store
 
@@ -100,7 +108,6 @@ def replay(stores, transactions):
 @settings(max_examples=80)
 @given(histories)
 def test_both_stores_agree_on_any_history(transactions):
-    """Two connections take turns, and a trace begins just before its records are first filed."""
     clock, memory = ManualClock(), MemoryStore(ManualClock())
     with (
         TemporaryDirectory() as folder,
@@ -109,10 +116,6 @@ def test_both_stores_agree_on_any_history(transactions):
     ):
         for store in (memory, first):
             with store.transaction("t"):
-                for n in range(2 * UNFILED - 3):
-                    add(
-                        store,
-                        slot="beliefs" if n % 20 == 0 else "percepts",
-                        kind="ab"[n // UNFILED],
-                    )
+                for n in range(5):
+                    add(store, slot="beliefs" if n % 2 else "percepts", kind="ab"[n // 3])
         assert replay([memory], transactions) == replay([first, second], transactions)

@@ -1,66 +1,31 @@
 """Real processes on one file: racing, forking, and killed."""
 
-import errno
 import gc
 import itertools
-import os
 import random
-import shutil
 import sqlite3
-import subprocess
-import sys
-import textwrap
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from agentic.errors import ClaimLost
+from agentic.errors import ClaimLost, StoreError
 from agentic.stores import SqliteStore
 from agentic.stores.contract.support import add
-
-PRELUDE = """
-import os, sys, threading
-from agentic.errors import StoreError
-from agentic.stores import open_store
-
-def add(store, kind="k", **payload):
-    return store.append("t", "percepts", "COMMIT", kind, payload, "tool")
-
-def say(*words):
-    print(*words, flush=True)
-"""
+from agentic.stores.sqlite import connection
+from tests.stores.support import OWN_LOCKS, heard
+from tests.support import until
 
 
-@pytest.fixture
-def start():
-    children = []
-
-    def start(script):
-        command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(script)]
-        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        children.append(child)
-        return child
-
-    yield start
-    for child in children:
-        with child:
-            child.kill()
-
-
-def heard(child):
-    return child.stdout.readline().strip()
-
-
-def claim_files(store_path):
-    return list(store_path.parent.rglob("*.claim"))
-
-
-@pytest.mark.parametrize("older", [None, "format_1.sql"])
+@pytest.mark.parametrize(
+    ("kind_of_locks", "older"),
+    [(OWN_LOCKS, None), ("keeper", "format_1.sql")],
+    indirect=["kind_of_locks"],
+)
 def test_eight_processes_set_up_one_file_and_all_write(start, store_path, older):
     if older:
-        with closing(sqlite3.connect(store_path)) as connection:
-            connection.executescript((Path(__file__).parent / older).read_text(encoding="utf-8"))
+        with closing(sqlite3.connect(store_path)) as database:
+            database.executescript((Path(__file__).parent / older).read_text(encoding="utf-8"))
     script = """
         say("ready")
         sys.stdin.read()
@@ -137,8 +102,7 @@ def test_a_claim_ends_with_its_process_though_a_fork_lives_on(start, store_path)
     holder.kill()
     holder.wait()
     with SqliteStore(store_path) as store:
-        assert store.claim("t") is not None
-    assert claim_files(store_path) == []
+        until(lambda: store.claim("t"))
     print(file=holder.stdin, flush=True)
     assert heard(holder) == "alive"
 
@@ -156,59 +120,37 @@ def test_racing_claims_never_overlap(start, store_path):
                     os.rmdir(marker)
     """
     assert [child.wait() for child in [start(script) for _ in range(3)]] == [0] * 3
-    assert claim_files(store_path) == []
 
 
-def test_a_claim_holds_through_links_and_backups(store_path, tmp_path):
-    store = SqliteStore(store_path)
-    claim = store.claim("t")
+def test_ten_thousand_claims_need_no_descriptors_and_outlast_a_copy(start, store_path, tmp_path):
+    holder = start("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        store = open_store(None)
+        claims = [store.claim(str(n)) for n in range(10_000)]
+        read_every_file()
+        claims[5].release()
+        say(all(claims))
+        sys.stdin.read()
+    """)
+    assert heard(holder) == "True"
     (tmp_path / "link.db").symlink_to(store_path)
-    shutil.copytree(f"{store_path}-locks", tmp_path / "backup")
-    shutil.copytree(f"{store_path}-locks", tmp_path / "linked", copy_function=os.link)
-    assert SqliteStore(tmp_path / "link.db").claim("t") is None
-    with store.transaction("t", claim):
-        add(store)
+    store = SqliteStore(tmp_path / "link.db")
+    assert [n for n in range(0, 10_000, 5) if n % 500 <= 5 and store.claim(str(n))] == [5]
+    holder.kill()
+    until(lambda: store.claim("9999"))
 
 
-def replace_with_a_copy(folder):
-    shutil.copytree(folder, f"{folder}~")
-    shutil.rmtree(folder)
-    shutil.move(f"{folder}~", folder)
+def test_a_claim_keeps_its_store_open_and_a_forgotten_one_ends(store_path):
+    claim, other = SqliteStore(store_path).claim("t"), SqliteStore(store_path)
+    gc.collect()
+    assert claim is not None and other.claim("t") is None
+    del claim
+    gc.collect()
+    assert other.claim("t") is not None
 
 
-def delete_the_runs_file(folder):
-    max(Path(folder).glob("*.claim"), key=lambda file: len(file.name)).unlink()
-
-
-@pytest.mark.parametrize("tamper", [shutil.rmtree, replace_with_a_copy])
-def test_a_spare_file_that_is_gone_grants_no_second_claim(store_path, tamper):
-    stores = [SqliteStore(store_path), SqliteStore(store_path)]
-    for store in stores:
-        store.claim("t").release()
-    tamper(f"{store_path}-locks")
-    assert [store.claim("t") is not None for store in stores] == [True, False]
-
-
-@pytest.mark.parametrize("tamper", [shutil.rmtree, replace_with_a_copy, delete_the_runs_file])
-def test_a_claim_that_was_taken_over_cannot_write(store_path, tamper):
-    first, second = SqliteStore(store_path), SqliteStore(store_path)
-    old = first.claim("t")
-    tamper(f"{store_path}-locks")
-    new = second.claim("t")
-    with pytest.raises(ClaimLost), first.transaction("t", old):
-        add(first)
-    old.release()
-    with second.transaction("t", new):
-        assert add(second) == "percepts:t:1"
-
-
-def no_links(source, target):
-    raise OSError(errno.EPERM, "Operation not permitted")
-
-
-@pytest.mark.parametrize("link", [os.link, no_links])
-def test_claims_come_and_go_as_a_set_of_names_does(store_path, monkeypatch, link):
-    monkeypatch.setattr(os, "link", link)
+def test_claims_come_and_go_as_a_set_of_names_does(store_path):
     stores, rng = [SqliteStore(store_path), SqliteStore(store_path)], random.Random(7)
     held, ended = {}, []
     for _ in range(400):
@@ -220,20 +162,11 @@ def test_claims_come_and_go_as_a_set_of_names_does(store_path, monkeypatch, link
         else:
             ended.append(held.pop(name))
             ended[-1][1].release()
-            # Its file may be another claim's by now.
+            # Its name may be another claim's by now.
             store, claim = rng.choice(ended)
             claim.release()
             with pytest.raises(ClaimLost), store.transaction(name, claim):
                 add(store)
-    for store in stores:
-        store.close()
-    assert claim_files(store_path) == []
-
-
-def test_a_forgotten_store_leaves_no_claim_file(store_path):
-    SqliteStore(store_path).claim("t").release()
-    gc.collect()
-    assert claim_files(store_path) == []
 
 
 def test_a_disk_that_takes_no_more_loses_nothing(start, store_path):
@@ -252,8 +185,55 @@ def test_a_disk_that_takes_no_more_loses_nothing(start, store_path):
     """)
     assert "free space" in heard(child)
     store = SqliteStore(store_path)
-    with store.transaction("t", store.claim("t")):
+    with store.transaction("t", until(lambda: store.claim("t"))):
         assert add(store) == "percepts:t:2"
+
+
+def test_nobody_writes_during_a_checkpoint(start, store_path, monkeypatch):
+    child = start("""
+        from agentic.stores.sqlite.connection import Connection
+
+        def run_and_wait(connection, sql, *parameters, run=Connection.run):
+            cursor = run(connection, sql, *parameters)
+            if "wal_checkpoint" in sql:
+                read_every_file()
+                say("checkpoint")
+                sys.stdin.read()
+            return cursor
+
+        store = open_store(None)
+        sys.stdin.readline()
+        Connection.run = run_and_wait
+        add(store, text="x" * 3_000_000)
+    """)
+    store = SqliteStore(store_path)
+    print(file=child.stdin, flush=True)
+    assert heard(child) == "checkpoint"
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="another writer"):
+        patch.setattr(connection, "PATIENCE_SECONDS", 0.02)
+        add(store)
+    child.stdin.close()
+    assert add(store) == "percepts:t:2"
+
+
+def test_a_forked_child_has_none_of_the_claims(start):
+    parent = start("""
+        from agentic.errors import ClaimLost
+        store = open_store(None)
+        claim = store.claim("t")
+        if os.fork():
+            os.wait()
+        else:
+            try:
+                with store.transaction("t", claim):
+                    add(store)
+            except ClaimLost:
+                say("lost")
+            sys.exit()
+        with store.transaction("t", claim):
+            say(add(store))
+    """)
+    assert [heard(parent), heard(parent)] == ["lost", "percepts:t:1"]
 
 
 def test_forks_share_a_store_with_busy_threads_and_outlive_its_parent(start, store_path):

@@ -1,6 +1,5 @@
 """One SQLite connection that waits out other processes, and fails only with StoreError."""
 
-import os
 import re
 import sqlite3
 import time
@@ -13,16 +12,13 @@ from typing import Any
 from agentic.errors import StoreError
 
 PATIENCE_SECONDS = 60.0
-KEPT = "another writer has kept it for a minute; end or continue that process, then try again"
+_KEPT = "another writer has kept it for a minute; end or continue that process, then try again"
 
-# SQLite starts the log over after 1,000 pages, each with a header.
-_LOG_PAGES = 1024
-_PIECE_BYTES = 65536
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 _DAMAGED = "it is damaged or was edited by hand; restore it from a backup"
 _ACCESS = "check that the file and its folder exist and that you may write to both"
 _FIXES = {
-    sqlite3.SQLITE_BUSY: KEPT,
+    sqlite3.SQLITE_BUSY: _KEPT,
     sqlite3.SQLITE_FULL: "free some disk space, then try again",
     sqlite3.SQLITE_IOERR: "check the disk's health, free space and file size limit, then try again",
     sqlite3.SQLITE_READONLY: _ACCESS,
@@ -31,6 +27,14 @@ _FIXES = {
     sqlite3.SQLITE_NOTADB: "give the store another path, or restore it from a backup",
     sqlite3.SQLITE_TOOBIG: "write the data to a file and store its path",
 }
+
+
+def busy(path: Path) -> StoreError:
+    return StoreError(f"cannot use the store {path}: {_KEPT}")
+
+
+def closed(name: object) -> StoreError:
+    return StoreError(f"the store {name} is closed; open it again")
 
 
 def pauses(seconds: float) -> Iterator[None]:
@@ -67,6 +71,8 @@ class Connection:
             # On macOS a plain fsync leaves the commit in the drive's cache.
             self.run("PRAGMA fullfsync = ON")
             self.rows("PRAGMA journal_size_limit = 16777216")
+            # Checkpoints are ours to make, under locks that no task can drop.
+            self.rows("PRAGMA wal_autocheckpoint = 0")
         except BaseException:
             self.close()
             raise
@@ -84,14 +90,10 @@ class Connection:
                 if _code(error) not in _BUSY or next(waiting, "over"):
                     raise self._failure(error) from error
 
-    def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        """For a connection that has the write lock, and so never waits."""
-        if self.failed:
-            raise self._undone()
-        try:
-            self._cursor.executemany(sql, rows)
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+    @property
+    def changes(self) -> int:
+        """How many rows it has ever changed."""
+        return self._raw.total_changes
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         try:
@@ -114,24 +116,15 @@ class Connection:
         sql, order = _unnumbered(sql)
         return self.run(sql, [parameters[n] for n in order] if order else parameters)
 
-    def lengthen_log(self) -> None:
-        """Give the write-ahead log its working size, in zeros, which SQLite takes for no frames.
-
-        Syncing a write that lengthens a file takes twice as long. Needs the write lock.
-        """
-        [(page_bytes,)] = self.rows("PRAGMA page_size")
-        with suppress(OSError), open(f"{self.name}-wal", "r+b", buffering=0) as log:  # noqa: PTH123
-            # Linux caches one long write as one block, and then goes through it all at each commit.
-            while (end := log.seek(0, os.SEEK_END)) < _LOG_PAGES * page_bytes:
-                log.write(bytes(_PIECE_BYTES - end % _PIECE_BYTES))
-
     def reset(self) -> bool:
         """Undo what is not committed. False if the connection is of no more use."""
-        self.failed = False
         try:
-            # A cursor keeps its last statement, and with it a snapshot, and the file past `close`.
-            self._cursor = self._raw.cursor()
-            self._raw.rollback()
+            if self.failed or self._raw.in_transaction or self._cursor.description:
+                # A cursor keeps its last statement, and with it a snapshot, and the file past
+                # `close`.
+                self._cursor = self._raw.cursor()
+                self._raw.rollback()
+            self.failed = False
         except sqlite3.Error:
             return False
         return True
@@ -160,6 +153,20 @@ class Connection:
         # Without a code the error is Python's, and its text may quote stored data.
         cause = error if _code(error) else "a value cannot be converted"
         return StoreError(f"cannot use the store {self.name}: {cause}; {fix}")
+
+
+def peek(path: Path, sql: str) -> list[Any]:
+    """Read the database file alone, leaving its log untouched. Nothing if it cannot answer."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as raw:
+            # After half a checkpoint the file is shorter than its header says. This allows that.
+            raw.execute("PRAGMA writable_schema = ON")
+            return raw.execute(sql).fetchall()
+    except sqlite3.Error as error:
+        if _code(error) in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return []
+        fix = _FIXES.get(_code(error), _DAMAGED)
+        raise StoreError(f"cannot use the store {path}: {error}; {fix}") from error
 
 
 def _code(error: sqlite3.Error) -> int:

@@ -3,16 +3,16 @@
 import os
 import sqlite3
 import stat
-import threading
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from agentic.errors import StoreError
-from agentic.stores.sqlite.connection import Connection
+from agentic.stores.sqlite.connection import Connection, peek
 
 APPLICATION_ID = 0x41474E54  # "AGNT"
 
-# Part of format 3. While a task runs, the saved head may lag, and the later records give the
-# rest. So before one of those is taken away by hand, this saves the head, and the loss shows.
+# Part of format 3, in which a trace's saved head could lag behind its records.
 _SAVING_THE_HEAD = """BEGIN
         UPDATE traces SET (saved_length, hash, percepts, beliefs, constraints, plans, evidence,
             predictions, actions) = (
@@ -108,29 +108,66 @@ _MIGRATIONS = (
         AND (slot = 'beliefs' OR slot = 'constraints' OR slot = 'predictions');
     DROP INDEX runs_by_plan
     """,
+    """
+    DROP TRIGGER head_before_delete;
+    DROP TRIGGER head_before_edit;
+    UPDATE traces SET (saved_length, hash, percepts, beliefs, constraints, plans, evidence,
+        predictions, actions) = (
+        SELECT max(seq), records.hash,
+            percepts + sum(slot = 'percepts'), beliefs + sum(slot = 'beliefs'),
+            constraints + sum(slot = 'constraints'), plans + sum(slot = 'plans'),
+            evidence + sum(slot = 'evidence'), predictions + sum(slot = 'predictions'),
+            actions + sum(slot = 'actions')
+        FROM records WHERE trace = id AND seq > saved_length
+    ) WHERE EXISTS (SELECT 1 FROM records WHERE trace = id AND seq > saved_length);
+    ALTER TABLE traces RENAME COLUMN saved_length TO last_seq;
+    DROP INDEX records_by_id;
+    DROP INDEX records_by_kind;
+    ALTER TABLE records DROP COLUMN filed;
+    CREATE INDEX records_by_id ON records (trace, slot, n);
+    CREATE INDEX records_by_kind ON records (trace, kind, slot) WHERE mode = 'COMMIT';
+    -- The new name fails every transaction of a process of format 3, whose locks are others.
+    ALTER TABLE store RENAME COLUMN last_deleted_pos TO last_removed_pos;
+    ALTER TABLE store ADD COLUMN id BLOB NOT NULL DEFAULT x'';
+    ALTER TABLE store ADD COLUMN checkpoints INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE store ADD COLUMN home BLOB NOT NULL DEFAULT x'';
+    UPDATE store SET id = randomblob(16)
+    """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
-# A record enters the indexes by id and by kind when it is `filed`, so that most commits write no
-# page of those. All with `seq <= length // UNFILED * UNFILED` are. Readers look through the rest.
-UNFILED = 64
+ADVANCE_STAMP = "UPDATE store SET checkpoints = checkpoints + 1"
 
 _SMALLEST_DATABASE = 512
-# Closing any descriptor of a file drops the process's SQLite locks on it, so no other thread
-# may connect until the one that created the file has closed it.
-_creating = threading.RLock()
-os.register_at_fork(
-    before=_creating.acquire, after_in_parent=_creating.release, after_in_child=_creating.release
-)
 
 
-def ensure_file(path: Path) -> None:
+class Stamp(NamedTuple):
+    """Which store a file holds, how far it had got, and the path that it was last opened by."""
+
+    id: bytes
+    checkpoints: int
+    home: bytes
+
+    def follows(self, earlier: "Stamp") -> bool:
+        return self.id == earlier.id and self.checkpoints >= earlier.checkpoints
+
+
+def read_stamp(path: Path) -> Stamp | None:
+    rows = peek(path, "SELECT id, checkpoints, home FROM store")
+    return Stamp(*rows[0]) if rows else None
+
+
+def ensure_file(path: Path) -> os.stat_result:
     """Create the file, private to its owner, or refuse what can be no database."""
+    if sys.platform == "win32":
+        raise StoreError(
+            "a SQLite store needs Linux, macOS or BSD; on Windows use WSL, a postgresql:// URL "
+            "or MemoryStore()"
+        )
     try:
-        with _creating:
-            if not path.exists():
-                for folder in reversed([each for each in path.parents if not each.exists()]):
-                    folder.mkdir(mode=0o700, exist_ok=True)
-                os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+        if not path.exists():
+            for folder in reversed([each for each in path.parents if not each.exists()]):
+                folder.mkdir(mode=0o700, exist_ok=True)
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
         found = path.stat()
         if stat.S_ISDIR(found.st_mode):
             raise StoreError(
@@ -146,31 +183,25 @@ def ensure_file(path: Path) -> None:
             f"cannot open the store {path}: {error.strerror}; "
             "choose a path in a folder that you can write to"
         ) from error
+    return found
 
 
-def prepare(connection: Connection) -> None:
-    """Bring the database to the current format. One that is there already is only read."""
-    if sqlite3.sqlite_version_info < (3, 37):
-        raise StoreError(
-            f"this Python has SQLite {sqlite3.sqlite_version}; use one with 3.37 or later"
-        )
-    if _format_of(connection) == FORMAT_VERSION:
-        return
-    # A commit of one small record syncs a page of each index, so small pages make it quicker.
-    connection.run("PRAGMA page_size = 2048")
-    connection.rows("PRAGMA journal_mode = WAL")
-    connection.run("BEGIN IMMEDIATE")
-    # Another process may have done the work while we waited for the lock.
-    if steps := _MIGRATIONS[_format_of(connection) :]:
+def migrate(connection: Connection) -> None:
+    """In a write transaction. Another process may have done the work while we waited for that."""
+    if steps := _MIGRATIONS[format_of(connection) :]:
         # A statement ends with its step, or at a semicolon that ends a line.
         for statement in ";\n".join(steps).split(";\n"):
             connection.run(statement)
         connection.run(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.run(f"PRAGMA user_version = {FORMAT_VERSION}")
-    connection.run("COMMIT")
 
 
-def _format_of(connection: Connection) -> int:
+def format_of(connection: Connection) -> int:
+    """0 for an empty database. Refuses one that this release must not touch."""
+    if sqlite3.sqlite_version_info < (3, 37):
+        raise StoreError(
+            f"this Python has SQLite {sqlite3.sqlite_version}; use one with 3.37 or later"
+        )
     [(application, version, objects)] = connection.rows(
         "SELECT *, (SELECT count(*) FROM sqlite_schema)"
         " FROM pragma_application_id, pragma_user_version"

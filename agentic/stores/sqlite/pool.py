@@ -1,19 +1,362 @@
-"""Connections to one database: lent to threads, fair to writers, and closed before a fork."""
+"""A process's connections to one database: lent to threads, and closed before a fork."""
 
+import atexit
 import os
+import sys
 import threading
-import weakref
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from agentic.errors import StoreError
-from agentic.stores.sqlite import connection as sqlite_connection
-from agentic.stores.sqlite.connection import Connection
-from agentic.stores.sqlite.write_lock import Turns
+from agentic.stores.sqlite import connection as waits
+from agentic.stores.sqlite.checkpoints import IdleWatch, checkpoint
+from agentic.stores.sqlite.connection import Connection, busy, closed
+from agentic.stores.sqlite.files import (
+    LOG_PAGES,
+    Files,
+    cannot_use,
+    in_use_otherwise,
+    refuse_second_name,
+)
+from agentic.stores.sqlite.format import ensure_file, migrate
+from agentic.stores.sqlite.locks import Identity, drop_inherited, guard, identity_of
+from agentic.stores.sqlite.upgrade import is_ready, make_ready
 from agentic.stores.sqlite.writer import Writer
 
 _FORK_SECONDS = 5.0
+# How long emptying the log waits for another writer, who would do it later.
+_YIELD_SECONDS = 1.0
+# A log that nobody has written or emptied for this long is a killed process's.
+LEFTOVER_SECONDS = 1.0
 # A store that has been written this often will likely be written enough to repay a longer log.
 _BUSY_WRITES = 20
+
+
+class _Queue:
+    """Whoever is first in line keeps that place, so the last thread cannot slip back in."""
+
+    def __init__(self, name: object) -> None:
+        self._name = name
+        self._first_in_line = threading.Lock()
+        self._served = threading.Lock()
+
+    def enter(self) -> None:
+        with self._first_in_line:
+            if not self.try_enter(waits.PATIENCE_SECONDS):
+                raise StoreError(
+                    f"another writer in this process has kept a transaction on the store "
+                    f"{self._name} open for a minute; do slow work outside transactions"
+                )
+
+    def try_enter(self, seconds: float) -> bool:
+        return self._served.acquire(True, seconds)
+
+    def leave(self) -> None:
+        self._served.release()
+
+
+class MemoryPool:
+    """A database in memory has one connection, which readers queue for too."""
+
+    def __init__(self) -> None:
+        self._writer = Writer(Connection(None))
+        migrate(self._writer.connection)
+        self._queue = _Queue(":memory:")
+        self._is_closed = False
+
+    def borrow(self) -> Connection:
+        self._queue.enter()
+        if self._is_closed:
+            self._queue.leave()
+            raise closed(":memory:")
+        return self._writer.connection
+
+    def give_back(self, connection: Connection) -> None:
+        try:
+            connection.reset()
+            if self._is_closed:
+                connection.close()
+        finally:
+            self._queue.leave()
+
+    def begin(self) -> Writer:
+        connection = self.borrow()
+        try:
+            self._writer.begin()
+        except BaseException:
+            self.give_back(connection)
+            raise
+        return self._writer
+
+    def end(self, writer: Writer, *, commits: bool) -> None:
+        try:
+            if commits:
+                writer.commit()
+        finally:
+            self.give_back(writer.connection)
+
+    def leave(self) -> None:
+        self._is_closed = True
+        if self._queue.try_enter(0):
+            self.give_back(self._writer.connection)
+
+
+class FilePool:
+    """Shared by all of a process's store objects on one file."""
+
+    def __init__(self, path: Path, identity: Identity) -> None:
+        self.path = path
+        self._identity = identity
+        self._stores = 0
+        self._idle: list[Connection] = []
+        self._writer: Writer | None = None
+        self._is_stranded = False
+        self._start_in_process()
+
+    def _start_in_process(self) -> None:
+        self.files: Files | None = None
+        self.lent: dict[Connection, int] = {}
+        self._queue = _Queue(self.path)
+        self._watch = IdleWatch(self._empty_log)
+        self._writes = self._pages = 0
+
+    @staticmethod
+    def join(path: Path) -> "FilePool":
+        """Each call needs its `leave`."""
+        _process.close_forgotten()
+        with guard:
+            identity = identity_of(ensure_file(path))
+            pool = _process.pools.get(identity) or FilePool(path, identity)
+            if pool.path != path:
+                refuse_second_name(path, pool.path)
+                if not pool.path.exists():
+                    raise in_use_otherwise(path)
+            pool._stores += 1
+            _process.pools[identity] = pool
+        try:
+            pool._prepare()
+        except BaseException:
+            pool.leave()
+            raise
+        return pool
+
+    def _prepare(self) -> None:
+        """A store that is as it should be is only read."""
+        connection = self.borrow()
+        try:
+            if is_ready(connection, self.path):
+                return
+        finally:
+            self.give_back(connection)
+        self._queue.enter()
+        files, writer = self._lend_writer()
+        try:
+            if not files.access.begin_write(waits.PATIENCE_SECONDS):
+                raise busy(self.path)
+            make_ready(writer.connection, self.path)
+            # A hard link is refused by what the file itself says.
+            if not checkpoint(files, writer.connection, empties_log=True):
+                self._watch.note_commit()
+        except OSError as error:
+            raise cannot_use(self.path, error) from error
+        finally:
+            self._end_write(files, writer)
+
+    def leave(self) -> None:
+        """A connection that is in use closes when it comes back."""
+        with guard:
+            if self._stores > 1:
+                self._stores -= 1
+                return
+        try:
+            self._watch.finish()
+        finally:
+            with guard:
+                self._stores -= 1
+                self._close_if_unused()
+
+    def held_files(self) -> Files:
+        """Under `guard`. A forked child takes its own hold on them."""
+        while _process.forks:
+            _process.changed.wait()
+        if self._is_stranded:
+            raise StoreError(
+                f"this process was forked during a transaction on the store {self.path}, so "
+                "it cannot use that file safely; fork outside transactions, or use 'spawn'"
+            )
+        if self.files is None:
+            if not self._stores:
+                raise closed(self.path)
+            try:
+                self.files = Files(self.path, self._identity)
+            except OSError as error:
+                raise cannot_use(self.path, error) from error
+            self._idle.append(self.files.first_connection)
+        return self.files
+
+    def _lend(self, *, writes: bool) -> tuple[Files, Connection]:
+        with guard:
+            files = self.held_files()
+            # The writer keeps its connection, and so what it has read.
+            if writes and self._writer is not None:
+                connection = self._writer.connection
+            else:
+                connection = self._idle.pop() if self._idle else files.connect()
+                if writes:
+                    self._writer = Writer(connection)
+            self.lent[connection] = threading.get_ident()
+            return files, connection
+
+    def _take_back(self, connection: Connection, unlock: Callable[[], None] | None) -> None:
+        """Whatever the connection has not committed is undone."""
+        is_usable = False
+        try:
+            is_usable = connection.reset()
+        finally:
+            if unlock is not None:
+                unlock()
+            with guard:
+                del self.lent[connection]
+                is_writer = self._writer is not None and self._writer.connection is connection
+                if not is_usable:
+                    connection.close()
+                    self._writer = None if is_writer else self._writer
+                elif not is_writer:
+                    self._idle.append(connection)
+                self._close_if_unused()
+                if _process.forks:
+                    _process.changed.notify_all()
+
+    def borrow(self) -> Connection:
+        """A connection to read with."""
+        files, connection = self._lend(writes=False)
+        unlock = None
+        try:
+            if not files.access.begin_read(waits.PATIENCE_SECONDS):
+                raise busy(self.path)
+            unlock = files.access.end_read
+            log = files.check()
+            if log.st_size and abs(time.time() - log.st_mtime) > LEFTOVER_SECONDS:
+                self._watch.note_leftovers()
+        except BaseException as error:
+            self._take_back(connection, unlock)
+            if isinstance(error, OSError):
+                raise cannot_use(self.path, error) from error
+            raise
+        return connection
+
+    def give_back(self, connection: Connection) -> None:
+        if connection in self.lent:  # Or a fork has stranded it.
+            assert self.files is not None
+            self._take_back(connection, self.files.access.end_read)
+
+    def begin(self) -> Writer:
+        """A transaction that holds the write lock. It needs its `end`."""
+        self._queue.enter()
+        files, writer = self._lend_writer()
+        try:
+            if not files.access.begin_write(waits.PATIENCE_SECONDS):
+                raise busy(self.path)
+            files.check(with_index=True)
+            writer.begin()
+        except BaseException as error:
+            self._end_write(files, writer)
+            if isinstance(error, OSError):
+                raise cannot_use(self.path, error) from error
+            raise
+        return writer
+
+    def _lend_writer(self) -> tuple[Files, Writer]:
+        """For the thread that the queue serves."""
+        try:
+            files, _ = self._lend(writes=True)
+        except BaseException:
+            self._queue.leave()
+            raise
+        assert self._writer is not None
+        return files, self._writer
+
+    def _end_write(self, files: Files, writer: Writer) -> None:
+        try:
+            self._take_back(writer.connection, files.access.end_write)
+        finally:
+            self._queue.leave()
+
+    def end(self, writer: Writer, *, commits: bool) -> None:
+        if (files := self.files) is None:
+            # A fork has stranded it, so committing fails.
+            if commits:
+                writer.commit()
+            return
+        try:
+            if commits and (pages := writer.commit()):
+                is_watched = self._stores > 0 and self._watch.note_commit()
+                # The files may have gone since the transaction began.
+                files.check()
+                files.locks.confirm()
+                self._tend_log(files, writer.connection, pages, is_watched)
+        except OSError as error:
+            raise cannot_use(self.path, error) from error
+        finally:
+            self._end_write(files, writer)
+
+    def _tend_log(self, files: Files, connection: Connection, pages: int, is_watched: bool) -> None:
+        self._writes += 1
+        self._pages += pages
+        if self._pages >= LOG_PAGES or not is_watched:
+            # The commit is stored, whatever happens here.
+            with suppress(StoreError, OSError):
+                self._pages = 0
+                checkpoint(files, connection, empties_log=not is_watched)
+        elif self._writes % _BUSY_WRITES == 0:
+            files.lengthen_log()
+
+    def _empty_log(self) -> bool:
+        if not self._queue.try_enter(_YIELD_SECONDS):
+            return False
+        files, writer = self._lend_writer()
+        try:
+            self._writes = self._pages = 0
+            return files.access.begin_write(_YIELD_SECONDS) and checkpoint(
+                files, writer.connection, empties_log=True
+            )
+        finally:
+            self._end_write(files, writer)
+
+    def close_idle(self) -> None:
+        if self._writer is not None and self._writer.connection not in self.lent:
+            self._idle.append(self._writer.connection)
+            self._writer = None
+        while self._idle:
+            self._idle.pop().close()
+
+    def _close_if_unused(self) -> None:
+        if not (self._stores or self.lent or self._is_stranded):
+            self._close_files()
+            if _process.pools.get(self._identity) is self:
+                del _process.pools[self._identity]
+
+    def _close_files(self) -> None:
+        files, self.files = self.files, None
+        if files is not None:
+            files.close(self.close_idle)
+
+    def at_exit(self) -> None:
+        """A later exit handler that uses the store opens the files again."""
+        if self.files is not None and not self.lent:
+            if self.files.is_lost or not self.files.claimed:
+                self._close_files()
+            self.close_idle()
+
+    def in_child(self) -> None:
+        for connection in self.lent:
+            connection.abandon()
+            self._is_stranded = True
+        if self.files is not None:
+            self.files.drop()
+        self._start_in_process()
 
 
 class _Process:
@@ -24,164 +367,62 @@ class _Process:
     """
 
     def __init__(self) -> None:
-        self.pools: weakref.WeakSet[Pool] = weakref.WeakSet()
-        self.lock = threading.RLock()
-        self.changed = threading.Condition(self.lock)
+        self.pools: dict[Identity, FilePool] = {}
+        self.changed = threading.Condition(guard)
         self.forks = 0
-        # Files with a connection that crossed a fork all the same.
-        self.stranded: set[Path] = set()
+        self.forgotten: list[Callable[[], None]] = []
+
+    def close_forgotten(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self.forgotten.pop()()
 
     def before_fork(self) -> None:
-        self.lock.acquire()
+        guard.acquire()
         self.forks += 1
         me = threading.get_ident()
-        pools = [pool for pool in self.pools if pool.path]
         self.changed.wait_for(
-            lambda: all(user == me for pool in pools for user in pool.lent.values()), _FORK_SECONDS
+            lambda: all(user == me for pool in self.pools.values() for user in pool.lent.values()),
+            _FORK_SECONDS,
         )
-        for pool in pools:
+        for pool in self.pools.values():
             pool.close_idle()
 
     def in_parent(self) -> None:
         self.forks -= 1
         self.changed.notify_all()
-        self.lock.release()
+        guard.release()
 
     def in_child(self) -> None:
         self.forks = 0
-        self.lock = threading.RLock()
-        self.changed = threading.Condition(self.lock)
-        for pool in self.pools:
-            pool.new_queue()
-            if pool.path and pool.lent:
-                self.stranded.add(pool.path)
-                for connection in pool.lent:
-                    connection.abandon()
-                pool.lent.clear()
+        self.changed = threading.Condition(guard)
+        drop_inherited()
+        for pool in self.pools.values():
+            pool.in_child()
+        guard.release()
+
+    def at_exit(self) -> None:
+        with guard:
+            for pool in self.pools.values():
+                pool.at_exit()
+
+
+def close_from_finalizer(close: Callable[[], None]) -> None:
+    """The collector may have interrupted the holder of `guard`, or a thread that it waits for."""
+    if sys.is_finalizing():
+        return
+    if guard._is_owned() or not guard.acquire(timeout=_YIELD_SECONDS):  # type: ignore[attr-defined]
+        _process.forgotten.append(close)
+    else:
+        guard.release()
+        close()
 
 
 _process = _Process()
-os.register_at_fork(
-    before=_process.before_fork,
-    after_in_parent=_process.in_parent,
-    after_in_child=_process.in_child,
-)
-
-
-class Pool:
-    """A database in memory (`path` None) has one connection, which readers queue for too."""
-
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self.lent: dict[Connection, int] = {}
-        self._idle: list[Connection] = []
-        self._closed = False
-        self._turns = Turns(path) if path else None
-        self._last_writer: Writer | None = None
-        self._writes = 0
-        self.new_queue()
-        with _process.lock:
-            _process.pools.add(self)
-
-    def __del__(self) -> None:
-        self.close_idle()
-        self._close_lock_files()
-
-    def new_queue(self) -> None:
-        self._first_in_line = threading.Lock()
-        self._writing = threading.Lock()
-        self._writer: Connection | None = None
-
-    def check_open(self) -> None:
-        if self._closed:
-            raise StoreError(f"the store {self.path or ':memory:'} is closed; open it again")
-
-    def borrow(self) -> Connection:
-        return self._lend() if self.path else self._lend_alone()
-
-    def begin(self) -> Writer:
-        """A connection in a transaction that holds the write lock."""
-        connection, writer = self._lend_alone(), self._last_writer
-        try:
-            if self._turns is not None:
-                self._turns.take()
-            if writer is None or writer.connection is not connection:
-                writer = self._last_writer = Writer(connection)
-            writer.begin()
-            self._writes += 1
-            if self._writes == _BUSY_WRITES and self.path:
-                connection.lengthen_log()
-        except BaseException:
-            self.give_back(connection)
-            raise
-        return writer
-
-    def _lend_alone(self) -> Connection:
-        # Whoever is first in line keeps that place until it writes, so the last writer cannot
-        # slip back in ahead of it.
-        with self._first_in_line:
-            if not self._writing.acquire(True, sqlite_connection.PATIENCE_SECONDS):
-                raise StoreError(
-                    f"another thread has kept a transaction on the store {self.path} open for "
-                    "a minute; do slow work outside transactions"
-                )
-        try:
-            self._writer = connection = self._lend()
-        except BaseException:
-            self._writing.release()
-            raise
-        return connection
-
-    def give_back(self, connection: Connection, *, has_committed: bool = False) -> None:
-        """Whatever the connection has not committed is undone."""
-        if connection not in self.lent:
-            return  # Stranded by a fork.
-        usable = False
-        try:
-            usable = has_committed or connection.reset()
-        finally:
-            with _process.lock:
-                del self.lent[connection]
-                if usable and not self._closed:
-                    self._idle.append(connection)
-                else:
-                    connection.close()
-                if connection is self._writer:
-                    if self._turns is not None:
-                        self._turns.end()
-                    self._writer = None
-                    self._writing.release()
-                if self._closed and not self.lent:
-                    self._close_lock_files()
-                if _process.forks:
-                    _process.changed.notify_all()
-
-    def close(self) -> None:
-        """A connection that is in use closes when it comes back."""
-        with _process.lock:
-            self._closed = True
-            self.close_idle()
-            if not self.lent:
-                self._close_lock_files()
-
-    def close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-
-    def _close_lock_files(self) -> None:
-        if self._turns is not None:
-            self._turns.close()
-
-    def _lend(self) -> Connection:
-        with _process.lock:
-            while _process.forks:
-                _process.changed.wait()
-            self.check_open()
-            if _process.stranded and self.path in _process.stranded:
-                raise StoreError(
-                    f"this process was forked during a transaction on the store {self.path}, so "
-                    "it cannot use that file safely; fork outside transactions, or use 'spawn'"
-                )
-            connection = self._idle.pop() if self._idle else Connection(self.path)
-            self.lent[connection] = threading.get_ident()
-            return connection
+atexit.register(_process.at_exit)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_process.before_fork,
+        after_in_parent=_process.in_parent,
+        after_in_child=_process.in_child,
+    )

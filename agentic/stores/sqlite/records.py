@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,10 @@ from agentic.stores.claims import LocalClaims
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
 from agentic.stores.sqlite.claims import FileClaims
-from agentic.stores.sqlite.connection import Connection
-from agentic.stores.sqlite.format import UNFILED
-from agentic.stores.sqlite.pool import Pool
-from agentic.stores.sqlite.writer import HEAD, Writer, as_head
+from agentic.stores.sqlite.connection import Connection, closed
+from agentic.stores.sqlite.locks import guard
+from agentic.stores.sqlite.pool import FilePool, MemoryPool, close_from_finalizer
+from agentic.stores.sqlite.writer import HEAD, Writer, as_head, read_heads
 
 _ENTRY = ", ".join(["traces.name", *(f"records.{field}" for field in Entry._fields[1:])])
 # CROSS JOIN fixes the order of the join, so a trace's name is looked up last.
@@ -26,42 +26,17 @@ _FROM = "FROM records CROSS JOIN traces ON traces.id = records.trace"
 _SELECT = f"SELECT {_ENTRY} {_FROM}"
 _KEY = "(SELECT id FROM traces WHERE name = ?1)"
 _TRACE = f"trace = {_KEY}"
-
-
-def _filed(index: str, condition: str, key: str = _KEY) -> str:
-    return f"FROM records INDEXED BY {index} WHERE filed AND trace = {key} AND {condition}"
-
-
-def _last(condition: str, key: str = _KEY) -> str:
-    """Among a trace's last records, which may not be filed yet."""
-    return (
-        f"FROM records INDEXED BY records_by_seq WHERE trace = {key} AND {condition}"
-        f" AND seq > (SELECT max(seq) FROM records WHERE trace = {key}) - {UNFILED}"
-    )
-
-
-_ID = "slot = ?2 AND n = ?3"
-_KIND = "kind = ?2 AND mode = 'COMMIT'"
-_BY_ID = (
-    f"{_SELECT} WHERE pos = coalesce((SELECT pos {_filed('records_by_id', _ID)}),"
-    f" (SELECT pos {_last(_ID)} ORDER BY seq DESC))"
-)
-_OF_KIND = f"SELECT pos {_filed('records_by_kind', _KIND)} UNION ALL SELECT pos {_last(_KIND)}"
-# Looks in the indexes for each trace, in place of reading every record of the store.
+_BY_ID = f"{_SELECT} WHERE {_TRACE} AND slot = ?2 AND n = ?3"
+_OF_KIND = f"records INDEXED BY records_by_kind WHERE {_TRACE} AND kind = ?2 AND mode = 'COMMIT'"
+# Looks in the index for each trace, in place of reading every record of the store.
 _IN_SLOT = f"""
-    SELECT {_ENTRY} FROM traces CROSS JOIN records WHERE records.pos IN (
-        SELECT pos {_filed("records_by_id", "slot = ?1", "traces.id")}
-        UNION ALL SELECT pos {_last("slot = ?1", "traces.id")}
-    ) ORDER BY records.pos"""
-_NEWEST_IN_SLOT = (
-    f"coalesce((SELECT pos {_last(f'{_KIND} AND slot = %(slot)s')} ORDER BY seq DESC),"
-    f" (SELECT max(pos) {_filed('records_by_kind', f'{_KIND} AND slot = %(slot)s')}))"
-)
-_LATEST = f"{_SELECT} WHERE pos = {_NEWEST_IN_SLOT % {'slot': '?3'}}"
-_LATEST_IN_ANY_SLOT = (
-    f"WITH slots (name) AS (VALUES {', '.join(f'({slot!r})' for slot in SLOTS)}) "
-    f"{_SELECT} WHERE pos = (SELECT max({_NEWEST_IN_SLOT % {'slot': 'slots.name'}}) FROM slots)"
-)
+    SELECT {_ENTRY} FROM traces CROSS JOIN records INDEXED BY records_by_id
+    WHERE trace = traces.id AND slot = ? ORDER BY pos"""
+_LATEST = f"{_SELECT} WHERE pos = (SELECT max(pos) FROM {_OF_KIND} AND slot = ?3)"
+_LATEST_IN_ANY_SLOT = f"""
+    WITH slots (name) AS (VALUES {", ".join(f"({slot!r})" for slot in SLOTS)})
+    {_SELECT} WHERE pos = (
+        SELECT max((SELECT max(pos) FROM {_OF_KIND} AND slot = slots.name)) FROM slots)"""
 # These repeat the conditions of the partial indexes, word for word, or SQLite would not use them.
 _GATE_COMMITS = (
     f"records INDEXED BY records_for_gates WHERE {_TRACE} AND slot = ?2"
@@ -101,40 +76,65 @@ class _Transaction:
 
     def __enter__(self) -> None:
         store = self._store
+        store._check_open()
         self._writer = writer = store._pool.begin()
-        writer.is_claimed = self._claim is not None
         try:
             # Checked under the write lock, so that a new holder's writes come after ours.
             if self._claim is not None:
                 store._claims.check(self._claim)
             store._thread.transaction = writer
         except BaseException:
-            store._pool.give_back(writer.connection)
+            store._pool.end(writer, commits=False)
             raise
 
     def __exit__(self, error_type: object, error: object, traceback: object) -> None:
-        store, writer, has_committed = self._store, self._writer, False
-        try:
-            if error_type is None:
-                writer.commit()
-                has_committed = True
-        finally:
-            store._thread.transaction = None
-            store._pool.give_back(writer.connection, has_committed=has_committed)
+        self._store._thread.transaction = None
+        self._store._pool.end(self._writer, commits=error_type is None)
 
 
 class SqliteRecords(BaseStore):
     """The log of a `SqliteStore`, which adds the indexes of runs, requests and cursors."""
 
+    _is_open = False
+
     def __init__(self, path: Path | None, clock: Clock | None) -> None:
         super().__init__(clock)
-        self._pool = Pool(path)
-        self._claims = FileClaims(path) if path else LocalClaims()
+        self.path = str(path or ":memory:")
         self._thread = _PerThread()
+        self._pool = pool = FilePool.join(path) if path else MemoryPool()
+        self._claims = FileClaims(pool) if isinstance(pool, FilePool) else LocalClaims()
+        self._is_open = True
+
+    def __del__(self) -> None:
+        if self._is_open:
+            close_from_finalizer(self.close)
 
     def close(self) -> None:
-        self._pool.close()
-        self._claims.release_all()
+        with guard:
+            was_open, self._is_open = self._is_open, False
+        if was_open:
+            self._claims.release_all()
+            self._pool.leave()
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise closed(self.path)
+
+    def claim(self, run_id: str) -> Claim | None:
+        checks.check_name(run_id, "the run id")
+        with guard:
+            self._check_open()
+            if isinstance(self._claims, FileClaims):
+                return self._claims.take(run_id, self)
+            return self._claims.take(run_id)
+
+    @contextmanager
+    def shared_transaction(self, claims: Mapping[str, Claim]) -> Iterator[None]:
+        with self.transaction(""):
+            for claim in claims.values():
+                self._claims.check(claim)
+            self._open.load_heads(claims)
+            yield
 
     def transaction(
         self, trace_id: str, claim: Claim | None = None
@@ -157,8 +157,9 @@ class SqliteRecords(BaseStore):
     @contextmanager
     def _snapshot(self) -> Iterator[Connection]:
         if transaction := self._thread.transaction:
-            yield transaction.connection
+            yield transaction.flushed()
             return
+        self._check_open()
         connection = self._pool.borrow()
         try:
             connection.run("BEGIN")
@@ -168,7 +169,8 @@ class SqliteRecords(BaseStore):
 
     def _rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         if transaction := self._thread.transaction:
-            return transaction.connection.rows(sql, parameters)
+            return transaction.flushed().rows(sql, parameters)
+        self._check_open()
         connection = self._pool.borrow()
         try:
             return connection.rows(sql, parameters)
@@ -186,6 +188,13 @@ class SqliteRecords(BaseStore):
         if transaction := self._thread.transaction:
             return transaction.head(trace_id)
         return as_head(self._rows(HEAD, (trace_id,)))
+
+    def last_seqs(self, trace_ids: Sequence[str]) -> list[int]:
+        if transaction := self._thread.transaction:
+            transaction.load_heads(trace_ids)
+            return [transaction.head(id).length for id in trace_ids]
+        found = read_heads(self._rows, trace_ids)
+        return [found[id][0].length if id in found else 0 for id in trace_ids]
 
     def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None:
         transaction = self._thread.transaction
@@ -208,8 +217,8 @@ class SqliteRecords(BaseStore):
         self._open.add(entries, head)
 
     def _end(self, entry: Entry, invalidation: Invalidation, head: Head) -> None:
-        key, _ = self._open.move_head(entry.trace_id, head)
-        run, self._open.recent = self._open.connection.run, None
+        key = self._open.move_head(entry.trace_id, head)
+        run, self._open.recent = self._open.flushed().run, None
         run("INSERT INTO invalidations VALUES (?, ?, ?, ?, ?, ?)", (key, *invalidation))
         run(
             "UPDATE records SET status = 'INVALIDATED', reason = ? WHERE trace = ? AND seq = ?",
@@ -233,7 +242,8 @@ class SqliteRecords(BaseStore):
         return self._records(sql, trace_id, after, checks.checked_limit(limit))
 
     def read_kind(self, trace_id: str, kind: str) -> list[Record]:
-        return self._records(f"{_SELECT} WHERE pos IN ({_OF_KIND}) ORDER BY pos", trace_id, kind)
+        sql = f"{_SELECT} WHERE pos IN (SELECT pos FROM {_OF_KIND}) ORDER BY pos"
+        return self._records(sql, trace_id, kind)
 
     def read_with_persistent(self, trace_id: str) -> list[Record]:
         both = f"SELECT pos FROM records WHERE {_TRACE} UNION ALL SELECT pos FROM {_PERSISTENT}"
@@ -286,19 +296,13 @@ class SqliteRecords(BaseStore):
         checks.check_name(trace_id, "the trace id")
         name = (trace_id,)
         with self._snapshot() as connection:
-            head = (
-                self.head(trace_id) if self.in_transaction else as_head(connection.rows(HEAD, name))
-            )
+            head = as_head(connection.rows(HEAD, name))
             ends = connection.rows(
                 f"SELECT {', '.join(Invalidation._fields)} FROM invalidations WHERE {_TRACE}", name
             )
             # By position, so that a record moved in the feed is out of place too.
             in_trace = f"SELECT pos FROM records WHERE {_TRACE}"
-            [(count,)] = connection.rows(f"SELECT count(*) FROM ({in_trace})", name)
-            # A record taken out of the indexes would hide from the gates: it must fail its hash.
-            is_findable = f"filed OR seq > {(count + len(ends)) // UNFILED * UNFILED:d}"
-            payload = f"iif({is_findable}, CAST(payload AS BLOB), x'00')"
-            columns = _ENTRY.replace("records.payload", payload)
+            columns = _ENTRY.replace("records.payload", "CAST(payload AS BLOB)")
             sql = f"SELECT {columns} {_FROM} WHERE pos IN ({in_trace}) ORDER BY pos"
             with closing(connection.stream(sql, name)) as rows:
                 entries = map(_with_payload_read, map(Entry._make, rows))

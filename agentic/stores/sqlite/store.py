@@ -10,19 +10,11 @@ from agentic.clock import Clock
 from agentic.errors import StoreError
 from agentic.stores import checks
 from agentic.stores.base import longest_due
-from agentic.stores.protocol import Claim
 from agentic.stores.record import RequestRow, RunRow
-from agentic.stores.sqlite.format import ensure_file, prepare
 from agentic.stores.sqlite.records import SqliteRecords
 
 _RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
-# The usual change leaves the index by age untouched.
-_PUT_RUN = """
-    INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-        status = excluded.status, updated_ms = excluded.updated_ms,
-        wake_ms = excluded.wake_ms, held_under = excluded.held_under
-    WHERE plan = excluded.plan AND created_ms = excluded.created_ms"""
 _REQUEST_FIELDS = ("run_id", "is_open", "created_ms", "kind", "expires_ms", "body")
 _UNEXPIRED = "(expires_ms IS NULL OR expires_ms > ?2)"
 _WAKING = f"{_RUNS} WHERE plan = ? AND wake_ms <= ? ORDER BY wake_ms, run_id LIMIT ?"
@@ -73,19 +65,7 @@ class SqliteStore(SqliteRecords):
     def __init__(
         self, path: str | os.PathLike[str] = "blackboard.db", clock: Clock | None = None
     ) -> None:
-        file = resolve(path)
-        if file:
-            ensure_file(file)
-        super().__init__(file, clock)
-        self.path = str(file or ":memory:")
-        connection = self._pool.borrow()
-        try:
-            prepare(connection)
-        except BaseException:
-            self.close()
-            raise
-        finally:
-            self._pool.give_back(connection)
+        super().__init__(resolve(path), clock)
 
     def __repr__(self) -> str:
         return f"SqliteStore({self.path!r})"
@@ -100,25 +80,14 @@ class SqliteStore(SqliteRecords):
         self._write(trace_id, "DELETE FROM summaries WHERE run_id = ?", trace_id)
         self._write(trace_id, "DELETE FROM requests WHERE run_id = ?", trace_id)
 
-    def claim(self, run_id: str) -> Claim | None:
-        checks.check_name(run_id, "the run id")
-        self._pool.check_open()
-        return self._claims.take(run_id)
-
     def get_run(self, run_id: str) -> RunRow | None:
         rows = self._rows(f"{_RUNS} WHERE run_id = ?", (run_id,))
         return RunRow(*rows[0]) if rows else None
 
     def put_run(self, row: RunRow) -> None:
         checks.check_run(row)
-        values = (
-            *(row.run_id, row.plan, row.status),
-            *(row.created_ms, row.updated_ms, row.wake_ms, row.held_under),
-        )
         with self.transaction(row.run_id):
-            run = self._open.connection.run
-            if not run(_PUT_RUN, values).rowcount:
-                run("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+            self._open.put_run(row)
 
     def list_runs(
         self,

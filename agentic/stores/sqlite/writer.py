@@ -1,33 +1,73 @@
-"""A connection's write transactions: what they know of the store, and the records that they add."""
+"""A connection's write transactions: what they know of the store, and the rows that they add.
 
-from collections.abc import Sequence
+Records, heads and runs wait here until a read or the commit, and then go in many to a statement:
+each statement gives up the interpreter's lock, and may wait long to get it back.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from agentic.stores.chain import EMPTY, SLOTS, Entry, Head
+from agentic.stores.record import RunRow
 from agentic.stores.sqlite.connection import Connection
-from agentic.stores.sqlite.format import UNFILED
 
-# The trace's key and its head: the saved one, moved on by the few records since.
-HEAD = f"""
-    SELECT id, coalesce(max(seq), saved_length), coalesce(records.hash, traces.hash),
-        {", ".join(f"{slot} + sum(slot IS '{slot}')" for slot in SLOTS)}
-    FROM traces LEFT JOIN records ON trace = id AND seq > saved_length WHERE name = ? GROUP BY name
-"""
-_LAST_POS = "max(last_deleted_pos, coalesce((SELECT max(pos) FROM records), 0))"
-_STORE = f"SELECT {_LAST_POS}, constraints_revision FROM store"
-_HEAD_COLUMNS = ", ".join(("saved_length", "hash", *SLOTS))
-_HEAD_VALUES = ", ".join("?" * (2 + len(SLOTS)))
-_NEW_HEAD = f"INSERT INTO traces VALUES (NULL, ?, {_HEAD_VALUES})"
-_SAVE_HEAD = f"UPDATE traces SET ({_HEAD_COLUMNS}) = ({_HEAD_VALUES}) WHERE id = ?"
-_INSERT = """
-    INSERT INTO records (
-        pos, trace, filed, seq, slot, n, mode, kind, scope, writer_id, ts_ms,
-        ttl_ms, confidence, input_refs, evidence_refs, payload, status, hash
-    ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, -1), nullif(?, -1), ?, ?, ?, 'ACTIVE', ?)
-"""
-_FILE = "UPDATE records SET filed = 1 WHERE trace = ? AND seq > ? AND NOT filed"
-_TOO_LARGE_TO_REWRITE = 2000
-_MOST_HEADS = 256
+HEAD = f"SELECT last_seq, hash, {', '.join(SLOTS)}, id FROM traces WHERE name = ?"
+# One row, however many traces.
+_HEADS = f"""
+    SELECT json_group_array(json_array(name, last_seq, hex(hash), {", ".join(SLOTS)}, id))
+    FROM traces WHERE name IN (SELECT value FROM json_each(?))"""
+_LAST_POS = "max(last_removed_pos, coalesce((SELECT max(pos) FROM records), 0))"
+_STORE = f"""
+    SELECT {_LAST_POS}, coalesce((SELECT max(id) FROM traces), 0), constraints_revision
+    FROM store"""
+_HEAD_COLUMNS = ("last_seq", "hash", *SLOTS)
+_MOST_HEADS = 20_000
+_MOST_ROWS = 512
+_PAGE_BYTES = 2048
+
+
+class _Insert:
+    """A statement for each power of two, so that few have to be compiled."""
+
+    def __init__(self, start: str, row: str, end: str = "") -> None:
+        self._width = row.count("?")
+        self._statements = [
+            (2**n * self._width, f"{start} VALUES {', '.join([row] * 2**n)} {end}")
+            for n in reversed(range(_MOST_ROWS.bit_length()))
+        ]
+
+    def run(self, connection: Connection, values: list[Any]) -> bool:
+        """`values` has those of each row in turn. False if a row changed nothing."""
+        done = changed = 0
+        for size, sql in self._statements:
+            while len(values) - done >= size:
+                changed += connection.run(sql, values[done : done + size]).rowcount
+                done += size
+        return changed * self._width == done
+
+
+_RECORDS = _Insert(
+    """INSERT INTO records (
+        pos, trace, seq, slot, n, mode, kind, scope, writer_id, ts_ms,
+        ttl_ms, confidence, input_refs, evidence_refs, payload, status, hash)""",
+    "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, -1), nullif(?, -1), ?, ?, ?, 'ACTIVE', ?)",
+)
+_TRACES = _Insert(
+    "INSERT INTO traces",
+    f"(?, ?{', ?' * len(_HEAD_COLUMNS)})",
+    f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _HEAD_COLUMNS)}",
+)
+_RUN_ROW = "(?, ?, ?, ?, ?, ?, ?)"
+# The usual change leaves the index by age untouched.
+_RUNS = _Insert(
+    "INSERT INTO runs",
+    _RUN_ROW,
+    """ON CONFLICT DO UPDATE SET status = excluded.status, updated_ms = excluded.updated_ms,
+        wake_ms = excluded.wake_ms, held_under = excluded.held_under
+    WHERE plan = excluded.plan AND created_ms = excluded.created_ms""",
+)
+_RUNS_REPLACED = _Insert("REPLACE INTO runs", _RUN_ROW)
 
 
 class Writer:
@@ -38,91 +78,133 @@ class Writer:
         self.revision = ""
         # The entry last written or looked up by id, which the kernel often asks for next.
         self.recent: Entry | None = None
-        self.is_claimed = False
         self._version: object = None
         self._known_version: object = None
-        self._last_pos = 0
+        self._last_pos = self._last_key = self._changes = self._bytes = 0
         self._heads: dict[str, Head] = {}
         self._keys: dict[str, int] = {}
-        self._unsaved: dict[int, Head] = {}
+        self._records: list[Any] = []
+        self._moved: dict[str, Head] = {}
+        self._runs: dict[str, RunRow] = {}
 
     def begin(self) -> None:
         connection = self.connection
         connection.run("BEGIN IMMEDIATE")
         self._version = connection.run("PRAGMA data_version").fetchone()
         if self._version != self._known_version or len(self._heads) > _MOST_HEADS:
-            self._heads, self._keys, self._unsaved, self.recent = {}, {}, {}, None
-            [(self._last_pos, self.revision)] = connection.rows(_STORE)
+            self._heads, self._keys, self.recent = {}, {}, None
+            self._records, self._moved, self._runs = [], {}, {}
+            [(self._last_pos, self._last_key, self.revision)] = connection.rows(_STORE)
         # A transaction that is undone leaves nothing to go by.
         self._known_version = None
+        self._changes, self._bytes = connection.changes, 0
 
-    def commit(self) -> None:
-        while self._unsaved:
-            key, (length, digest, counts) = self._unsaved.popitem()
-            self.connection.run(_SAVE_HEAD, (length, bytearray(digest), *counts, key))
-        self.connection.run("COMMIT")
+    def commit(self) -> int:
+        """Gives a rough count of the pages that it added to the log; 0 if it changed nothing."""
+        self.flushed().run("COMMIT")
         self._known_version, self.recent = self._version, None
+        rows = self.connection.changes - self._changes
+        return rows and 5 + rows // 2 + self._bytes // _PAGE_BYTES
+
+    def flushed(self) -> Connection:
+        """The connection, once it has every row that was added."""
+        connection = self.connection
+        try:
+            if self._records:
+                _RECORDS.run(connection, self._records)
+                self._records = []
+            if self._moved:
+                values: list[Any] = []
+                for name, (length, digest, counts) in self._moved.items():
+                    values += (self._keys[name], name, length, bytearray(digest), *counts)
+                _TRACES.run(connection, values)
+                self._moved = {}
+            if self._runs:
+                values = []
+                for row in self._runs.values():
+                    values += (row.run_id, row.plan, row.status, row.created_ms, row.updated_ms)
+                    values += (row.wake_ms, row.held_under)
+                if not _RUNS.run(connection, values):
+                    _RUNS_REPLACED.run(connection, values)
+                self._runs = {}
+        except BaseException:
+            # Only some of the rows are in.
+            connection.failed = True
+            raise
+        return connection
 
     def head(self, trace_id: str) -> Head:
         if (head := self._heads.get(trace_id)) is None:
             if rows := self.connection.rows(HEAD, (trace_id,)):
-                self._keys[trace_id] = rows[0][0]
+                self._keys[trace_id] = rows[0][-1]
             head = self._heads[trace_id] = as_head(rows)
         return head
+
+    def load_heads(self, trace_ids: Iterable[str]) -> None:
+        """With one query, so that `head` needs none."""
+        if missing := [id for id in trace_ids if id not in self._heads]:
+            found = read_heads(self.connection.rows, missing)
+            for id in missing:
+                if id in found:
+                    self._heads[id], self._keys[id] = found[id]
+                else:
+                    self._heads[id] = EMPTY
 
     def revise_constraints(self, revision: str) -> None:
         self.revision = revision
         self.connection.run("UPDATE store SET constraints_revision = ?", (revision,))
 
     def add(self, entries: Sequence[Entry], head: Head) -> None:
-        # A driver that starts a task will commit again. Leaving the head until then saves a page.
-        may_lag = self.is_claimed and entries[-1].slot == "actions"
-        key, filed = self.move_head(entries[0].trace_id, head, may_lag)
-        pos = self._last_pos
-        rows: list[Any] = []
+        key, pos, values = self.move_head(entries[0].trace_id, head), self._last_pos, self._records
         for (
             _, seq, slot, n, mode, kind, scope, writer_id, ts_ms, ttl_ms, confidence,
             input_refs, evidence_refs, payload, _, _, digest,
         ) in entries:  # fmt: skip
             pos += 1
+            self._bytes += len(payload)
             # sqlite3 seeks an adapter for each None and `bytes`, which takes as long as the insert.
-            rows.append((
-                pos, key, 1 if len(payload) > _TOO_LARGE_TO_REWRITE else filed,
-                seq, slot, n, mode, kind, scope, writer_id, ts_ms,
+            values += (
+                pos, key, seq, slot, n, mode, kind, scope, writer_id, ts_ms,
                 -1 if ttl_ms is None else ttl_ms, -1 if confidence is None else confidence,
                 input_refs, evidence_refs, payload, bytearray(digest),
-            ))  # fmt: skip
-        self.connection.run_many(_INSERT, rows)
+            )  # fmt: skip
         self._last_pos, self.recent = pos, entries[-1]
 
-    def move_head(self, trace_id: str, head: Head, may_lag: bool = False) -> tuple[int, int]:
-        """Gives the trace's key, and 1 if its records are to be filed up to this head."""
-        filed_to = self.head(trace_id).length // UNFILED * UNFILED
-        filed = 1 if head.length >= filed_to + UNFILED else 0
-        self._heads[trace_id] = head
+    def move_head(self, trace_id: str, head: Head) -> int:
+        """Gives the trace's key."""
+        self.head(trace_id)
+        self._heads[trace_id] = self._moved[trace_id] = head
         if (key := self._keys.get(trace_id)) is None:
-            values = (trace_id, head.length, bytearray(head.hash), *head.counts)
-            key = self._keys[trace_id] = self.connection.run(_NEW_HEAD, values).lastrowid or 0
-            return key, filed
-        if filed or not may_lag or key in self._unsaved:
-            self._unsaved[key] = head
-        if filed:
-            self.connection.run(_FILE, (key, filed_to))
-        return key, filed
+            key = self._keys[trace_id] = self._last_key = self._last_key + 1
+        return key
+
+    def put_run(self, row: RunRow) -> None:
+        self._runs[row.run_id] = row
 
     def remove(self, trace_id: str) -> None:
-        run, self.recent = self.connection.run, None
+        run, self.recent = self.flushed().run, None
         if self.head(trace_id).length:
-            run(f"UPDATE store SET last_deleted_pos = {_LAST_POS}")
+            run(f"UPDATE store SET last_removed_pos = {_LAST_POS}")
             key = self._keys.pop(trace_id)
-            # First, so that no trigger saves its head.
             run("DELETE FROM traces WHERE id = ?", (key,))
             run("DELETE FROM records WHERE trace = ?", (key,))
             run("DELETE FROM invalidations WHERE trace = ?", (key,))
             self._heads[trace_id] = EMPTY
-            self._unsaved.pop(key, None)
 
 
 def as_head(rows: list[Any]) -> Head:
     """From what the query `HEAD` gave."""
-    return Head(rows[0][1], rows[0][2], rows[0][3:]) if rows else EMPTY
+    return Head(rows[0][0], rows[0][1], rows[0][2:-1]) if rows else EMPTY
+
+
+def read_heads(
+    query: Callable[[str, Sequence[object]], list[Any]], trace_ids: Iterable[str]
+) -> dict[str, tuple[Head, int]]:
+    """The head and key of each of these traces that exists."""
+    # A lone surrogate, which no stored name has, must not spoil the query for the others.
+    names = json.dumps(list(trace_ids), ensure_ascii=False).encode(errors="replace").decode()
+    [(found,)] = query(_HEADS, (names,))
+    return {
+        name: (Head(length, bytes.fromhex(digest), tuple(counts)), key)
+        for name, length, digest, *counts, key in json.loads(found)
+    }
