@@ -3,7 +3,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -66,15 +65,17 @@ def test_of_threads_that_start_one_run_at_once_one_drives():
     assert calls == ["t"]
 
 
-def test_a_driver_that_finds_another_drivers_records_writes_nothing(store_path):
+def test_a_driver_that_finds_another_drivers_records_writes_nothing(monkeypatch):
     calls, release, plan = Calls(), threading.Event(), Plan("p")
     slow = plan.add("slow", calls.of("slow", lambda: len(calls) > 1 or release.wait(30)))
     plan.add("pay", task(calls.of("pay"), once=True)).after(slow)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(plan.run, run_id="r")
         until(lambda: calls)
-        Path(f"{store_path}-locks").rename(f"{store_path}-aside")
-        assert plan.run(run_id="r").status == "completed"
+        # A faulty store, which grants a second claim.
+        second = open_store()
+        monkeypatch.setattr(second, "claim", lambda id, claim=second.claim: claim(f"{id} again"))
+        assert plan.run(run_id="r", store=second).status == "completed"
         release.set()
     assert isinstance(first.exception(), RunBusy)
     assert calls.count("pay") == 1
