@@ -123,8 +123,8 @@ class FilePool:
         self._writes = self._pages = 0
 
     @staticmethod
-    def join(path: Path) -> "FilePool":
-        """Each call needs its `leave`."""
+    def join(path: Path, *, upgrades: bool = True) -> "FilePool":
+        """Each call needs its `leave`. A pool that has not upgraded the file is only to read."""
         _process.close_forgotten()
         with guard:
             identity = identity_of(ensure_file(path))
@@ -136,7 +136,8 @@ class FilePool:
             pool._stores += 1
             _process.pools[identity] = pool
         try:
-            pool._prepare()
+            if upgrades:
+                pool._prepare()
         except BaseException:
             pool.leave()
             raise
