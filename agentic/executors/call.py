@@ -15,6 +15,7 @@ from agentic.inputs.validator import InputValidator
 from agentic.tasks.context import Context
 from agentic.tasks.failure import Failure
 from agentic.tasks.function import TaskFunction
+from agentic.tasks.guards import Guards, under
 
 
 class Fault(Enum):
@@ -72,24 +73,28 @@ class Call:
     context: Context | None
     # Given when the parameters hold secrets, whose values are validated only here.
     secret_schema: Any = None
+    guards: Guards = field(default_factory=Guards)
     _secrets: Secrets | None = field(default=None, repr=False)
     _stage: Fault = Fault.INPUT
     _began: float = 0.0
 
     def run(self) -> Outcome:
         try:
-            value = self._call()
-            if hasattr(value, "__await__"):
-                import asyncio
+            with under(self.guards):
+                value = self._call()
+                if hasattr(value, "__await__"):
+                    import asyncio
 
-                value = asyncio.run(_awaited(value))
+                    value = asyncio.run(_awaited(value))
             return self._returned(value)
         except BaseException as error:
             return self._raised(error)
 
     async def arun(self) -> Outcome:
         try:
-            return self._returned(await self._call())
+            with under(self.guards):
+                value = await self._call()
+            return self._returned(value)
         except BaseException as error:
             return self._raised(error)
 

@@ -11,7 +11,7 @@ from agentic.clock import as_iso
 from agentic.errors import InputError, NotFound, RequestClosed
 from agentic.inputs.hints import to_json
 from agentic.journal import names
-from agentic.journal.request import ACTIONS
+from agentic.journal.request import actions_for
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import Change
@@ -73,9 +73,12 @@ def require_open(row: RequestRow, now_ms: int) -> None:
 def require_fit(row: RequestRow, action: str, now_ms: int) -> None:
     """The request is open, and of a kind that this action resolves."""
     require_open(row, now_ms)
-    if action not in (fitting := ACTIONS[row.body["kind"]]):
-        kind, fix = row.body["kind"], " or ".join(fitting)
-        raise InputError(f"request {row.id} is of kind {kind!r}, so it takes {fix}, not {action}")
+    kind, run_cancelled = row.body["kind"], row.body.get("run_cancelled", False)
+    if action not in (fitting := actions_for(kind, run_cancelled)):
+        why = "is of a cancelled run" if run_cancelled else f"is of kind {kind!r}"
+        raise InputError(
+            f"request {row.id} {why}, so it takes {' or '.join(fitting)}, not {action}"
+        )
 
 
 def decision(

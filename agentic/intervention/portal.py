@@ -11,7 +11,7 @@ from agentic import strict_json
 from agentic.errors import InputError, Problem
 from agentic.inputs.hints import to_json
 from agentic.inputs.validator import InputValidator
-from agentic.intervention import decisions, first_start
+from agentic.intervention import cancel, decisions, first_start
 from agentic.intervention.lead_up import LeadUp, lead_up
 from agentic.journal.request import Request
 from agentic.journal.writer import Journal
@@ -107,9 +107,13 @@ class HumanInterventionPortal:
         *,
         by: str | None = None,
         note: str | None = None,
+        force: bool = False,
     ) -> Request:
-        """Start the task again. Refused while a process that lost the run is still inside it."""
-        return self._resolve(id, "retry", by, note, lambda body: _edited(body, parameters))
+        """Start the task again. Without `force`, refused while its first start may still run."""
+        if not isinstance(force, bool):
+            raise InputError(f"force must be True or False, not {force!r}")
+        forced = {"force": True} if force else {}
+        return self._resolve(id, "retry", by, note, lambda body: _edited(body, parameters) | forced)
 
     def skip(self, id: str, *, by: str | None = None, note: str | None = None) -> Request:
         return self._resolve(id, "skip", by, note)
@@ -129,13 +133,15 @@ class HumanInterventionPortal:
         decisions.check_signature(by, note)
         # Outside the transaction: under one id, the parameters and schemas never change.
         given = validated(row.body)
-        if action == "retry":
+        if action == "retry" and "force" not in given:
             first_start.require_over(store, row)
         with store.transaction(row.run_id):
             row = decisions.find_request(store, id)
-            decisions.require_open(row, store.clock.now_ms())
+            decisions.require_fit(row, action, store.clock.now_ms())
             change = _change(row, decisions.decision(store, row, action, by, note), given)
             decisions.record(store, row, change)
+        if row.body.get("run_cancelled"):
+            cancel.end_tasks_unless_driven(store, row.run_id)
         return Request.of(change["request"] or {**row.body, "resolution": change["decision"]})
 
 

@@ -10,7 +10,11 @@ RUN_OUTLINE = "run:outline"
 RUN_CONTEXT = "run:context"
 RUN_STATUS = "run:status"
 RUN_FORKED = "run:forked"
+RUN_PRUNED = "run:pruned"
+RUN_RESTORED = "run:restored"
+RUN_MOVED = "copy:moved"
 TASK = "task:"
+LATE = "late:"
 REFUSED = "refused:"
 EVENT = "event:"
 
@@ -28,6 +32,11 @@ def check_run_id(run_id: object) -> str:
             'such as "refund-A-17"'
         )
     return run_id
+
+
+def side_trace(run_id: str) -> str:
+    """For what outlasts the run. With a tab, no run can have this name."""
+    return f"family\t{run_id}"
 
 
 def item_id(step_id: str, key: object) -> str:

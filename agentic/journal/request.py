@@ -18,6 +18,10 @@ ACTIONS = {
 }
 
 
+def actions_for(kind: str, run_cancelled: bool) -> tuple[str, ...]:
+    return ("answer", "skip") if run_cancelled else ACTIONS[kind]
+
+
 @dataclass(frozen=True, repr=False)
 class Request:
     id: str
@@ -41,6 +45,11 @@ class Request:
     approvals: list[dict[str, Any]]
     # Once it is closed: `action`, `by`, `note` and `at`, and any `edits` or `value`.
     resolution: dict[str, Any] | None
+    # For `unknown`: the start was not known to have ended when the request opened.
+    may_be_running: bool = False
+    # The `output` or `failure` that it gave after the run had given up on it.
+    late: dict[str, Any] | None = None
+    run_cancelled: bool = False
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Request:
@@ -63,12 +72,15 @@ class Request:
             count=body.get("count", 1),
             approvals=body.get("approvals", []),
             resolution=body.get("resolution"),
+            may_be_running="call" in body,
+            late=body.get("late"),
+            run_cancelled=body.get("run_cancelled", False),
         )
 
     @property
     def actions(self) -> tuple[str, ...]:
         """The portal's methods that resolve it."""
-        return ACTIONS[self.kind]
+        return actions_for(self.kind, self.run_cancelled)
 
     def to_dict(self) -> dict[str, Any]:
         return {

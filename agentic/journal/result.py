@@ -67,15 +67,23 @@ class RunResult:
         task = task.snapshot()
         # A cancelled run's driver may have died before it wrote this down.
         if self._state.status == "cancelled" and task.status not in ENDED:
-            task.status = TaskStatus.CANCELLED
+            task.status = TaskStatus.WAITING if self._is_asking(task) else TaskStatus.CANCELLED
         return task
 
     @cached_property
     def requests(self) -> list[Request]:
         """The open ones."""
-        if not self._state.waiting or self._state.status == "cancelled":
+        if not self._state.waiting and self._state.status != "cancelled":
             return []
-        return [Request.of(task.request) for task in self._state.walk() if task.request]
+        return [
+            Request.of(t.request) for t in self._state.walk() if t.request and self._is_asking(t)
+        ]
+
+    def _is_asking(self, task: TaskState) -> bool:
+        """A cancel leaves only unknown outcomes open."""
+        if self._state.status != "cancelled":
+            return task.request is not None
+        return task.status not in ENDED and bool((task.request or {}).get("run_cancelled"))
 
     def _repr_html_(self) -> str:
         from agentic.journal.notebook import run_html

@@ -40,6 +40,9 @@ class RunState:
         self.fork: dict[str, Any] | None = None
         # The runs that were forked from this one while it could still go on.
         self.forks: list[str] = []
+        # The times of the backups that it was restored from.
+        self.restored: list[str] = []
+        self.has_moved = False
         # The group of the plan's own steps. Its parameters are the run's inputs.
         self.root = TaskState("", self)
         self.tasks: dict[str, TaskState] = {}
@@ -56,11 +59,21 @@ class RunState:
     @classmethod
     def load(cls, store: StoreProtocol, run_id: str) -> RunState:
         state = cls(run_id)
-        for record in store.read(run_id):
-            state.absorb(record)
+        state.catch_up(store, 0)
         if state.plan is None:
             raise no_such_run(run_id)
         return state
+
+    def catch_up(self, store: StoreProtocol, seq: int) -> int:
+        """Apply the records past `seq`, and give the last one's."""
+        for record in store.read(self.run_id, seq):
+            self.absorb(record)
+            seq = record.seq
+        return seq
+
+    @property
+    def relatives(self) -> list[str]:
+        return [*([self.fork["source"]] if self.fork else []), *self.forks]
 
     def absorb(self, record: Record) -> None:
         """Apply a stored record. Those that others put on the trace change nothing."""
@@ -102,6 +115,10 @@ class RunState:
             self.root.parameters, self.version = _inputs(payload), payload["version"]
         elif kind == names.RUN_FORKED:
             self.forks.append(payload["run_id"])
+        elif kind == names.RUN_RESTORED:
+            self.restored.append(payload["at"])
+        elif kind == names.RUN_MOVED:
+            self.has_moved = True
         elif kind == names.RUN_CONTEXT:
             self.user_context = payload["user_context"]
         elif kind == names.RUN_OUTLINE:

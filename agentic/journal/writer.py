@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from blinker import Signal
@@ -10,6 +11,7 @@ from blinker import Signal
 from agentic import strict_json
 from agentic.blackboard import Kernel
 from agentic.blackboard.scribe import Scribe
+from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.journal import names
 from agentic.journal.entries import Entry, Verdict, write_change, write_for_run, write_start
@@ -19,7 +21,7 @@ from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RequestRow, RunRow, StoreProtocol
 from agentic.stores.fleet import TransactionLost, repeated_if_lost, start_turns
 from agentic.tasks.state import Change, TaskState
-from agentic.tasks.status import TRANSITIONS, RunStatus
+from agentic.tasks.status import ENDED, TRANSITIONS, RunStatus
 
 # A run with more tasks than this keeps a summary; a smaller one is quick to fold.
 LARGE_RUN = 150
@@ -74,6 +76,11 @@ class Journal:
 
     def _absorb(self, records: list[Record]) -> None:
         self.happenings[:0] = filter(None, [absorb(self.state, record) for record in records])
+
+    @repeated_if_lost
+    def require_claim(self) -> None:
+        with self.store.transaction(self.state.run_id, self._claim):
+            self.store.get_run(self.state.run_id)  # Without a read, a server might not be asked.
 
     def has_news(self) -> bool:
         return self.store.last_seq(self.state.run_id) != self._seq
@@ -183,6 +190,8 @@ class Journal:
                 if isinstance(staged, Entry):
                     task = staged.task
                     self._overwritten.append((task, task.record, task.output_record))
+                    if is_cancelled and task.once:
+                        staged = self._after_cancel(staged, ts_ms)
                     write_change(scribe, staged, ts_ms)
                 elif not is_cancelled:
                     write_for_run(scribe, state.root, *staged, ts_ms)
@@ -201,6 +210,19 @@ class Journal:
         self._seq, self.staged, self._overwritten = seq, [], []
         self.request_rows.clear()
         return verdicts, news, is_at_rest, is_cancelled
+
+    def _after_cancel(self, entry: Entry, ts_ms: int) -> Entry:
+        """The cancel has asked about the task. An end settles that; a new request yields to it."""
+        change = {name: value for name, value in entry.change.items() if name != "request"}
+        if change.get("status") in ENDED:
+            for row in self.store.open_requests(self.state.run_id):
+                if row.body["task_id"] == entry.task.id:
+                    closed = {"request": row.id, "action": "withdraw", "by": None}
+                    closed |= {"note": "The task has ended.", "at": as_iso(ts_ms)}
+                    body = {**row.body, "resolution": closed}
+                    self.store.put_request(replace(row, is_open=False, body=body))
+                    change |= {"request": None, "decision": closed}
+        return replace(entry, change=change)
 
     def _read_news(self) -> list[Record]:
         state = self.state

@@ -6,10 +6,11 @@ import contextvars
 import logging
 import math
 import time
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from agentic import strict_json
@@ -17,6 +18,7 @@ from agentic.errors import OutputError, StoreError, VerificationError
 from agentic.executors.call import Call, Fault, Outcome
 from agentic.executors.loop import EventLoop
 from agentic.executors.remote import NotStarted
+from agentic.intervention import liveness
 from agentic.journal.entries import Entry
 from agentic.runs.audience import Audience
 from agentic.runs.calls import Watch
@@ -32,11 +34,16 @@ from agentic.runs.settings import RunSettings
 from agentic.stores.base import unknown_record
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition
+from agentic.tasks.guards import Guards
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.verification import VerificationResult
 
 # How often to look whether another executor has begun a task that has a timeout.
 _QUEUED_SECONDS = 0.01
+_CANCEL_SECONDS = 0.2
+
+# A `once` task that may have had its effect never shows as cancelled.
+_AFTER_CANCEL: dict[Fault | None, str] = {Fault.UNKNOWN: "waiting", Fault.OUTPUT: "failed"}
 
 logger = logging.getLogger("agentic")
 
@@ -91,6 +98,35 @@ class Attempts:
         self._relay = relay
         self.timed: dict[str, Attempt] = {}
         self._has_hub = False
+        # The `once` functions that have ended since the last commit.
+        self.unstored: list[Watch] = []
+        self._left: list[Watch] = []
+
+    @cached_property
+    def _ends_with_us(self) -> bool:
+        """Whether the executor's functions stop when this process does, or when it loses them."""
+        if (executor := self._settings.executor) is None:
+            return True
+        from concurrent.futures import ProcessPoolExecutor
+
+        from agentic.executors.processes import ProcessExecutor
+
+        return isinstance(executor, ThreadPoolExecutor | ProcessPoolExecutor | ProcessExecutor)
+
+    @contextmanager
+    def placed(self, starts: list[Candidate]) -> Iterator[None]:
+        """Around their commit and launch: each `once` start says where its function runs."""
+        places = {}
+        for start in starts:
+            if start.entry.change.get("once"):
+                places[start] = liveness.begin() if self._ends_with_us else None
+                start.entry.change["place"] = places[start]
+        try:
+            yield
+        finally:
+            for start, place in places.items():
+                if place is not None and not start.is_launched:
+                    liveness.end(place)
 
     def launch(self, candidate: Candidate) -> None:
         state, definition = candidate.node.state, candidate.definition
@@ -100,11 +136,14 @@ class Attempts:
         if hints.context_parameter:
             attempt.context = context = self._context(attempt, state)
         secret_schema = definition.input_schema if candidate.secrets else None
-        call = Call(function, candidate.parameters, context, secret_schema)
+        options = definition.options
+        guards = Guards(state.id, state.once, options.tags, bool(options.approval), state.approvers)
+        call = Call(function, candidate.parameters, context, secret_schema, guards)
         work: Callable[[], Any] = call.run
         if state.once or definition.options.tags:
             if asked_after_race(candidate):
                 return
+            candidate.is_launched = True
             attempt.watch = Watch(self._run, attempt.node)
             work = partial(attempt.watch.run, work)
         self.running[state.id] = attempt
@@ -120,6 +159,7 @@ class Attempts:
         else:
             if attempt.watch is not None and attempt.may_be_queued:
                 attempt.watch.future = future
+                attempt.watch.is_killable = self._ends_with_us
             letter = partial(_deliver, attempt, self._future_done, future)
             future.add_done_callback(lambda _: self._relay.post(letter))
 
@@ -181,7 +221,8 @@ class Attempts:
             outcome = future.result()
         except BrokenExecutor:
             self._finish(attempt)
-            cut_off(self._run, attempt.node)
+            if self._run.state.status != "cancelled":
+                cut_off(self._run, attempt.node, is_killed=self._ends_with_us)
             return
         except NotStarted as error:
             outcome = Outcome.of_error(Fault.INPUT, error)
@@ -201,8 +242,7 @@ class Attempts:
         definition = attempt.definition
         if outcome.error is not None and _is_interrupt(outcome.error):
             # As if the process had died there: the resume decides what follows.
-            self.running.pop(attempt.node.id).abandon()
-            self.timed.pop(attempt.node.id, None)
+            self._abandon(attempt)
             self.interrupt = outcome.error
         elif attempt.timeout is not None and outcome.seconds > attempt.timeout:
             self._time_out(attempt)
@@ -260,10 +300,12 @@ class Attempts:
             except Exception as error:
                 logger.error("on_discard of %r raised %s", attempt.node.id, type(error).__name__)
         if self._run.state.status == "cancelled" and outcome.failure is not None:
-            change |= {"failure": outcome.failure.to_dict(), "status": "cancelled"}
+            status = _AFTER_CANCEL.get(outcome.fault) if attempt.node.state.once else None
+            change |= {"failure": outcome.failure.to_dict(), "status": status or "cancelled"}
             self._run.change(attempt.node, change)
         else:
-            attempt_failed(self._run, attempt.node, outcome, change)
+            late = None if attempt.watch is None else attempt.watch.result()
+            attempt_failed(self._run, attempt.node, outcome, change, late)
 
     def _finish(self, attempt: Attempt) -> Change:
         node = attempt.node
@@ -272,10 +314,20 @@ class Attempts:
         self._run.scheduler.slots.release(node)
         if attempt.watch is not None:
             attempt.watch.leave()
+            if attempt.watch.future.done():
+                self.unstored.append(attempt.watch)
         return attempt.spent or {}
 
     def _time_out(self, attempt: Attempt) -> None:
         attempt.abandon()
+        if (
+            (watch := attempt.watch)
+            and watch.is_once
+            and not attempt.may_be_queued
+            and attempt.future
+        ):
+            # An async function that heeds its cancel is then known to have ended.
+            wait([watch.future], _CANCEL_SECONDS)
         error = TimeoutError(f"task {attempt.node.id!r} passed its timeout of {attempt.timeout} s")
         self._fail(attempt, Outcome.of_error(Fault.UNKNOWN, error))
 
@@ -297,11 +349,23 @@ class Attempts:
 
     def abandon(self, *, spare_once: bool = False) -> None:
         """Give up on running attempts. In the store they stay as they are."""
-        for id, attempt in list(self.running.items()):
-            if not (spare_once and attempt.node.state.once) or self._withdraw(attempt):
-                attempt.abandon()
-                del self.running[id]
-                self.timed.pop(id, None)
+        for attempt in list(self.running.values()):
+            if self._withdraw(attempt):
+                self._abandon(attempt)
+                self._run.change(attempt.node, {"status": "cancelled"})
+            elif not (spare_once and attempt.node.state.once):
+                self._abandon(attempt)
+
+    def _abandon(self, attempt: Attempt) -> None:
+        attempt.abandon()
+        del self.running[attempt.node.id]
+        self.timed.pop(attempt.node.id, None)
+        if attempt.watch is not None and attempt.watch.future.done():
+            self._left.append(attempt.watch)
+
+    def store_late_results(self) -> None:
+        """As the driver leaves. Only one of them waits for a store that is down."""
+        all(watch.store_result() for watch in (*self._left, *self.unstored))
 
     def _withdraw(self, attempt: Attempt) -> bool:
         """Take a cancelled run's task out of an executor's queue, if it is still there."""

@@ -1,34 +1,34 @@
 """The function of a `once` or tagged task, followed until it really ends.
 
 A thread goes on after its attempt has timed out or its driver has left. Until it returns it keeps
-its places in quotas, for a while, and if it is `once`, a mark or claim that other processes see.
+its places in quotas, for a while, and if it is `once`, what it then gives is stored as late.
 """
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from agentic.errors import RunFailed, StoreError
-from agentic.intervention.first_start import claim_call
+from agentic.errors import AgenticError
+from agentic.executors.call import Outcome
+from agentic.executors.remote import NotStarted
+from agentic.intervention import first_start, liveness
 from agentic.runs.graph import Node
 from agentic.runs.live import LiveRun
-from agentic.stores import StoreProtocol
-from agentic.stores.fleet import serves_fleet
-from agentic.tasks.state import TaskState
+from agentic.stores import StoreLike, StoreProtocol, open_store
 
 # A call that hangs for ever must not close its quota for ever.
 PLACE_SECONDS = 60.0
+
 # The functions that have outlived their attempts.
 _stragglers: set[Watch] = set()
 _of_last_attempt: dict[Node, Watch] = {}
 
-
-def call_name(task: TaskState) -> str:
-    return f"{task.attempt} {task.id}"
+logger = logging.getLogger("agentic")
 
 
 def keep_places(node: Node) -> Future[Any] | None:
@@ -50,62 +50,74 @@ def keep_places(node: Node) -> Future[Any] | None:
 
 
 @contextmanager
-def closed_after_stragglers(store: StoreProtocol) -> Iterator[StoreProtocol]:
-    """Closing it at once would end their marks and places.
+def closed_after_stragglers(store: StoreProtocol, location: Any) -> Iterator[StoreProtocol]:
+    """Closing it at once would end their places in quotas.
 
     No other function keeps it open, or calls that hang would use up a server's connections.
     """
-    is_all_stored = False
 
     def close(*_: object) -> None:
         watches = [watch for watch in _stragglers.copy() if watch.store is store]
         for watch in watches:
-            if (need := watch.need_of_store(is_all_stored)) and not need.done():
-                need.add_done_callback(close)
+            if watch.places is not None and not watch.places.done():
+                watch.places.add_done_callback(close)
                 return
         for watch in watches:
-            watch.unmark()
+            with watch.storing:
+                watch.store = location
         store.close()
 
     try:
         yield store
-        is_all_stored = True
-    except RunFailed:
-        is_all_stored = True
-        raise
     finally:
         close()
 
 
 class Watch:
     def __init__(self, run: LiveRun, node: Node) -> None:
-        self.store = store = run.journal.store
+        # Its location, once it is closed.
+        self.store: StoreLike = run.journal.store
+        self.storing = threading.Lock()
         self.places: Future[None] | None = None
+        self.is_once = node.state.once
         self._node = node
+        self._start = run.state.run_id, node.id, node.state.attempt
+        self._place = node.state.place if self.is_once else None
         self._own: Future[Any] = Future()
-        # Done when the function is. An executor's may take its place.
+        # Done when no more will be heard of the function. An executor's may take its place.
         self.future = self._own
-        self._call = (run.state.run_id, call_name(node.state)) if node.state.once else None
-        self._mark = store.begin_call(*self._call) if self._call and serves_fleet(store) else None
-        self._unmarking: list[Callable[[], None]] = [self._mark.end] if self._mark else []
+        # Whether a future that ends with no outcome means that the function has stopped.
+        self.is_killable = False
         self._is_left = False
 
-    def run(self, work: Callable[[], Any]) -> Any:
+    def run(self, work: Callable[[], Outcome]) -> Outcome | None:
         if not self._own.set_running_or_notify_cancel():
             return None
-        try:
-            return work()
-        finally:
-            self._own.set_result(None)
+        self._own.set_result(outcome := work())
+        return outcome
 
-    async def arun(self, work: Callable[[], Awaitable[Any]]) -> Any:
+    async def arun(self, work: Callable[[], Awaitable[Outcome]]) -> Outcome | None:
         """The loop's own future is done at a cancel, which the function may outlast."""
         if not self._own.set_running_or_notify_cancel():
             return None
-        try:
-            return await work()
-        finally:
-            self._own.set_result(None)
+        self._own.set_result(outcome := await work())
+        return outcome
+
+    def result(self) -> dict[str, Any] | None:
+        """None unless the function is known to have ended. Empty if it gave nothing."""
+        future = self.future
+        if not future.done():
+            return None
+        if future.cancelled():
+            return {}
+        if (error := future.exception()) is not None:
+            return {} if self.is_killable or isinstance(error, NotStarted) else None
+        outcome: Outcome = future.result()
+        if outcome.failure is not None and outcome.failure.type == "CancelledError":
+            return {}
+        if outcome.failure is not None:
+            return {"failure": outcome.failure.to_dict()}
+        return {"output": outcome.output}
 
     def leave(self) -> None:
         """The attempt is over, whether or not its function is."""
@@ -116,27 +128,29 @@ class Watch:
         if not self.future.done():
             _stragglers.add(self)
             _of_last_attempt[self._node] = self
-            if self._mark is not None:
-                self._mark.give_up()
-            elif self._call is not None:
-                # The store's own failure may be why the driver is leaving.
-                with suppress(StoreError):
-                    if (claim := claim_call(self.store, *self._call)) is not None:
-                        self._unmarking.append(claim.release)
-        self.future.add_done_callback(self._end)
+            self.future.add_done_callback(self._end_late)
+        elif self._place is not None:
+            liveness.end(self._place)
 
-    def need_of_store(self, is_all_stored: bool) -> Future[Any] | None:
-        """Only a resume that finds the task cut off looks for its mark: none after a timeout."""
-        may_be_cut_off = self._node.is_running or not is_all_stored
-        return self.future if self._call is not None and may_be_cut_off else self.places
+    def _end_late(self, future: Future[Any]) -> None:
+        try:
+            self.store_result()
+        finally:
+            if self._place is not None:
+                liveness.end(self._place)
+            _stragglers.discard(self)
+            if _of_last_attempt.get(self._node) is self:
+                _of_last_attempt.pop(self._node, None)
 
-    def unmark(self) -> None:
-        # Popped, since the function's thread and the one that closes the store may both be here.
-        with suppress(IndexError):
-            self._unmarking.pop()()
-
-    def _end(self, future: Future[Any]) -> None:
-        self.unmark()
-        _stragglers.discard(self)
-        if _of_last_attempt.get(self._node) is self:
-            _of_last_attempt.pop(self._node, None)
+    def store_result(self) -> bool:
+        """For a function whose end no driver stores. Gives False if the store failed."""
+        if self.is_once and (late := self.result()) is not None:
+            try:
+                with self.storing, ExitStack() as closing:
+                    if (store := open_store(self.store, create=False)) is not self.store:
+                        closing.enter_context(store)
+                    first_start.store_late(store, *self._start, late)
+            except AgenticError as error:
+                logger.error("Cannot store the late result of task %r: %s", self._node.id, error)
+                return False
+        return True

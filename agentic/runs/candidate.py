@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from agentic import strict_json
 from agentic.errors import InputError, Problem
 from agentic.inputs.hints import to_json
 from agentic.inputs.references import with_secrets_at
+from agentic.intervention import liveness
 from agentic.journal.entries import Entry
 from agentic.plans.builtins import SUBJECT, Choose
 from agentic.runs import versions
@@ -23,13 +23,12 @@ from agentic.tasks.options import is_names
 from agentic.tasks.state import Change
 from agentic.text import suggest
 
-_HOST = os.uname().nodename
-
 
 class Candidate:
     definition: AnyDefinition
     parameters: dict[str, Any]
     entry: Entry
+    is_launched = False
 
     def __init__(self, run: LiveRun, node: Node) -> None:
         self.run = run
@@ -69,6 +68,8 @@ class Candidate:
         else:
             assert isinstance(work, TaskDefinition)
             self.definition, given = work, resolved.values
+        if self.definition.options.approval or state.approvers:
+            known["function"] = self.definition.identity
         if state.basis == resolved.basis and (state.edits or state.upgraded):
             given = with_secrets_at(state.upgraded, state.secrets) if state.upgraded else given
             given = {**given, **state.edits}
@@ -147,7 +148,9 @@ class Candidate:
         if state.decision is not None and state.attempt:
             change |= FRESH_ATTEMPTS
         if options.once or state.once or state.approvers:
-            change |= {"once": True, "granted": True, "process": f"{os.getpid()} on {_HOST}"}
+            change |= {"once": True, "granted": True, "process": liveness.process_name()}
+        if options.approval and state.decision is not None and not state.approvers:
+            change["approvers"] = 1  # A retry counts as the approval.
         if state.hold:
             change["note"] = None
         self.node.fresh_since = None

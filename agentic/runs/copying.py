@@ -14,14 +14,13 @@ from secrets import token_hex
 from agentic.blackboard import Kernel
 from agentic.connectors import cache
 from agentic.errors import InputError
+from agentic.intervention.cancel import cancel_run
+from agentic.journal import names
 from agentic.journal.state import no_such_run
-from agentic.runs.cancel import cancel_run
+from agentic.runs.family import members_of
 from agentic.stores import Record, RequestRow, RunRow, transfer
 from agentic.stores.transfer import SqlStore, Trace
 from agentic.tasks.status import FINAL_RUNS
-
-_MOVED = "copy:moved"
-# A failed run is not among them, since it can be resumed.
 
 
 @dataclass
@@ -48,7 +47,8 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
     bearers = dict.fromkeys(record.prov.trace_id for record in persistent)
     if run_ids:
         first = [id for id in bearers if id in run_ids or not _can_go_on(source.get_run(id))]
-        rest = dict.fromkeys(run_ids)
+        rest = dict.fromkeys(id for run_id in run_ids for id in members_of(source, run_id))
+        rest |= dict.fromkeys(map(names.side_trace, rest))
     else:
         first, rest = list(bearers), dict.fromkeys(r.run_id for r in reversed(source.list_runs()))
         others = transfer.trace_ids(source)
@@ -56,8 +56,9 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
     copier = _Copier(source, target)
     # First, so that no run arrives ahead of a hold; together, so that the newest stays newest.
     copier.copy(first, persistent)
-    for id in rest:
-        if id not in bearers:
+    # What a run has started goes ahead of every run that must not repeat it.
+    for id in sorted(rest, key=lambda id: _can_go_on(source.get_run(id))):
+        if id not in bearers and source.last_seq(id):
             copier.copy([id], [])
     return copier.report
 
@@ -125,7 +126,7 @@ class _Copier:
         trace = transfer.export(self._source, id)
         if trace.problem:
             raise _Refused(f"its chain is broken: {trace.problem}; restore it from a backup")
-        if move := self._source.latest(id, _MOVED):
+        if move := self._source.latest(id, names.RUN_MOVED):
             if self._target.get_cursor(_receipt(id)) == trace.places[move.seq - 2].hash.hex():
                 return None
             if move.payload["to"] != self._target.path:
@@ -156,13 +157,15 @@ class _Copier:
         target.put_cursor(_receipt(trace.id), trace.places[-1].hash.hex())
         # A read, so that the target has accepted every write before the source gives the run up.
         target.get_run(trace.id)
-        if source.latest(trace.id, _MOVED) is None:
+        if source.latest(trace.id, names.RUN_MOVED) is None:
             requests = [asdict(row) for row in trace.requests if row.is_open]
             move = {"to": target.path, "run": asdict(run), "requests": requests}
-            source.append(trace.id, "evidence", "COMMIT", _MOVED, move, "evidence_validator")
+            source.append(
+                trace.id, "evidence", "COMMIT", names.RUN_MOVED, move, "evidence_validator"
+            )
             # A cancel would pass over a failed run.
             source.put_run(replace(run, status="waiting"))
-            cancel_run(source, trace.id, "agentic copy", f"moved to {target.path}")
+            cancel_run(source, trace.id, "agentic copy", f"moved to {target.path}", is_moving=True)
 
 
 def _receipt(run_id: str) -> str:

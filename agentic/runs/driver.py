@@ -7,11 +7,11 @@ import time
 
 from agentic.executors.loop import EventLoop
 from agentic.intervention import decisions
+from agentic.intervention.cancel import end_tasks
 from agentic.journal import names
 from agentic.journal.writer import Rest
 from agentic.runs.attempts import Attempts
 from agentic.runs.audience import Audience
-from agentic.runs.cancel import cancel_tasks
 from agentic.runs.candidate import Candidate
 from agentic.runs.live import LiveRun
 from agentic.runs.refusals import start_refused
@@ -80,6 +80,7 @@ class Driver:
                 relay.run(self._step, self._audience.is_listening, uses_crew=self._uses_crew)
         finally:
             self._attempts.abandon()
+            self._attempts.store_late_results()
             self._visitor.permits.release()
         if self._attempts.interrupt is not None:
             raise self._attempts.interrupt
@@ -123,7 +124,8 @@ class Driver:
             self._wind_down(is_cancelled, is_over=time.monotonic() >= control.stop_at)
         starts = [] if is_cancelled else self._visitor.advance(control.stop_at is None)
         if starts:
-            self._commit(starts, None)
+            with attempts.placed(starts):
+                self._commit(starts, None)
             return True
         rest = None if is_cancelled else self._rest_now()
         is_at_rest = rest is not None and rest == self._rest and not self._journal.staged
@@ -144,7 +146,7 @@ class Driver:
             for attempt in attempts.running.values():
                 if attempt.link is not None:
                     attempt.link.cancelled = True
-            cancel_tasks(self._journal, spare=attempts.running)
+            end_tasks(self._journal, spare=attempts.running)
 
     def _rest_now(self) -> Rest | None:
         scheduler = self._scheduler
@@ -162,11 +164,15 @@ class Driver:
     def _commit(self, starts: list[Candidate], rest: Rest | None) -> bool:
         has_asked = bool(self._journal.request_rows)
         verdicts, news, is_at_rest = self._journal.commit([start.entry for start in starts], rest)
+        self._attempts.unstored.clear()
         self._rest, self._has_news = rest if is_at_rest else None, False
         for record in news:
             self._hear(record)
         if self._journal.happenings:
             self._audience.announce(self._run.state, self._journal.take_happenings())
+        if any(start.node.state.once for start in starts):
+            # Observers may have taken long enough for a lease to lapse.
+            self._journal.require_claim()
         for start, verdict in zip(starts, verdicts):  # noqa: B905
             if isinstance(verdict, str):
                 self._scheduler.slots.started(start.node, start.node.state.started_ms)

@@ -25,6 +25,7 @@ from agentic.runs.session import RunSession, borrowed
 from agentic.runs.settings import RunSettings
 from agentic.stores import MemoryStore, StoreLike, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
+from agentic.tasks.guards import Guards, under
 from agentic.tasks.task import Task
 
 
@@ -123,4 +124,5 @@ class Engine:
                 raise no_such_run(run_id)
             run = LiveRun(plan.blueprint(), journal, 1)
             PlanOrchestrator.steer(run)
-            return Previewer(run).labels()
+            with under(Guards()):
+                return Previewer(run).labels()

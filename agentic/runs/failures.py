@@ -7,10 +7,10 @@ from typing import Any
 
 from agentic.errors import AgenticError
 from agentic.executors.call import Fault, Outcome
-from agentic.intervention.first_start import state_of
+from agentic.intervention import first_start
 from agentic.plans.builtins import Builtin
 from agentic.runs.asking import open_request
-from agentic.runs.calls import call_name
+from agentic.runs.family import unrecorded
 from agentic.runs.graph import Node
 from agentic.runs.live import LiveRun, definition_of, sources_of
 from agentic.tasks.failure import Failure
@@ -32,11 +32,14 @@ def is_once(node: Node) -> bool:
     return node.state.once or (definition is not None and definition.options.once)
 
 
-def attempt_failed(run: LiveRun, node: Node, outcome: Outcome, also: Change) -> None:
+def attempt_failed(
+    run: LiveRun, node: Node, outcome: Outcome, also: Change, late: dict[str, Any] | None
+) -> None:
+    """`late` is what the function gave, or None unless it is known to have ended."""
     assert outcome.failure is not None
     change = {**also, "failure": outcome.failure.to_dict()}
     if outcome.fault is Fault.UNKNOWN and is_once(node):
-        ask_about_failure(run, node, "unknown", change["failure"], change)
+        _ask_unknown(run, node, change["failure"], change, late is not None, late)
     elif (again := _next_attempt(run, node, outcome)) is not None:
         run.change(node, {**change, **again, "status": "retrying"})
     else:
@@ -90,21 +93,43 @@ def _escalated(run: LiveRun, node: Node) -> frozenset[str]:
     return run.blueprint.plan.escalate.union(*(n.placed.step.plan.escalate for n in node.lineage()))
 
 
-def cut_off(run: LiveRun, node: Node) -> None:
+def cut_off(run: LiveRun, node: Node, *, is_killed: bool = False) -> None:
     """The task was running when its process ended."""
     cuts = node.state.cuts + 1
     if is_once(node):
-        name = call_name(node.state)
-        state = state_of(run.journal.store, run.state.run_id, name)
-        how = "lost the run" if state == "running" else "ended"
+        call = first_start.call_of(node.state)
+        has_ended, late = first_start.look_up(run.journal.store, run.state.run_id, node.id, call)
+        how = "ended" if has_ended or is_killed else "lost the run"
         failure = Failure.of(CutOff(f"its process {how} before the result was stored"))
-        call = None if state == "ended" else {"name": name, "process": node.state.process}
-        ask_about_failure(run, node, "unknown", failure.to_dict(), {"cuts": cuts}, call=call)
+        _ask_unknown(run, node, failure.to_dict(), {"cuts": cuts}, has_ended or is_killed, late)
     elif cuts < _MOST_CUTS:
         run.change(node, {"status": "retrying", "cuts": cuts})
     else:
         error = CutOff(f"its process ended {cuts} times before a result was stored")
         give_up(run, node, Outcome.of_error(Fault.UNKNOWN, error), {"cuts": cuts})
+
+
+def _ask_unknown(
+    run: LiveRun,
+    node: Node,
+    failure: dict[str, Any],
+    change: Change,
+    has_ended: bool,
+    late: dict[str, Any] | None,
+) -> None:
+    state = node.state
+    question = f"Task {node.id} may or may not have taken effect" + (
+        ". Check, and retry, answer or skip."
+        if has_ended
+        else ", and if it is still running it may yet. Make sure that it has ended (process "
+        f"{state.process or 'unknown'} started it). Then check, and retry, answer or skip."
+    )
+    if warnings := unrecorded(run.state):
+        question = f"{[*warnings.values()][-1]}. {question}"
+        change = {**change, "warned_of": sorted({*state.warned_of, *warnings})}
+    call = None if has_ended else first_start.call_of(state)
+    late = None if late == {"failure": failure} else late or None
+    ask_about_failure(run, node, "unknown", failure, change, question, call=call, late=late)
 
 
 def ask_about_failure(
@@ -115,17 +140,11 @@ def ask_about_failure(
     change: Change,
     question: str | None = None,
     evidence: list[dict[str, Any]] | None = None,
-    call: dict[str, Any] | None = None,
+    **details: Any,
 ) -> None:
     state, definition, also = node.state, definition_of(node, change), dict(change)
     parameters, basis = also.pop("parameters", state.parameters), also.pop("basis", state.basis)
-    question = question or (
-        f"Task {node.id} may or may not have taken effect, and if it is still running it may yet. "
-        f"Make sure that it has ended (process {state.process or 'unknown'} started it). "
-        "Then check, and retry, answer or skip."
-        if kind == "unknown"
-        else f"Task {node.id} failed. Retry it, give its output, or skip it?"
-    )
+    question = question or f"Task {node.id} failed. Retry it, give its output, or skip it?"
     open_request(
         run,
         node,
@@ -136,7 +155,7 @@ def ask_about_failure(
         also=also,
         failure=failure,
         evidence=evidence,
-        call=call,
+        **details,
         schema=definition and definition.input_schema,
         answer_schema=definition and definition.output_schema,
         required_outputs=definition and list(definition.options.required_outputs),

@@ -6,20 +6,17 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from agentic.blackboard import Kernel
 from agentic.errors import PlanError, Problem
-from agentic.journal.names import RUN_FORKED, RUN_INPUTS, step_path
+from agentic.journal.names import step_path
 from agentic.journal.state import RunState
 from agentic.plans.blueprint import Blueprint
 from agentic.runs import groups
+from agentic.runs.family import shape, twin_of
 from agentic.runs.graph import End, Node
 from agentic.runs.live import LiveRun, sources_of
 from agentic.runs.resume import Restorer
 from agentic.runs.values import Resolved, conditions_hold
-from agentic.stores import StoreProtocol
-from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import TaskState
-from agentic.tasks.status import FINAL_RUNS
 from agentic.text import suggest
 
 
@@ -40,22 +37,14 @@ def describe_fork(blueprint: Blueprint, source: RunState, redo: Collection[str])
         is_once = task.once or (path in steps and steps[path].has_once and task.tool is None)
         is_refused = task.approvers and task.status != "completed"
         if (is_once and task.attempt) or is_refused:
-            ask |= {task.id: True, f"{path} {task.basis}": True}
-            shapes[path] = _shape(old, path)
+            ask |= {task.id: True, twin_of(task.id, task.basis): True}
+            shapes[path] = shape(old, path)
     suspects = set(source.fork["suspects"]) if source.fork else set()
-    if any(_shape(new, path) != shape for path, shape in shapes.items()):
+    if any(shape(new, path) != was for path, was in shapes.items()):
         # Such a step is gone, and any new one may be the same effect under another id.
-        suspects.update(path for path in new if _shape(new, path) != _shape(old, path))
+        suspects.update(path for path in new if shape(new, path) != shape(old, path))
     guards = {"ask": ask, "shapes": shapes, "suspects": sorted(suspects)}
     return {"source": source.run_id, "redo": list(redo), **guards}
-
-
-def _shape(graph: dict[str, Any], path: str) -> list[Any] | None:
-    """The layers of a step and of those around it, which make up its tasks' ids."""
-    if path not in graph:
-        return None
-    around, _, _ = path.rpartition("/")
-    return [*(_shape(graph, around) or ()), graph[path].get("layers")]
 
 
 class Forker(Restorer):
@@ -124,29 +113,3 @@ class Forker(Restorer):
         if not node.unended and (node.layer != "until" or prior.ended):
             with suppress(Exception):
                 groups.close_group(self._run, node)
-
-
-def ancestors(store: StoreProtocol, source_id: str) -> list[str]:
-    """The run, and those that it was forked from, nearest first."""
-    found = [source_id]
-    while (inputs := store.latest(found[-1], RUN_INPUTS)) and (fork := inputs.payload.get("fork")):
-        # A pruned id can be used again.
-        if fork["source"] in found:
-            break
-        found.append(fork["source"])
-    return found
-
-
-def tell_source(store: StoreProtocol, source_id: str, fork_id: str) -> None:
-    """A source that can still go on must not repeat what its fork does. Nor must its own source."""
-    for run_id in ancestors(store, source_id):
-        if run_id != fork_id:
-            _tell(store, run_id, fork_id)
-
-
-@repeated_if_lost
-def _tell(store: StoreProtocol, source_id: str, fork_id: str) -> None:
-    with store.transaction(source_id):
-        if (row := store.get_run(source_id)) is not None and row.status not in FINAL_RUNS:
-            kernel, payload = Kernel(store=store), {"run_id": fork_id}
-            kernel.append("tool", "percepts", "COMMIT", RUN_FORKED, payload, source_id)

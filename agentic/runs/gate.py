@@ -6,12 +6,17 @@ import logging
 
 from agentic import strict_json
 from agentic.errors import InputError
-from agentic.journal.names import TASK, step_path
+from agentic.journal.names import step_path
 from agentic.runs.asking import open_request
 from agentic.runs.candidate import Candidate
 from agentic.runs.failures import FRESH_ATTEMPTS
-from agentic.runs.fork import ancestors
+from agentic.runs.family import twin_of
+from agentic.runs.graph import Node
+from agentic.runs.live import LiveRun
+from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.failure import Failure
+
+_MOST_SHOWN = 5
 
 logger = logging.getLogger("agentic")
 
@@ -20,21 +25,34 @@ def approval_question(candidate: Candidate) -> str | None:
     """What a person must be asked before this start, if anything."""
     state, options = candidate.node.state, candidate.definition.options
     is_once = options.once or state.once
-    if candidate.doubt or not (is_once or state.approvers or candidate.run.state.fork):
+    if not (is_once or state.approvers or candidate.run.state.fork):
         return candidate.doubt
-    id = candidate.node.id
+    own = candidate.doubt or _own_question(candidate, is_once)
+    # Any question names them, since its approval is the word that they need.
+    if (warning := _warning(candidate, only_if_new=own is None)) is not None:
+        return f"{warning} {own if state.attempt and own else 'Start it in this run?'}"
+    return own
+
+
+def _own_question(candidate: Candidate, is_once: bool) -> str | None:
+    state, id = candidate.node.state, candidate.node.id
     decision = state.decision or {}
-    has_word = decision.get("action") in ("approve", "retry") and candidate.is_unchanged
+    is_same = candidate.is_unchanged and has_same_function(
+        candidate.run, candidate.node, candidate.definition
+    )
+    has_word = decision.get("action") in ("approve", "retry") and is_same
     if has_word and len(decision.get("approvals", [decision])) >= _approvers(candidate):
         return None
-    if state.granted and candidate.is_unchanged:
+    if state.granted and is_same:
         return None
     if is_once and state.attempt and not has_word:
         return f"Task {id} has started before. Start it again, with these parameters?"
-    if not state.attempt and (source := _started_in_kin(candidate)):
-        return f"Run {source} already started or refused {id}. Start it in this run?"
-    if not state.attempt and options.once and (source := _moved_from_source(candidate)):
-        return f"Run {source} started or refused a step that is gone, perhaps {id}. Start it?"
+    if not state.attempt and (fork := candidate.run.state.fork):
+        if id in fork["ask"] or twin_of(id, candidate.known["basis"]) in fork["ask"]:
+            return f"Run {fork['source']} already started or refused {id}. Start it in this run?"
+        if candidate.definition.options.once and step_path(id) in fork["suspects"]:
+            gone = f"a step that is gone, perhaps {id}"
+            return f"Run {fork['source']} started or refused {gone}. Start it?"
     if state.approvers or _predicate_asks(candidate):
         tool = f" ({chosen['name']})" if (chosen := candidate.known.get("tool")) else ""
         return f"Approve {id}{tool}? {candidate.definition.description}".rstrip()
@@ -46,44 +64,41 @@ def _approvers(candidate: Candidate) -> int:
     return max(1, candidate.node.state.approvers, approval.count if approval else 0)
 
 
-def _started_in_kin(candidate: Candidate) -> str | None:
-    """This run's source, or a fork of it, that has started or refused the task."""
-    run, id = candidate.run.state, candidate.node.id
-    # An item keeps its parameters when its index, and so its id, shifts.
-    twin = f"{step_path(id)} {candidate.known['basis']}"
-    if run.fork is not None and (id in run.fork["ask"] or twin in run.fork["ask"]):
-        return str(run.fork["source"])
-    # Either may have gone on since the fork was made.
-    return _kin_with_start(candidate)
+def has_same_function(run: LiveRun, node: Node, definition: AnyDefinition) -> bool:
+    """As when people were asked. A task that needs no approval may change its function."""
+    state = node.state
+    if not (state.approvers or definition.options.approval):
+        return True
+    if state.function is not None:
+        return definition.is_called(state.function)
+    # Of a task that has not stored it, the outline has the name.
+    first = run.state.first_graph.get(step_path(node.id), {}).get("task")
+    return first in (None, node.placed.step.task_name)
 
 
-def _kin_with_start(candidate: Candidate) -> str | None:
-    run, store = candidate.run.state, candidate.run.journal.store
-    for other in [*(ancestors(store, run.fork["source"]) if run.fork else []), *run.forks]:
-        start = store.latest(other, TASK + candidate.node.id, "actions")
-        if start is not None and start.payload.get("once") and other != run.run_id:
-            return other
-    return None
+def _warning(candidate: Candidate, *, only_if_new: bool) -> str | None:
+    """Of starts outside this run. The request that shows it stores which."""
+    node = candidate.node
+    once = candidate.definition.options.once or node.state.once
+    warnings = candidate.run.family.warnings(node.id, candidate.known["basis"], once=once)
+    if not warnings or (only_if_new and warnings.keys() <= set(node.state.warned_of)):
+        return None
+    candidate.known["warned_of"] = sorted(warnings)
+    shown = list(dict.fromkeys(warnings.values()))
+    more = [f"So may {len(shown) - _MOST_SHOWN} more runs have"] if shown[_MOST_SHOWN:] else []
+    return "".join(f"{sentence}. " for sentence in (*shown[:_MOST_SHOWN], *more)).rstrip()
 
 
 def asked_after_race(candidate: Candidate) -> bool:
-    """Ask, in place of calling a task whose start is stored, if a source or fork has one too.
+    """Ask, in place of calling a task whose start is stored, if its family has a new one too.
 
     Each of the two looks after its own commit, so at least one sees the other.
     """
-    node, state = candidate.node, candidate.node.state
-    has_no_word = state.once and state.attempt == 1 and not state.approvers
-    if not (has_no_word and (other := _kin_with_start(candidate))):
+    if not candidate.node.state.once or not (warning := _warning(candidate, only_if_new=True)):
         return False
-    candidate.run.scheduler.slots.release(node)
-    question = f"Run {other} was starting {node.id} at the same moment. Start it in this run?"
-    _open_approval(candidate, question)
+    candidate.run.scheduler.slots.release(candidate.node)
+    _open_approval(candidate, f"{warning} That was at the same moment. Start it in this run?")
     return True
-
-
-def _moved_from_source(candidate: Candidate) -> str | None:
-    fork = candidate.run.state.fork
-    return fork["source"] if fork and step_path(candidate.node.id) in fork["suspects"] else None
 
 
 def _predicate_asks(candidate: Candidate) -> bool:
@@ -117,6 +132,7 @@ def ask_approval(candidate: Candidate, question: str, refusal: InputError | None
 def _open_approval(candidate: Candidate, question: str, refusal: InputError | None = None) -> None:
     node, approval = candidate.node, candidate.definition.options.approval
     also = {k: v for k, v in candidate.known.items() if k not in ("basis", "parameters")}
+    also["function"] = candidate.definition.identity
     also |= {"approvers": _approvers(candidate), **(FRESH_ATTEMPTS if node.state.attempt else {})}
     open_request(
         candidate.run,

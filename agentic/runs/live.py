@@ -8,6 +8,7 @@ from agentic.journal.entries import Entry
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.plans.builtins import Choose
+from agentic.runs.family import Family
 from agentic.runs.graph import Node
 from agentic.runs.scheduler import Scheduler
 from agentic.tasks.definition import AnyDefinition, TaskDefinition
@@ -23,6 +24,7 @@ class LiveRun:
         self.state = journal.state
         self.clock = journal.store.clock
         self.scheduler = Scheduler(self.state.root, self.state.tasks, concurrency)
+        self.family = Family(journal.store, self.state)
         # The records of constraints that held a task and are no longer in force.
         self.lifted: set[str] = set()
         # The exceptions behind this driver's failed tasks.

@@ -15,6 +15,7 @@ from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
 from agentic.errors import InputError, NotFound
 from agentic.inputs.hints import to_json
+from agentic.intervention.cancel import cancel_run
 from agentic.intervention.decisions import wake
 from agentic.journal import names
 from agentic.journal.events import Event, EventReader
@@ -22,7 +23,7 @@ from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, find_run
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
-from agentic.runs.cancel import cancel_run
+from agentic.runs.family import keep_starts
 from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.options import is_seconds
@@ -144,8 +145,11 @@ class Runs:
         cancel_run(self.store, names.check_run_id(run_id), by, note)
         return self.get(run_id)
 
-    def prune(self, older_than: float | timedelta) -> int:
-        """Delete the runs that finished more than so many seconds ago. Gives how many."""
+    def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> int:
+        """Delete the runs that finished more than so many seconds ago. Gives how many.
+
+        A run with an open request stays. Which `once` tasks a run started stays known.
+        """
         seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
         if not is_seconds(seconds):
             raise InputError(f"older_than must be seconds or a timedelta, not {older_than!r}")
@@ -153,9 +157,13 @@ class Runs:
         for status in sorted(FINISHED_RUNS):
             last = None
             while rows := self.store.list_runs(status, None, _PRUNE_BATCH, last):
-                pruned += sum(self._delete(row) for row in rows if row.updated_ms <= cutoff_ms)
+                old = [r for r in rows if r.updated_ms <= cutoff_ms and not self._is_asking(r)]
+                pruned += len(old) if dry_run else sum(map(self._delete, old))
                 last = rows[-1]
         return pruned
+
+    def _is_asking(self, row: RunRow) -> bool:
+        return row.status == "cancelled" and bool(self.store.open_requests(row.run_id, 1))
 
     @repeated_if_lost
     def _delete(self, row: RunRow) -> bool:
@@ -166,6 +174,7 @@ class Runs:
             with self.store.transaction(row.run_id, claim):
                 is_unchanged = self.store.get_run(row.run_id) == row
                 if is_unchanged:
+                    keep_starts(self.store, row.run_id)
                     self.store.delete_trace(row.run_id)
         except TraceInUse:
             return False

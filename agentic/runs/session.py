@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -16,13 +17,15 @@ from agentic.plans.blueprint import Blueprint
 from agentic.runs.audience import Audience
 from agentic.runs.calls import closed_after_stragglers
 from agentic.runs.driver import Control, Driver
-from agentic.runs.fork import Forker, describe_fork, tell_source
+from agentic.runs.family import tell_source
+from agentic.runs.fork import Forker, describe_fork
 from agentic.runs.live import LiveRun
 from agentic.runs.opening import Opening, new_run_id
 from agentic.runs.resume import Restorer
 from agentic.runs.settings import RunSettings
 from agentic.runs.versions import upgrade_inputs
-from agentic.stores import Claim, StoreLike, StoreProtocol, open_store
+from agentic.stores import Claim, SqliteStore, StoreLike, StoreProtocol, open_store
+from agentic.tasks.guards import Guards, under
 from agentic.tasks.status import FINAL_RUNS
 from agentic.tasks.task import Task
 
@@ -30,7 +33,13 @@ from agentic.tasks.task import Task
 def borrowed(store: StoreLike, *, create: bool = True) -> AbstractContextManager[StoreProtocol]:
     """The store, closed afterwards unless it is the caller's own object."""
     opened = open_store(store, create=create)
-    return nullcontext(opened) if opened is store else closed_after_stragglers(opened)
+    if opened is store:
+        return nullcontext(opened)
+    # A URL may have a password, and a path may be relative.
+    location = (
+        opened.path if isinstance(opened, SqliteStore) else store or os.environ["AGENTIC_STORE"]
+    )
+    return closed_after_stragglers(opened, location)
 
 
 def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
@@ -88,7 +97,8 @@ class RunSession:
     def execute_claimed(self, store: StoreProtocol, claim: Claim) -> RunResult:
         """`execute`, for a caller that has claimed the run already. It releases the claim."""
         try:
-            return self._drive(Journal(store, self.run_id, claim))
+            with under(Guards()):
+                return self._drive(Journal(store, self.run_id, claim))
         finally:
             claim.release()
             self._audience.drain()

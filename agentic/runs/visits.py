@@ -160,6 +160,9 @@ class Visitor:
             node.is_inherited = False
             definition = definition_of(node)
             is_older = definition is not None and node.state.version < definition.options.version
+            is_older |= not (
+                definition is None or gate.has_same_function(self._run, node, definition)
+            )
             if verdict is not End.COMPLETED or is_older or self._basis(node) != request["basis"]:
                 self.to_close.append((request["id"], "withdraw"))
 

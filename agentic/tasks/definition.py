@@ -14,6 +14,8 @@ from agentic.inputs.hints import schema_of
 from agentic.inputs.secret_places import with_hinted
 from agentic.inputs.validator import InputValidator
 from agentic.tasks.function import TaskFunction
+from agentic.tasks.guards import check_direct_call
+from agentic.tasks.identity import identify, is_same
 from agentic.tasks.options import Options
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ R = TypeVar("R")
 
 
 class TaskDefinition(Generic[P, R]):
-    """What `@task` gives. Calling it calls the function, with none of the options."""
+    """What `@task` gives. Outside a run, calling it calls the function, with no option."""
 
     def __init__(self, function: TaskFunction, given: Mapping[str, Any]) -> None:
         update_wrapper(self, function.fn, updated=())
@@ -64,8 +66,24 @@ class TaskDefinition(Generic[P, R]):
             raise PlanError(f"task {self.name!r} has a bad {option}", error.problems) from None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = self.function.fn(*args, **kwargs)
-        return result
+        if self.options.once or self.options.tags:
+            check_direct_call(self.name, self.options, self.function.fn, args, kwargs)
+        return self.fn(*args, **kwargs)
+
+    @property
+    def fn(self) -> Callable[P, R]:
+        """The bare function, which no option guards."""
+        return self.function.fn
+
+    @cached_property
+    def identity(self) -> str:
+        """What an approval is bound to: the function, and the fallback that runs under it."""
+        return "\n".join(identify(each.fn) for each in (self.function, self.fallback) if each)
+
+    def is_called(self, identity: str) -> bool:
+        """Whether it calls nothing but the functions of that identity."""
+        then, now = identity.split("\n"), self.identity.split("\n")
+        return len(now) <= len(then) and all(map(is_same, then, now))
 
     def __get__(self, instance: object, owner: type) -> Any:
         if instance is None:
@@ -80,8 +98,8 @@ class TaskDefinition(Generic[P, R]):
         return TaskDefinition(self.function, {**self._given, **options})
 
     def with_function(self, fn: Callable[..., Any]) -> AnyDefinition:
-        """A copy that keeps the options and calls `fn`."""
-        return TaskDefinition(as_definition(fn).function, self._given)
+        """A copy that calls `fn`, under its own options and those that `fn` has besides."""
+        return as_definition(fn).with_options(**self._given)
 
     @property
     def description(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from agentic.tasks.status import TaskStatus
@@ -41,6 +41,9 @@ class TaskState:
     seconds: float | None = None  # how long its function last ran
     once = False  # it was started as a `once` task
     process: str | None = None  # which one started it as `once`: PID on HOST
+    place: dict[str, Any] | None = None  # that process in full, unless the function ran elsewhere
+    function: str | None = None  # the function that people decide about, and any fallback
+    warned_of: Sequence[str] = ()  # the starts outside this run that its last request named
     fallback = False  # its next or current attempt calls the fallback
     tolerated = False  # it failed under on_failure="continue"
     lost = False  # it was skipped for a failure or a rejection above it

@@ -11,6 +11,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
 from agentic.errors import Problem
+from agentic.intervention.cancel import cancel_run
 from agentic.intervention.decisions import check_signature
 from agentic.intervention.holds import Hold, Holds
 from agentic.intervention.portal import HumanInterventionPortal
@@ -19,7 +20,6 @@ from agentic.journal.events import EventReader
 from agentic.journal.state import find_run
 from agentic.reading import overview
 from agentic.reading.explanation import explain
-from agentic.runs.cancel import cancel_run
 from agentic.runs.registry import Runs
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import By, Limit, Page, Run, Skip, Store, TaskId

@@ -1,7 +1,7 @@
 """Stores that fail on cue, and checks that hold for every run."""
 
 import threading
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from agentic import Kernel, Runs, StoreError
@@ -63,7 +63,7 @@ class FaultySqlite(Faults, SqliteStore):
     pass
 
 
-class Inline(Executor):
+class Inline(ThreadPoolExecutor):
     """Runs each task as it is launched, which makes a run repeatable."""
 
     def submit(self, fn, /, *args, **kwargs):

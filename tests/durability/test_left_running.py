@@ -43,7 +43,7 @@ def test_a_retry_is_refused_until_it_has_returned(monkeypatch, is_in_memory, is_
     with pytest.raises(KeyboardInterrupt):
         plan.run(run_id="r", store=store)
     [request] = plan.run(run_id="r", store=store).requests
-    with pytest.raises(InputError, match="still inside"):
+    with pytest.raises(InputError, match="may still be running"):
         portal.retry(request.id)
 
     may_return.set()

@@ -53,7 +53,7 @@ def test_a_once_task_that_times_out_is_unknown_until_a_person_retries(portal):
     release.set()
     assert (request.kind, request.failure.type) == ("unknown", "TimeoutError")
     assert (plan.run(run_id="r").status, calls) == ("waiting", ["pay"])
-    portal.retry(request.id)
+    portal.retry(request.id, force=True)
     assert (plan.run(run_id="r").outputs, calls) == ({"t": True}, ["pay"] * 2)
 
 

@@ -34,7 +34,8 @@ def test_a_killed_worker_is_a_cut_off_and_never_a_silent_rerun(client, dask, tmp
     if once:
         [request] = result.requests
         assert (request.kind, len(pids(log))) == ("unknown", 1)
-        HumanInterventionPortal(store).retry(request.id)
+        assert request.may_be_running  # A lost worker may only be out of reach.
+        HumanInterventionPortal(store).retry(request.id, force=True)
         result = plan.run(**options)
     assert (result.status, result.tasks["t"].attempt, len(pids(log))) == ("completed", 2, 2)
     client.wait_for_workers(2)
@@ -113,7 +114,8 @@ def test_a_queued_task_does_not_start_without_its_driver(client, dask, tmp_path,
             "requests"
         ]
         assert request["kind"] == "unknown"
-        HumanInterventionPortal().retry(request["id"])
+        assert request["may_be_running"]
+        HumanInterventionPortal().retry(request["id"], force=True)
         worker = ["worker", "script.py:plan", "--until-idle", *words[-2:]]
         assert run_script(AGENTIC, *worker, cwd=tmp_path).returncode == 0
         assert Runs().get("r").outputs["t"] == "3.0"

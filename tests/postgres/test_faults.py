@@ -150,7 +150,7 @@ def test_a_run_carries_on_when_its_cut_turn_was_overtaken(server, store, monkeyp
 
 
 @pytest.mark.parametrize("where", ["a task", "a transaction"])
-def test_a_frozen_driver_loses_its_run_and_writes_nothing(store, url, program, ledger, where):  # noqa: F811
+def test_a_frozen_driver_can_only_note_its_result(store, url, program, ledger, where):  # noqa: F811
     command = program(
         f"""
         from contextlib import nullcontext
@@ -180,11 +180,12 @@ def test_a_frozen_driver_loses_its_run_and_writes_nothing(store, url, program, l
         with RunWorker(same, store):
             until(lambda: store.get_run("r").status != "running")
         assert store.get_run("r").status == "waiting"
-        head = store.audit("r")
+        seq = store.last_seq("r")
         process.send_signal(signal.SIGCONT)
         assert "ClaimLost" in process.communicate(timeout=30)[1]
-    assert store.audit("r") == head
-    assert [request.kind for request in HumanInterventionPortal(store).pending()] == ["unknown"]
+    assert not any("status" in record.payload for record in store.read("r", seq))
+    [request] = HumanInterventionPortal(store).pending()
+    assert (request.kind, [*request.late]) == ("unknown", ["output"])
 
 
 def test_a_killed_driver_is_seen_dead_though_its_forked_child_lives(store, program, tmp_path):  # noqa: F811

@@ -1,15 +1,16 @@
 """A process that loses its run inside a `once` function, and a person who retries too soon."""
 
+import os
 import signal
 import subprocess
-import tempfile
 import threading
 from contextlib import suppress
 
 import pytest
 
-from agentic import HumanInterventionPortal, InputError, Plan, RequestClosed, Runs, task
+from agentic import HumanInterventionPortal, InputError, Plan, RequestClosed, task
 from agentic.errors import ClaimLost, RunFailed
+from agentic.intervention import liveness
 from tests.durability.faults import assert_sound
 from tests.postgres.server import sql
 from tests.postgres.support import connect
@@ -39,10 +40,8 @@ PAYER = """
 
 
 @pytest.fixture
-def frozen(store, url, tmp_path, monkeypatch):
+def frozen(store, url, tmp_path):
     """Freezes a payer inside its function, and gives it with the request that follows."""
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     started = []
 
     def freeze(*arguments):
@@ -64,29 +63,30 @@ def resume(store):
     return single(task(lambda: "paid again", once=True)).run(run_id="r", store=store)
 
 
-def marks(url):
-    return sql(url, "SELECT count(*) FROM agentic.calls")[0][0]
-
-
-@pytest.mark.parametrize("sign_of_life", ["connection", "host"])
-def test_a_retry_is_refused_while_it_lives_and_works_once_it_is_killed(
-    server, store, url, frozen, tmp_path, sign_of_life
-):
+def test_a_retry_is_refused_while_it_lives_though_it_is_cut_off(server, store, frozen):
     (payer, request), portal = frozen(), HumanInterventionPortal(store)
-    if sign_of_life == "host":
-        server.drop_connections()
-    else:
-        next(tmp_path.glob("agentic-call-*")).unlink()  # as it looks from another host
-    with pytest.raises(InputError, match=f"process {payer.pid} on .* End that process"):
+    server.drop_connections()
+    with pytest.raises(InputError, match=f"process {payer.pid} on .* may still be running"):
         portal.retry(request.id)
     assert resume(store).requests == [request]
 
     payer.kill()
-    portal.retry(request.id)
+    with pytest.raises(RequestClosed, match="check again"):
+        portal.retry(request.id)
+    portal.retry(portal.pending()[0].id)
     assert resume(store).outputs == {"t": "paid again"}
     assert_sound(store, "r")
-    assert Runs(store).prune(older_than=0) == 1
-    assert (marks(url), list(tmp_path.glob("agentic-call-*"))) == (0, [])
+
+
+def test_from_another_host_a_retry_needs_force(store, frozen, monkeypatch):
+    (payer, request), portal = frozen(), HumanInterventionPortal(store)
+    payer.kill()
+    elsewhere = liveness._process(os.getpid()) | {"host": "other", "boot": "other"}
+    monkeypatch.setattr(liveness, "_process", lambda pid: elsewhere)
+    with pytest.raises(InputError, match="force=True"):
+        portal.retry(request.id)
+    portal.retry(request.id, force=True)
+    assert resume(store).outputs == {"t": "paid again"}
 
 
 @pytest.mark.parametrize("arguments", [(), ("pool",)])
@@ -94,11 +94,11 @@ def test_a_check_from_before_it_woke_and_paid_is_void(store, url, frozen, argume
     (payer, request), portal = frozen(*arguments), HumanInterventionPortal(store)
     payer.send_signal(signal.SIGCONT)
     assert payer.stdout.readline() == "left\n"
-    with pytest.raises(InputError, match="still inside"):
+    with pytest.raises(InputError, match="may still be running"):
         portal.retry(request.id)
     print(file=payer.stdin, flush=True)
     assert payer.stdout.readline() == "paid\n"
-    until(lambda: not marks(url))
+    assert until(lambda: portal.get(request.id).late) == {"output": None}
 
     for message in ("check again", "see request"):
         with pytest.raises(RequestClosed, match=message):
@@ -131,18 +131,6 @@ def test_a_driver_that_lost_the_run_just_after_the_start_calls_nothing(store, ur
     assert (plan.run(run_id="r", store=store).status, effects) == ("completed", ["paid"])
 
 
-def test_a_mark_whose_end_was_lost_goes_at_the_next_renewal(url):
-    with connect(url, lease=1) as store:
-        store.claim("r")
-        store.begin_call("r", "ended").end()
-        running = store.begin_call("r", "running")
-        again = "SELECT trace, agentic.key_of('ended'), owner, 1, false FROM agentic.calls"
-        sql(url, f"INSERT INTO agentic.calls {again}")
-        until(lambda: store.call_state("r", "ended") == "ended")
-        assert store.call_state("r", "running") == "running"
-        running.end()
-
-
 @pytest.mark.parametrize("options", [{"once": True}, {"tags": ["no-quota"]}])
 def test_threads_past_their_timeout_keep_no_connection_open(url, options):
     others = "SELECT pid FROM pg_stat_activity WHERE application_name = 'agentic'"
@@ -152,9 +140,11 @@ def test_threads_past_their_timeout_keep_no_connection_open(url, options):
         with suppress(RunFailed):
             assert plan.run().requests[0].kind == "unknown"
         until(lambda: not sql(url, others))
-        assert marks(url) == 0
     finally:
         may_return.set()
+    if "once" in options:
+        with connect(url) as store:
+            assert until(lambda: HumanInterventionPortal(store).pending()[0].late)
 
 
 def test_a_store_of_format_1_is_brought_up_to_date(url):
@@ -165,4 +155,4 @@ def test_a_store_of_format_1_is_brought_up_to_date(url):
     with connect(url) as store:
         HumanInterventionPortal(store).approve(request.id)
         assert plan.run(run_id="r", store=store).outputs == {"pay": "paid"}
-    assert (sql(url, "SELECT format FROM agentic.store"), marks(url)) == ([(2,)], 0)
+    assert sql(url, "SELECT format FROM agentic.store") == [(2,)]

@@ -1,0 +1,114 @@
+"""Cancelling a run, from any process. An effect that may have happened stays in the inbox."""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import Any
+
+from agentic.blackboard import Kernel
+from agentic.intervention import decisions, first_start
+from agentic.journal import names
+from agentic.journal.entries import Entry
+from agentic.journal.state import RunState, find_run
+from agentic.journal.writer import Journal
+from agentic.stores import StoreProtocol
+from agentic.stores.fleet import repeated_if_lost
+from agentic.tasks.failure import Failure
+from agentic.tasks.state import Change, TaskState
+from agentic.tasks.status import ENDED, FINISHED_RUNS, RUNNING
+
+# The function had returned, so its effect is certain.
+_REFUSED_OUTPUT = ("OutputError", "VerificationError", "TokenLimitExceeded")
+
+
+@repeated_if_lost
+def cancel_run(
+    store: StoreProtocol, run_id: str, by: str | None, note: str | None, *, is_moving: bool = False
+) -> None:
+    """From this commit on, nothing starts. A finished run stays as it is.
+
+    A run that moves to another store takes its unknown outcomes with it.
+    """
+    if find_run(store, run_id).status in FINISHED_RUNS:
+        return
+    # Most of a large run is read before other writers are kept out.
+    state = RunState(run_id)
+    seq = state.catch_up(store, 0)
+    with store.transaction(run_id):
+        if (row := find_run(store, run_id)).status in FINISHED_RUNS:
+            return
+        for request in store.open_requests(run_id):
+            if request.kind == "unknown" and not is_moving:
+                body = request.body | _asked_after_cancel(request.body["task_id"])
+                decisions.record(store, request, {"request": body})
+            else:
+                decision = decisions.decision(store, request, "cancel", by, note)
+                decisions.record(store, request, {"request": None, "decision": decision})
+        state.catch_up(store, seq)
+        for task in () if is_moving else state.tasks.values():
+            if task.once and task.status in RUNNING:
+                body = _unknown_outcome(store, state, task)
+                decisions.record(store, decisions.row_for(body), {"request": body})
+        now, payload = store.clock.now_ms(), {"status": "cancelled", "by": by, "note": note}
+        kernel = Kernel(store=store)
+        kernel.append("evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, payload, run_id)
+        store.put_run(
+            replace(row, status="cancelled", updated_ms=now, wake_ms=None, held_under=None)
+        )
+    end_tasks_unless_driven(store, run_id)
+
+
+def _asked_after_cancel(task_id: str) -> dict[str, Any]:
+    question = (
+        f"The run was cancelled after task {task_id} had started, so it may or may not have taken "
+        "effect. Check, and answer with its output, or skip it if nothing happened."
+    )
+    return {"question": question, "run_cancelled": True}
+
+
+def _unknown_outcome(store: StoreProtocol, state: RunState, task: TaskState) -> dict[str, Any]:
+    """Opened with the cancel, since a driver that is to store the result may die first."""
+    call = first_start.call_of(task)
+    has_ended, late = first_start.look_up(store, state.run_id, task.id, call)
+    return {
+        "id": decisions.new_request_id(),
+        "run_id": state.run_id,
+        "task_id": task.id,
+        "plan": state.plan,
+        "kind": "unknown",
+        "parameters": task.parameters,
+        "basis": task.basis,
+        "created_ms": store.clock.now_ms(),
+        "failure": Failure("CutOff", "its run was cancelled before a result was stored").to_dict(),
+        **_asked_after_cancel(task.id),
+        **({} if has_ended else {"call": call}),
+        **({"late": late} if late else {}),
+    }
+
+
+def end_tasks_unless_driven(store: StoreProtocol, run_id: str) -> None:
+    """A cancelled run's live driver sees the news and ends its tasks. Else that falls to us."""
+    if (claim := store.claim(run_id)) is not None:
+        try:
+            journal = Journal(store, run_id, claim)
+            journal.load()
+            end_tasks(journal)
+            journal.commit()
+        finally:
+            claim.release()
+
+
+def end_tasks(journal: Journal, spare: Container[str] = ()) -> None:
+    for task in journal.state.walk():
+        if task.is_task and task.status not in ENDED and task.id not in spare:
+            change = _ending(task)
+            if change["status"] != task.status:
+                journal.stage(Entry(task, change))
+
+
+def _ending(task: TaskState) -> Change:
+    if task.request is not None and task.request.get("run_cancelled"):
+        return {"status": "waiting"}
+    if task.attempt and task.decision is not None and task.decision["action"] == "answer":
+        return {"status": "completed", "output": task.decision["value"], "by_person": True}
+    has_returned = task.once and task.failure and task.failure["type"] in _REFUSED_OUTPUT
+    return {"status": "failed" if has_returned else "cancelled"}

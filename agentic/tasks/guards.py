@@ -1,0 +1,98 @@
+"""Keeps code that a run calls from calling a guarded task directly, and so past its guards."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from agentic.errors import PlanError
+from agentic.tasks.options import Approval, Options
+
+
+@dataclass(slots=True, eq=False)
+class Guards:
+    """Those under which some code runs."""
+
+    # None for the plan's own small functions, and for observers.
+    task_id: str | None = None
+    once: bool = False
+    tags: tuple[str, ...] = ()
+    has_approval: bool = False
+    # How many people approved this start.
+    approvers: int = 0
+
+    def lacks(self, options: Options, needs_people: Callable[[], bool]) -> str | None:
+        if (approval := options.approval) is not None and not (
+            self.has_approval and (self.approvers >= approval.count or not needs_people())
+        ):
+            return "approval"
+        if options.once and not self.once:
+            return "once"
+        return None if set(options.tags) <= set(self.tags) else "tags"
+
+
+_current: ContextVar[Guards | None] = ContextVar("agentic.guards", default=None)
+_of_running_tasks: set[Guards] = set()
+
+
+class under:
+    """A block of code that runs under these guards."""
+
+    __slots__ = ("_guards", "_token")
+
+    def __init__(self, guards: Guards) -> None:
+        self._guards = guards
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._guards)
+        if self._guards.task_id is not None:
+            _of_running_tasks.add(self._guards)
+
+    def __exit__(self, *exception: object) -> None:
+        _of_running_tasks.discard(self._guards)
+        _current.reset(self._token)
+
+
+def check_direct_call(
+    name: str, options: Options, fn: Callable[..., Any], args: Any, kwargs: Any
+) -> None:
+    def needs_people() -> bool:
+        assert options.approval is not None
+        return _would_ask(options.approval, fn, args, kwargs)
+
+    if (current := _current.get()) is not None:
+        callers = [current]
+        where = f"task {current.task_id!r}" if current.task_id else "a run's own code"
+    elif threading.current_thread() is not threading.main_thread():
+        # A thread does not inherit its maker's context, so any running task may have made it.
+        callers, where = [*_of_running_tasks], "a thread that a running task may have started"
+    else:
+        return
+    for caller in callers:
+        if guard := caller.lacks(options, needs_people):
+            raise PlanError(
+                f"task {name!r} was called directly in {where}, so it would run without its "
+                f"{guard}. Make it a step of the plan, or give the calling task the same {guard}; "
+                f"{name}.fn is the bare function"
+            )
+
+
+def _would_ask(approval: Approval, fn: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+    if approval.when is None:
+        return True
+    try:
+        signature = inspect.signature(fn)
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        parameters = dict(bound.arguments)
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                parameters |= parameters.pop(name)
+        answer = approval.when(parameters)
+        return answer is None or bool(answer)
+    except Exception:
+        return True

@@ -1,0 +1,63 @@
+"""Which function an approval was given for. Its body may change; its name and place may not."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from agentic import strict_json
+
+
+def identify(fn: Callable[..., Any]) -> str:
+    """`module:name`, and a digest of what a name does not tell: bound values, a lambda's code."""
+    details: list[Any] = []
+    while isinstance(fn := inspect.unwrap(fn), partial):
+        details += [
+            *map(_value, fn.args),
+            *([k, _value(v)] for k, v in sorted(fn.keywords.items())),
+        ]
+        fn = fn.func
+    named: Any = fn if hasattr(fn, "__qualname__") else type(fn)
+    name = named.__qualname__
+    if inspect.ismethod(fn):
+        owner = fn.__self__ if isinstance(fn.__self__, type) else type(fn.__self__)
+        named, name = owner, f"{owner.__qualname__}.{fn.__name__}"
+    elif name.endswith("<lambda>"):
+        details += _code(named.__code__)
+    digest = f" {strict_json.digest(details)[:8]}" if details else ""
+    return f"{_module(named)}:{name}{digest}"
+
+
+def is_same(one: str, other: str) -> bool:
+    """A module has a longer or a shorter name, by the folder that it is run or imported from."""
+    (module, _, name), (other_module, _, other_name) = one.partition(":"), other.partition(":")
+    short, long = sorted((module, other_module), key=len)
+    return name == other_name and (not short or f".{long}".endswith(f".{short}"))
+
+
+def _module(named: Any) -> str:
+    name = getattr(named, "__module__", None) or ""
+    if name not in ("__main__", "__mp_main__"):
+        return name.rstrip("_")  # The command line adds these to a name that is taken.
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return "" if file.startswith("<") else Path(file).stem
+
+
+def _value(value: Any) -> Any:
+    if callable(value):
+        return identify(value).partition(":")[2]
+    with suppress(Exception):
+        return strict_json.digest(value)
+    # Any other object may print differently in each process.
+    return type(value).__qualname__
+
+
+def _code(code: CodeType) -> list[Any]:
+    constants = [_code(c) if isinstance(c, CodeType) else _value(c) for c in code.co_consts]
+    return [code.co_code.hex(), list(code.co_names), list(code.co_freevars), constants]
