@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from enum import Enum
+from hashlib import sha256
 from typing import Any
 
 from agentic.errors import AgenticError, LimitError
-from agentic.hashing import sha256
 
 Path = tuple[str | int, ...]
 
@@ -15,19 +16,12 @@ MAX_DEPTH = 100
 # Python refuses to print or parse an integer of more than 4,300 digits.
 _LARGEST_INTEGER = 10**4299
 _CONTAINERS = (dict, list)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def _encoder(quote: Callable[[str], str], *, sort_keys: bool) -> Callable[[Any, int], list[str]]:
-    """`json.dumps` builds this encoder anew at each call, which costs more than a small value."""
-    make = json.encoder.c_make_encoder  # type: ignore[attr-defined]
-    encoder: Callable[[Any, int], list[str]] = make(
-        None, json.JSONEncoder().default, quote, None, ":", ",", sort_keys, False, False
-    )
-    return encoder
-
-
-_chunks = _encoder(json.encoder.encode_basestring, sort_keys=False)
-_sorted_chunks = _encoder(json.encoder.encode_basestring_ascii, sort_keys=True)
+_COMPACT: dict[str, Any] = {"separators": (",", ":"), "allow_nan": False, "check_circular": False}
+_encode = json.JSONEncoder(ensure_ascii=False, **_COMPACT).encode
+_encode_sorted = json.JSONEncoder(sort_keys=True, **_COMPACT).encode
 
 
 class NotJson(AgenticError):
@@ -109,7 +103,7 @@ def _check_container(container: dict[Any, Any] | list[Any], depth: int) -> None:
 
 def dumps(value: Any) -> str:
     """Compact text for a value that has passed `check`. Keys keep their order."""
-    return "".join(_chunks(value, 0))
+    return _encode(value)
 
 
 def encode(value: Any, depth: int = MAX_DEPTH) -> str:
@@ -150,18 +144,20 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def copy(value: Any) -> Any:
-    """A deep copy of a JSON value."""
+    """A deep copy of a JSON value, made of plain dicts, lists and text."""
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, dict):
         return {key: copy(item) for key, item in value.items()}
     if isinstance(value, list):
         return [copy(item) for item in value]
-    return value
+    return str(value) if isinstance(value, str) and not isinstance(value, Enum) else value
 
 
 def canonical(value: Any) -> str:
     """Text that is equal for equal JSON. Unlike `==`, it tells `1` from `true` and `1.0`."""
-    return "".join(_sorted_chunks(value, 0))
+    return _encode_sorted(value)
 
 
 def digest(value: Any) -> str:
-    return sha256(canonical(value).encode())[:16].hex()
+    return sha256(canonical(value).encode()).hexdigest()[:32]

@@ -9,6 +9,7 @@ from agentic import strict_json
 from agentic.errors import AgenticError, InputError, Problem
 from agentic.inputs.mask import Mask
 from agentic.inputs.references import Secret, find
+from agentic.inputs.traits import unset_in, with_unset
 from agentic.tasks.failure import Failure
 
 
@@ -30,7 +31,7 @@ class Secrets:
         if isinstance(value, Secret):
             return self._values[value.name]
         if isinstance(value, dict):
-            return {key: self.reveal(item) for key, item in value.items()}
+            return with_unset({key: self.reveal(v) for key, v in value.items()}, unset_in(value))
         return [self.reveal(item) for item in value] if isinstance(value, list) else value
 
     def redact(self, value: Any) -> Any:

@@ -1,136 +1,256 @@
-"""A type hint's way to JSON and back. Hints made of JSON's own types need no pydantic."""
+"""One type hint's way to JSON and back: pydantic converts, and jsonschema validates."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
-import typing
-from collections.abc import Mapping
-from functools import cached_property
-from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import SchemaSerializer, SchemaValidator, to_json
 
 from agentic import strict_json
+from agentic.errors import Problem
+from agentic.inputs import completion, round_trip, type_errors
+from agentic.inputs.derived_schema import StoredSchema, adapter_for
+from agentic.inputs.secret_places import SecretPlaces, drop_secret_defaults
 from agentic.inputs.validator import InputValidator
-from agentic.inputs.values import Refused, fresh_json, is_record, undescribed
+from agentic.inputs.values import (
+    Refused,
+    fresh_json,
+    is_record,
+    json_copy,
+    json_problems,
+    plain_scalar,
+    undescribed,
+    unresolved,
+)
 from agentic.strict_json import Path
 
-if TYPE_CHECKING:
-    from agentic.inputs.typed import Mode, Typed
+Mode = Literal["validation", "serialization"]
 
-_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
-_EXACT_IN_A_FLOAT = 2**53
-
-
-class _NeedsPydantic(Exception):
-    pass
-
-
-def _plain_schema(hint: Any) -> dict[str, Any]:
-    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
-    if hint is Any or hint is object:
-        return {}
-    if isinstance(hint, type) and hint in _TYPES:
-        return {"type": _TYPES[hint]}
-    if origin is list and len(arguments) < 2:
-        return {"type": "array", "items": _plain_schema(arguments[0] if arguments else Any)}
-    if origin is dict and (not arguments or arguments[:-1] == (str,)):
-        values = _plain_schema(arguments[1] if arguments else Any)
-        return {"type": "object", "additionalProperties": values or True}
-    if origin in (typing.Union, UnionType):
-        return {"anyOf": [_plain_schema(argument) for argument in arguments]}
-    raise _NeedsPydantic
-
-
-def _scalar(hint: Any) -> type | None:
-    return hint if isinstance(hint, type) and hint in _TYPES else None
-
-
-def _give_up(value: Any, path: Path) -> Any:
-    raise Refused([])
-
-
-def self_described(value: Any, path: Path) -> Any:
-    if not is_record(value):
-        raise Refused.at(path, undescribed(value))
-    from agentic.inputs.typed import dump_record
-
-    return dump_record(value, path)
-
-
-def json_copy(value: Any) -> Any:
-    """A copy of a value that is JSON already. Raises `Refused` for any other."""
-    return fresh_json(value, _give_up)
+_JSON_KINDS = {"any", "str", "int", "float", "bool", "none", "list", "dict", "nullable", "union"}
+# In a core schema, these hold the user's own values and not further schemas.
+_DATA = frozenset({"default", "metadata", "expected", "members", "custom_error_context"})
+_EMPTY = (list, dict, set, tuple, frozenset)
 
 
 class Codec:
-    """Every method, and the constructor, raises `Refused`."""
+    """Every method, and the constructor, raises `Refused`. Get one from `codec_for`."""
 
     def __init__(self, hint: Any, mode: Mode, namespace: Mapping[str, Any]) -> None:
-        hint = NoneType if hint is None else hint
+        self._key = hint, mode
         try:
-            self.schema = _plain_schema(hint)
-        except _NeedsPydantic:
-            from agentic.inputs.typed import Typed
+            self.adapter = adapter_for(hint, namespace)
+            self.schema = self.adapter.json_schema(mode=mode, schema_generator=StoredSchema)
+        except NameError as error:
+            raise Refused.at((), unresolved(error)) from None
+        except (PydanticUserError, TypeError, ValueError):
+            name = hint.__name__ if isinstance(hint, type) else str(hint)
+            raise Refused.at(
+                (),
+                f"JSON cannot describe {name}; use JSON types, a model, a dataclass or a "
+                "TypedDict, and pass live objects through Context.resources",
+            ) from None
+        drop_secret_defaults(self.schema)
+        self.validator = InputValidator(self.schema, trusted=True)
+        parts = list(_parts(self.adapter.core_schema))
+        kinds = {part["type"] for part in parts}
+        self._loader: Any = self.adapter.validator
+        self._writer: Any = self.adapter.serializer
+        if "generator" in kinds:
+            core = _with_lists(self.adapter.core_schema)
+            self._loader, self._writer = SchemaValidator(core), SchemaSerializer(core)
+        self._is_json = kinds <= _JSON_KINDS and all(map(_has_text_keys, parts))
+        self._has_union = "union" in kinds and not self._is_json
+        self._has_traits = not kinds.isdisjoint(("model", "datetime"))
+        # Or a branch that ignores some of the fields could win.
+        is_closed = self._has_union and not any(map(_takes_extras, parts))
+        self._extra = "forbid" if is_closed else None
+        self.draws = any(part.get("default_factory", list) not in _EMPTY for part in parts)
 
-            self.typed: Typed | None = Typed(hint, mode, namespace)
-            self.schema = self.typed.schema
-        else:
-            self.typed = None
-        # The class of a value, or of a list's items, that needs no conversion and no closer look.
-        self._scalar = _scalar(hint)
-        is_list = typing.get_origin(hint) is list and self.typed is None
-        self._items = set(map(_scalar, typing.get_args(hint))) if is_list else None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return codec_for, self._key
 
     @cached_property
-    def _validator(self) -> InputValidator:
-        return InputValidator(self.schema, trusted=True)
+    def _secrets(self) -> SecretPlaces:
+        # The schema for loading, since a serializer's return type hides that a field is secret.
+        return SecretPlaces.of(self.adapter.json_schema(schema_generator=StoredSchema))
 
     def load(self, value: Any) -> Any:
-        if self.typed is not None:
-            return self.typed.load(value)
-        if type(value) is self._scalar:
-            return value
-        if type(value) is list and self._items and self._items.issuperset(map(type, value)):
-            return value.copy()
-        if self.schema and (problems := self._validator.problems(value)):
-            raise Refused(problems)
-        return _with_number_types(value, self.schema)
+        """A value that has met the schema, in the hinted type. They share nothing."""
+        try:
+            loaded = self._load(value)
+        except ValidationError as error:
+            problems = type_errors.problems_of(error, value)
+        except Exception as error:
+            problems = [type_errors.raised_by_validator(error, value)]
+        else:
+            return round_trip.with_traits(loaded, value) if self._has_traits else loaded
+        raise Refused(problems)
+
+    def _load(self, value: Any) -> Any:
+        try:
+            return self._parse(value)
+        except ValidationError as error:
+            extras = [e["loc"] for e in error.errors() if e["type"] == "extra_forbidden"]
+            if self._extra or not extras:
+                raise
+        # The schema let them pass, so they are computed fields of a class that forbids extras.
+        value = strict_json.copy(value)
+        for location in extras:
+            _, holder = type_errors.locate(location[:-1], value)
+            if isinstance(holder, dict):
+                holder.pop(location[-1], None)
+        return self._parse(value)
+
+    def _parse(self, value: Any) -> Any:
+        # Not strict: the schema has held each value to its JSON type, and strict mode refuses a
+        # date's text once it has passed through a "before" validator.
+        return self._loader.validate_json(
+            to_json(value), extra=self._extra, by_alias=True, by_name=True
+        )
+
+    def problems(self, value: Any) -> list[Problem]:
+        """What the type's own validators say against a value that has met the schema."""
+        try:
+            self.load(value)
+        except Refused as refused:
+            return refused.problems
+        return []
 
     def dump(self, value: Any) -> Any:
-        if self.typed is None:
-            dumped = fresh_json(value, self_described)
-            exact = type(dumped) is self._scalar
-            if self.schema and not exact and (problems := self._validator.problems(dumped)):
-                raise Refused(problems)
+        """Fresh JSON that meets the schema, and has been seen to load back as the value."""
+        if self._is_json:
+            self._checked(dumped := fresh_json(value, self_described))
             return dumped
         try:
             dumped = json_copy(value)
         except Refused:
-            pass
-        else:
-            if problems := self.typed.secrets.problems(dumped):
-                raise Refused(problems)
-            self.typed.load(dumped)
+            round_trip.refuse_unstorable(value)
+            dumped = self._written(value)
+            if problems := json_problems(dumped):
+                raise Refused(problems) from None
+            round_trip.compare(value, self._checked(dumped), self_described, exact=self._has_union)
             return dumped
-        return self.typed.dump(value)
+        # It may be the JSON form of the hinted type, or stand for itself in a union.
+        back = self._checked(dumped)
+        if self._has_union:
+            with suppress(ValidationError):
+                itself = self._loader.validate_python(json_copy(value), strict=True)
+                round_trip.require_same_classes(itself, back)
+        return dumped
+
+    def _checked(self, dumped: Any) -> Any:
+        problems = self._secrets.problems(dumped) if self._secrets else None
+        if problems := problems or self.validator.violations(dumped):
+            raise Refused(problems)
+        return self.load(dumped)
+
+    def _written(self, value: Any) -> Any:
+        try:
+            # Wrong types and unknown objects are found on loading, where they have a path.
+            dumped = self._writer.to_python(
+                value, mode="json", by_alias=True, warnings=False, fallback=_unknown
+            )
+        except (TypeError, ValueError) as error:
+            raise type_errors.undumpable(value, error) from None
+        return round_trip.settle(value, dumped)
+
+    def drawn(self, value: Any) -> Any:
+        """A valid value with what its default factories give, so that they run only once."""
+        return self._completed(value, self.load(value), completion.Wanted.DRAWN)
+
+    def converted(self, value: Any) -> Any:
+        """A valid value as the type's own validators leave it, with all its defaults."""
+        loaded = self.load(value)
+        with suppress(Refused):  # A default is not validated, so it may not load back.
+            return self._completed(value, loaded, completion.Wanted.EVERYTHING)
+        return self._completed(value, loaded, completion.Wanted.CONVERTED)
+
+    def _completed(self, value: Any, loaded: Any, wanted: completion.Wanted) -> Any:
+        completed = completion.completed(value, loaded, self._written(loaded), wanted)
+        if completed is not value:
+            if problems := json_problems(completed):
+                raise Refused(problems)
+            round_trip.compare(loaded, self.load(completed), self_described, private=False)
+        return completed
 
 
-def _with_number_types(value: Any, schema: Any) -> Any:
-    """A copy of a valid value, with 3 as 3.0 under a `float` hint and 3.0 as 3 under `int`."""
-    if schema is True or not schema or value is None or isinstance(value, str | bool):
-        return strict_json.copy(value)
-    branches = schema.get("anyOf", [schema])
-    types = [branch.get("type") for branch in branches]
-    if None in types:
-        return strict_json.copy(value)
-    if isinstance(value, int):
-        return value if "integer" in types or abs(value) > _EXACT_IN_A_FLOAT else float(value)
-    if isinstance(value, float):
-        return value if "number" in types else int(value)
-    kind = "array" if isinstance(value, list) else "object"
-    if types.count(kind) != 1:
-        return strict_json.copy(value)
-    branch = branches[types.index(kind)]
-    if isinstance(value, list):
-        return [_with_number_types(item, branch["items"]) for item in value]
-    values = branch["additionalProperties"]
-    return {key: _with_number_types(item, values) for key, item in value.items()}
+def codec_for(hint: Any, mode: Mode, namespace: Mapping[str, Any] | None = None) -> Codec:
+    """`namespace` holds the names that the fields of a local class may use."""
+    try:
+        # `int | str` equals `str | int`, but does not load alike.
+        found = _built(hint, repr(hint), mode)
+    except TypeError:  # not hashable
+        found = []
+    if not found:
+        found.append(Codec(hint, mode, namespace or {}))
+    return found[0]
+
+
+@lru_cache(maxsize=1024)
+def _built(hint: Any, spelling: str, mode: Mode) -> list[Codec]:
+    return []
+
+
+def self_described(value: Any, path: Path) -> Any:
+    """A model or dataclass instance as JSON, by its own class."""
+    if not is_record(value):
+        raise Refused.at(path, undescribed(value))
+    try:
+        return codec_for(type(value), "serialization").dump(value)
+    except Refused as refused:
+        raise Refused(refused.under(path)) from None
+
+
+def joint_schemas(codecs: Mapping[str, Codec]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A fresh validation schema for each name, and the `$defs` that they share."""
+    schemas = {name: strict_json.copy(codec.schema) for name, codec in codecs.items()}
+    named = [
+        (name, codec)
+        for name, codec in codecs.items()
+        if "$defs" in codec.schema or not codec._is_json
+    ]
+    if not named:
+        return schemas, {}
+    joint, shared = TypeAdapter.json_schemas(
+        [(name, "validation", codec.adapter) for name, codec in named],
+        schema_generator=StoredSchema,
+    )
+    return schemas | {name: schema for (name, _), schema in joint.items()}, shared
+
+
+def _unknown(value: Any) -> Any:
+    return None if (plain := plain_scalar(value)) is value else plain
+
+
+def _parts(core: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(core, dict):
+        if is_schema := isinstance(core.get("type"), str):
+            yield core
+        for key, item in core.items():
+            if not (is_schema and key in _DATA):
+                yield from _parts(item)
+    elif isinstance(core, list | tuple):
+        for item in core:
+            yield from _parts(item)
+
+
+def _with_lists(core: Any) -> Any:
+    """pydantic loads an `Iterable` as an iterator, which is read and checked only once."""
+    if type(core) in (list, tuple):
+        return type(core)(map(_with_lists, core))
+    if not isinstance(core, dict):
+        return core
+    data = _DATA if isinstance(core.get("type"), str) else ()
+    copy = {key: item if key in data else _with_lists(item) for key, item in core.items()}
+    return {**copy, "type": "list"} if core.get("type") == "generator" else copy
+
+
+def _has_text_keys(core: dict[str, Any]) -> bool:
+    return core.get("keys_schema", {"type": "str"})["type"] in ("str", "any")
+
+
+def _takes_extras(core: dict[str, Any]) -> bool:
+    settings = core.get("extra_behavior"), core.get("config", {}).get("extra_fields_behavior")
+    return "allow" in settings or bool(core.get("computed_fields"))

@@ -16,10 +16,12 @@ from agentic.inputs.document import (
     unions,
 )
 from agentic.inputs.placeholders import HIDDEN, is_masked, shallow_copy
-from agentic.inputs.shortcut import Shortcut
+from agentic.inputs.traits import DEFAULT_TRAITS, given_traits, unset_in, with_unset
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_NEVER_CONVERTED: frozenset[type] = frozenset({int, bool, type(None), type(HIDDEN)})
+_TYPE_NAMES = ((str, "string"), (float, "number"))
 _BOOLEANS = {"true": True, "false": False}
 
 # The properties whose defaults are being filled in: a recursive default must not go on for ever.
@@ -47,13 +49,32 @@ def convert_scalar(value: Any, types: frozenset[str]) -> Any:
 
 
 class Converter:
-    def __init__(self, document: Document, fits: Callable[[Any, Schema], bool]) -> None:
+    """With `notes_unset`, a default that is filled into a model is noted as not set."""
+
+    def __init__(
+        self, document: Document, fits: Callable[[Any, Schema], bool], *, notes_unset: bool
+    ) -> None:
         self._document = document
         self._fits = fits
-        self.finished = Shortcut(document, complete=True)
+        self._notes_unset = notes_unset
+        self._kept: dict[int, frozenset[type]] = {}
+
+    def _kept_by(self, schema: Schema) -> frozenset[type]:
+        """The classes of the values that this schema never converts."""
+        if (kept := self._kept.get(id(schema))) is None:
+            parts, types = self._document.parts(schema), self._document.types(schema)
+            classes: set[type] = set(_NEVER_CONVERTED)
+            if not any(part.keys() & {"anyOf", "oneOf", "if"} for part in parts):
+                classes.update(kind for kind, name in _TYPE_NAMES if name in types)
+            elif types.isdisjoint(("integer", "boolean")):
+                classes.update((str, float))
+            if not any(part for part in parts):
+                classes.update((dict, list))
+            kept = self._kept[id(schema)] = frozenset(classes)
+        return kept
 
     def convert(self, value: Any, schema: Schema, filling: _Filling = ()) -> Any:
-        if value is HIDDEN or isinstance(schema, bool) or self.finished.test(schema)(value):
+        if type(value) in self._kept_by(schema) or isinstance(schema, bool):
             return value
         parts = self._document.parts(schema)
         for part in parts:
@@ -77,6 +98,8 @@ class Converter:
     def _object(self, value: dict[str, Any], schema: dict[str, Any], filling: _Filling) -> Any:
         changes = {}
         for name, item in value.items():
+            if type(item) in _NEVER_CONVERTED:
+                continue
             converted = item
             for subschema in property_schemas(schema, name):
                 converted = self.convert(converted, subschema, filling)
@@ -86,18 +109,25 @@ class Converter:
             if name in value or id(subschema) in filling:
                 continue
             for default in self._document.defaults(subschema)[:1]:
-                item = self.convert(strict_json.copy(default), subschema, (*filling, id(subschema)))
+                item = given_traits(strict_json.copy(default), subschema.get(DEFAULT_TRAITS, ()))
+                item = self.convert(item, subschema, (*filling, id(subschema)))
                 # `"default": null` on a string is common, and means "may be left out".
                 if self._fits(item, subschema):
                     changes[name] = item
-        if changes:
-            value = shallow_copy(value)
-            value.update(changes)
-        return value
+        if not changes:
+            return value
+        # pydantic gives each class a title.
+        is_noted = self._notes_unset and "title" in schema
+        unset = unset_in(value).union(changes.keys() - value.keys() if is_noted else ())
+        changed = shallow_copy(value)
+        changed.update(changes)
+        if is_masked(changed):
+            changed.unset = unset
+        return changed if is_masked(changed) else with_unset(changed, unset)
 
     def _array(self, value: list[Any], schema: dict[str, Any], filling: _Filling) -> Any:
         leading, rest = item_schemas(schema)
-        if not leading and rest is True:
+        if not leading and self._kept_by(rest).issuperset(map(type, value)):
             return value
         result = value
         for index, item in enumerate(value):

@@ -1,11 +1,12 @@
 """pydantic's JSON Schemas, adjusted to say what is really stored and loaded."""
 
+import re
 import sys
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import is_dataclass
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
@@ -16,10 +17,13 @@ import typing_extensions
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
-from agentic.inputs.document import DECIMAL_PATTERN
+from agentic.inputs.document import DECIMAL, DECIMAL_PATTERN
+from agentic.inputs.patterns import UNICODE, is_regex
 from agentic.inputs.values import Refused, json_problems
 
 _RELOADABLE = (date, time, timedelta, Decimal, Enum, PurePath, UUID)
+_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
+_DIGITS = ("max_digits", "decimal_places")
 _Json = dict[str, Any]
 
 
@@ -94,19 +98,21 @@ class StoredSchema(GenerateJsonSchema):
 
     def decimal_schema(self, schema: Any) -> _Json:
         result = super().decimal_schema(schema)
+        bounds = {key: str(schema[key]) for key in _BOUNDS if schema.get(key) is not None}
+        digits = {key: schema[key] for key in _DIGITS if schema.get(key) is not None}
         for branch in result.get("anyOf", [result]):
-            if branch.get("type") == "string":
+            is_text = branch.get("type") == "string"
+            if is_text:
                 branch["pattern"] = DECIMAL_PATTERN  # str(Decimal) may have an exponent
+            if limits := bounds | digits if is_text else digits:
+                branch[DECIMAL] = limits
         return result
 
     def str_schema(self, schema: Any) -> _Json:
         result = super().str_schema(schema)
-        if "pattern" in result:
-            from agentic.inputs.formats import is_regex
-
-            if not is_regex(result["pattern"]):  # Rust's syntax; pydantic still enforces it
-                del result["pattern"]
-        return result
+        if not is_regex(result.get("pattern", "")):  # Rust's syntax; pydantic still enforces it
+            del result["pattern"]
+        return _any_alphabet(result, [result.get("pattern", "")])
 
     def dict_schema(self, schema: Any) -> _Json:
         result = super().dict_schema(schema)
@@ -115,7 +121,7 @@ class StoredSchema(GenerateJsonSchema):
             result["propertyNames"] = {"pattern": "^(0|-?[1-9][0-9]*)$"}  # or "01" replaces "1"
         elif "$ref" in result.get("propertyNames", ()) and keys.get("sub_type") != "str":
             del result["propertyNames"]  # an IntEnum's keys are text, which its schema refuses
-        return result
+        return _any_alphabet(result, result.get("patternProperties", ()))
 
     def is_subclass_schema(self, schema: Any) -> _Json:
         return self.handle_invalid_for_json_schema(schema, "a class")
@@ -123,6 +129,12 @@ class StoredSchema(GenerateJsonSchema):
     def get_default_value(self, schema: Any) -> Any:
         """Publish only defaults that load back as themselves. The class supplies the others."""
         default = super().get_default_value(schema)
+        if (
+            isinstance(default, datetime)
+            and default.tzinfo
+            and default.tzinfo.utcoffset(None) is None
+        ):
+            return NoDefault  # Its text would lose the zone.
         if isinstance(default, _RELOADABLE) and schema["schema"]["type"] != "any":
             return default
         # A default is not validated, so it must not pass through a validator as if it were input.
@@ -135,6 +147,12 @@ def _require_one_name(name: str, field: Any) -> None:
     if json_name(name, field.get("validation_alias")) != field.get("serialization_alias", name):
         fix = "give it one `alias=`, or make the class a pydantic model"
         raise Refused.at((), f"the field {name!r} is written and read under two names; {fix}")
+
+
+def _any_alphabet(result: _Json, patterns: Iterable[str]) -> _Json:
+    if any(re.search(r"\\[wWbB]", pattern) for pattern in patterns):
+        result[UNICODE] = True
+    return result
 
 
 def _closed(result: _Json) -> _Json:

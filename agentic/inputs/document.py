@@ -1,16 +1,20 @@
 """A JSON Schema as a graph: where each `$ref` leads, and what applies to each part of a value."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from agentic.inputs.patterns import searches
+
 Schema = dict[str, Any] | bool
 
 LATEST_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 DECIMAL_PATTERN = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+# The limits of a `Decimal`, as pydantic names them.
+DECIMAL = "x-decimal"
 ALL_TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
+_NO_TYPE: dict[str, Any] = {"type": []}
 _KINDS = (
     (bool, "boolean"),
     (str, "string"),
@@ -52,7 +56,7 @@ def property_schemas(schema: dict[str, Any], name: str) -> list[Any]:
     """The subschemas that apply to one property of an object."""
     found = [schema["properties"][name]] if name in schema.get("properties", ()) else []
     for pattern, subschema in schema.get("patternProperties", {}).items():
-        if re.search(pattern, name):
+        if searches(pattern, name):
             found.append(subschema)
     return found or [schema.get("additionalProperties", True)]
 
@@ -74,6 +78,9 @@ class Document:
             root.get("$schema", LATEST_DIALECT) if isinstance(root, dict) else LATEST_DIALECT
         )
         self._parts: dict[int, list[dict[str, Any]]] = {}
+        self._types: dict[int, frozenset[str]] = {}
+        self._tags: dict[int, list[tuple[str, list[Any]]]] = {}
+        self._resolvers: dict[int, Any] = {}
 
     @property
     def ignores_ref_siblings(self) -> bool:
@@ -81,13 +88,13 @@ class Document:
 
     def walk(self) -> Iterator[tuple[dict[str, Any], Any]]:
         """Each subschema, with its resolved reference: None if it has none, or it dangles."""
-        from referencing import Registry
+        from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
         from referencing.exceptions import Unresolvable
         from referencing.jsonschema import DRAFT202012, specification_with
 
         specification = specification_with(self.dialect, default=DRAFT202012)
         root = specification.create_resource(self.root)
-        registry: Registry[Any] = Registry().with_resource(root.id() or "", root)
+        registry = REGISTRY.with_resource(root.id() or "", root)
         pending: list[tuple[Any, Any]] = [(self.root, registry.resolver(root.id() or ""))]
         seen = set()
         while pending:
@@ -95,11 +102,13 @@ class Document:
             if not isinstance(schema, dict) or id(schema) in seen:
                 continue
             seen.add(id(schema))
+            self._resolvers[id(schema)] = resolver
             resolved = None
             if isinstance(reference := schema.get("$ref", schema.get("$dynamicRef")), str):
                 with suppress(Unresolvable, ValueError, TypeError):
                     resolved = resolver.lookup(reference)
-                    pending.append((resolved.contents, resolved.resolver))
+                    if self.holds(resolved.contents):
+                        pending.append((resolved.contents, resolved.resolver))
             yield schema, resolved
             # referencing overlooks schemas that follow a list in draft 7's `dependencies`.
             dependents = schema.get("dependencies", {}).values()
@@ -112,19 +121,27 @@ class Document:
     def _references(self) -> dict[int, Any]:
         return {id(schema): resolved for schema, resolved in self.walk() if resolved is not None}
 
-    def resolved(self, schema: Schema) -> Any:
-        """The subschema's `$ref`, as a `referencing.Resolved`."""
-        return self._references[id(schema)]
+    @cached_property
+    def _own(self) -> frozenset[int]:
+        return frozenset(_objects(self.root))
+
+    def holds(self, schema: Any) -> bool:
+        """False for a part of a metaschema, the one thing outside that a `$ref` may name."""
+        return not isinstance(schema, dict) or id(schema) in self._own
+
+    def resolver(self, schema: Schema) -> Any:
+        """What resolves the references of a subschema that `walk` has met."""
+        return self._resolvers.get(id(schema))
 
     def target(self, schema: dict[str, Any]) -> Schema:
-        """Where the subschema's `$ref` leads. One that dangles allows anything."""
+        """Where the subschema's `$ref` leads. If that is outside, it is taken to allow anything."""
         resolved = self._references.get(id(schema))
-        return True if resolved is None else resolved.contents
+        return resolved.contents if resolved and self.holds(resolved.contents) else True
 
     def parts(self, schema: Schema) -> list[dict[str, Any]]:
         """The schema and all that it includes through `$ref` and `allOf`."""
         if isinstance(schema, bool):
-            return [] if schema else [{"type": []}]
+            return [] if schema else [_NO_TYPE]
         if (found := self._parts.get(id(schema))) is None:
             found = [] if "$ref" in schema and self.ignores_ref_siblings else [schema]
             included = list(schema.get("allOf", ())) if found else []
@@ -137,11 +154,13 @@ class Document:
 
     def types(self, schema: Schema) -> frozenset[str]:
         """Every type that a valid value might have."""
-        allowed = ALL_TYPES
-        for part in self.parts(schema):
-            allowed &= own_types(part)
-            for branches in unions(part):
-                allowed &= frozenset().union(*map(self.types, branches))
+        if (allowed := self._types.get(id(schema))) is None:
+            allowed = ALL_TYPES
+            for part in self.parts(schema):
+                allowed &= own_types(part)
+                for branches in unions(part):
+                    allowed &= frozenset().union(*map(self.types, branches))
+            self._types[id(schema)] = allowed
         return allowed
 
     def defaults(self, schema: Schema) -> list[Any]:
@@ -155,8 +174,13 @@ class Document:
                 found += self.defaults(others[0])
         return found
 
-    def tags(self, schema: Schema) -> Iterator[tuple[str, list[Any]]]:
+    def tags(self, schema: Schema) -> list[tuple[str, list[Any]]]:
         """Properties held to a few strings, which tell the branches of a union apart."""
+        if (found := self._tags.get(id(schema))) is None:
+            found = self._tags[id(schema)] = list(self._find_tags(schema))
+        return found
+
+    def _find_tags(self, schema: Schema) -> Iterator[tuple[str, list[Any]]]:
         for part in self.parts(schema):
             for name, subschema in part.get("properties", {}).items():
                 for inner in self.parts(subschema):
@@ -179,6 +203,13 @@ class Document:
                 for name, choices in self.tags(branch)
             )
         ] or found
+
+
+def _objects(value: Any) -> Iterator[int]:
+    if isinstance(value, dict | list):
+        yield id(value)
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _objects(item)
 
 
 def unions(schema: dict[str, Any]) -> list[list[Schema]]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker
 
+from agentic.inputs.patterns import is_regex
+
 EXPECTED = {
     "date-time": "a date and time with an offset, like 2030-01-31T09:30:00Z",
     "iso-date-time": "a date and time, like 2030-01-31T09:30:00Z",
@@ -27,6 +29,10 @@ EXPECTED = {
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _URI_TEXT = r'[^\x00-\x20\x7f<>"]*'
 _AMOUNT = r"[0-9]+(?:[.,][0-9]+)?"
+_RELAXED = re.compile(
+    r"(?:(\d{4}-\d\d-\d\d)[Tt ])?(\d\d:\d\d)(:\d\d(?:\.\d+)?)?(?:[Zz]|([-+]\d\d):?(\d\d))?",
+    re.ASCII,
+)
 _PATTERNS = {
     "duration": rf"-?P(?=.)(?:{_AMOUNT}Y)?(?:{_AMOUNT}M)?(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?"
     rf"(?:T(?=.)(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?",
@@ -39,19 +45,23 @@ _PATTERNS = {
 }
 
 
-def is_regex(text: str) -> bool:
-    try:
-        re.compile(text)
-    except (re.error, OverflowError, RecursionError):
-        return False
-    return True
-
-
-def _standard(name: str, *endings: str) -> Callable[[str], bool]:
+def _standard(name: str) -> Callable[[str], bool]:
     conforms = Draft202012Validator.FORMAT_CHECKER.conforms
-    return lambda text: (
-        not text.endswith("\n") and any(conforms(text + end, name) for end in ("", *endings))
-    )
+    return lambda text: not text.endswith("\n") and conforms(text, name)
+
+
+def _relaxed(name: str) -> Callable[[str], bool]:
+    """As people and databases write it: a space for the T, and the seconds and offset optional."""
+    conforms = _standard(name)
+
+    def test(text: str) -> bool:
+        if (found := _RELAXED.fullmatch(text)) is None:
+            return False
+        day, minutes, seconds, hours_off, minutes_off = found.groups()
+        offset = f"{hours_off}:{minutes_off}" if hours_off else "Z"
+        return conforms(f"{day + 'T' if day else ''}{minutes}{seconds or ':00'}{offset}")
+
+    return test
 
 
 def _on_strings(test: Callable[[str], Any]) -> Callable[[object], bool]:
@@ -62,8 +72,8 @@ def _checker() -> FormatChecker:
     tests: dict[str, Callable[[str], Any]] = {
         **{name: _standard(name) for name in ("date-time", "date", "time", "ipv4", "ipv6")},
         **{name: re.compile(pattern).fullmatch for name, pattern in _PATTERNS.items()},
-        "iso-date-time": _standard("date-time", "Z"),
-        "iso-time": _standard("time", "Z"),
+        "iso-date-time": _relaxed("date-time"),
+        "iso-time": _relaxed("time"),
         "regex": is_regex,
     }
     checker = FormatChecker(formats=())

@@ -1,10 +1,12 @@
 """What a function's type hints say: its schemas, and how its values go to JSON and back."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 import sys
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -12,18 +14,27 @@ from enum import Enum
 from inspect import Parameter
 from pathlib import PurePath
 from types import NoneType, SimpleNamespace, UnionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from agentic import strict_json
 from agentic.errors import InputError, OutputError, PlanError, Problem
-from agentic.inputs.codec import Codec, json_copy, self_described
+from agentic.inputs.references import has_placeholder
 from agentic.inputs.secret_places import drop_secret_defaults
-from agentic.inputs.values import TOO_DEEP, Refused, fresh_json, unresolved
+from agentic.inputs.traits import DEFAULT_TRAITS, in_zone, refilled, traits_of
+from agentic.inputs.values import TOO_DEEP, Refused, fresh_json, json_copy, unresolved, zone_of
 from agentic.strict_json import Path
 
-_ANYTHING = Codec(Any, "validation", {})
+if TYPE_CHECKING:
+    from agentic.inputs.codec import Codec, Mode
+
 _EXTRA = "**"
+
+
+def _codec_for(hint: Any, mode: Mode, names: Mapping[str, Any] | None = None) -> Codec:
+    from agentic.inputs.codec import codec_for
+
+    return codec_for(NoneType if hint is None else hint, mode, names)
 
 
 class FunctionHints:
@@ -41,7 +52,7 @@ class FunctionHints:
         self.is_async = inspect.iscoroutinefunction(called)
         self.context_parameter: str | None = None
         self._codecs: dict[str, Codec] = {}
-        self._output: Codec | None = None
+        self._anything = self._output = _codec_for(Any, "validation")
         signature = self._signature(fn, called)
         names = {supplied.__name__: supplied, **_visible_names(called, namespace or {})}
         problems: list[Problem] = []
@@ -56,7 +67,7 @@ class FunctionHints:
             if returned is not signature.empty and not inspect.isclass(called):
                 hint = _resolve(returned, names)
                 if hint not in (typing.NoReturn, typing.Never):
-                    self._output = Codec(hint, "serialization", names)
+                    self._output = _codec_for(hint, "serialization", names)
         except Refused as refused:
             problems += refused.under(("return",))
         if problems:
@@ -70,9 +81,8 @@ class FunctionHints:
         self.input_schema = self._input_schema(
             {name: defaults[name] for name in defaults.keys() - self.required - bound}
         )
-        self.output_schema = self._output.schema if self._output else None
-        # Whether all that `dump_output` gives has been validated against that schema.
-        self.validates_output = self._output is None or self._output.typed is None
+        self.output_schema = None if self._output is self._anything else self._output.schema
+        self.draws = any(codec.draws for codec in self._codecs.values())
 
     def _signature(self, fn: Callable[..., Any], called: Any) -> inspect.Signature:
         if inspect.isgeneratorfunction(called) or inspect.isasyncgenfunction(called):
@@ -94,28 +104,26 @@ class FunctionHints:
         hint = _resolve(parameter.annotation, names)
         if parameter.kind is Parameter.VAR_KEYWORD:
             unpacked = typing.get_origin(hint) is typing.Unpack
-            self._codecs[_EXTRA] = _ANYTHING if unpacked else Codec(hint, "validation", names)
+            self._codecs[_EXTRA] = _codec_for(Any if unpacked else hint, "validation", names)
         elif not _is_supplied(hint, supplied):
-            self._codecs[parameter.name] = Codec(hint, "validation", names)
+            self._codecs[parameter.name] = _codec_for(hint, "validation", names)
         elif self.context_parameter is None:
             self.context_parameter = parameter.name
         else:
             raise Refused.at((), f"is a second {supplied.__name__}; keep one")
 
     def _input_schema(self, defaults: dict[str, Any]) -> dict[str, Any]:
-        schemas = {name: strict_json.copy(codec.schema) for name, codec in self._codecs.items()}
-        shared: dict[str, Any] = {}
-        if typed := {name: codec.typed for name, codec in self._codecs.items() if codec.typed}:
-            from agentic.inputs.typed import joint_schemas
+        from agentic.inputs.codec import joint_schemas
 
-            joint, shared = joint_schemas(typed)
-            schemas |= joint
+        schemas, shared = joint_schemas(self._codecs)
         for name, default in defaults.items():
             with suppress(Refused):  # Python supplies a default that JSON cannot
                 codec = self._codecs[name]
                 loaded = codec.load(dumped := codec.dump(default))
                 if loaded == default:
                     schemas[name] = {**schemas[name], "default": dumped}
+                    if found := traits_of(dumped):
+                        schemas[name][DEFAULT_TRAITS] = found
         extra = schemas.pop(_EXTRA, False)
         schema = {
             "type": "object",
@@ -128,7 +136,15 @@ class FunctionHints:
         return schema
 
     def _codec(self, name: str) -> Codec:
-        return self._codecs.get(name) or self._codecs.get(_EXTRA, _ANYTHING)
+        return self._codecs.get(name) or self._codecs.get(_EXTRA, self._anything)
+
+    def violations(self, parameters: dict[str, Any]) -> list[Problem]:
+        """What the hints say against parameters that have met some other schema."""
+        return [
+            problem
+            for name, value in parameters.items()
+            for problem in Refused(self._codec(name).validator.violations(value)).under((name,))
+        ]
 
     def load_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Validated JSON as keyword arguments of the hinted types, sharing nothing with it."""
@@ -143,6 +159,24 @@ class FunctionHints:
             raise InputError(f"the input of {self._name}() is not valid", problems)
         return loaded
 
+    def with_drawn(
+        self, parameters: dict[str, Any], earlier: Mapping[str, Any], settled: Collection[str]
+    ) -> dict[str, Any]:
+        """Valid parameters with what their default factories give, so that attempts agree.
+
+        What was drawn for `earlier` stays, and nothing more is drawn for those in `settled`.
+        """
+        drawn = {}
+        for name, value in parameters.items():
+            if (codec := self._codec(name)).draws and not has_placeholder(value):
+                drawn[name] = refilled(value, earlier.get(name))
+                try:
+                    drawn[name] = drawn[name] if name in settled else codec.drawn(drawn[name])
+                except Refused as refused:
+                    summary = f"the input of {self._name}() is not valid"
+                    raise InputError(summary, refused.under((name,))) from None
+        return parameters | drawn if drawn else parameters
+
     def dump_parameter(self, name: str, value: Any) -> Any:
         """A literal from a plan as JSON. One that is JSON already is copied, not judged."""
         with suppress(Refused):
@@ -156,7 +190,7 @@ class FunctionHints:
     def dump_output(self, value: Any) -> Any:
         """A returned value as fresh JSON that loads back unchanged, or an `OutputError`."""
         try:
-            return (self._output or _ANYTHING).dump(value)
+            return self._output.dump(value)
         except Refused as refused:
             problems = refused.problems
         raise OutputError(f"the output of {self._name}() is not valid", problems)
@@ -164,23 +198,10 @@ class FunctionHints:
     def load_output(self, value: Any) -> Any:
         """A stored output as the hinted type, sharing nothing with it."""
         try:
-            return (self._output or _ANYTHING).load(value)
+            return self._output.load(value)
         except Refused as refused:
             problems = refused.problems
         raise OutputError(f"the output of {self._name}() is not valid", problems)
-
-
-def schema_of(schema_or_type: Any) -> Any:
-    """A JSON Schema as it is, or the validation schema of a type."""
-    if isinstance(schema_or_type, dict | bool):
-        return schema_or_type
-    if isinstance(schema_or_type, str | list | tuple | int | float):
-        given = type(schema_or_type).__name__
-        raise PlanError(f"a {given} is no schema; give a JSON Schema as a dict, or a type")
-    try:
-        return Codec(schema_or_type, "validation", {}).schema
-    except Refused as refused:
-        raise PlanError("the type has no schema", refused.problems) from None
 
 
 def to_json(value: Any, *, what: str) -> Any:
@@ -205,9 +226,12 @@ def _typed_by_hand(value: Any, path: Path) -> Any:
     if isinstance(value, date | time | timedelta):
         from pydantic_core import to_jsonable_python
 
-        return to_jsonable_python(value)
+        text = to_jsonable_python(value)
+        return in_zone(text, zone) if (zone := zone_of(value, path)) else text
     if isinstance(value, set | frozenset):
         raise Refused.at(path, "a set has no order; pass sorted(...) instead")
+    from agentic.inputs.codec import self_described
+
     return self_described(value, path)
 
 

@@ -1,10 +1,12 @@
 """jsonschema's errors in our words: what is expected, and never the value, which may be secret."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from agentic.errors import Problem
 from agentic.inputs.document import (
+    DECIMAL,
     DECIMAL_PATTERN,
     Document,
     name_types,
@@ -13,6 +15,7 @@ from agentic.inputs.document import (
     type_of,
 )
 from agentic.inputs.formats import EXPECTED
+from agentic.inputs.patterns import source_of
 from agentic.strict_json import Path, dumps, format_path
 from agentic.text import suggest
 
@@ -98,7 +101,9 @@ def _missing(name: str, unknown: list[str], schema: dict[str, Any], document: Do
 
 def _unknown(name: str, known: Iterable[str], schema: dict[str, Any]) -> str:
     if patterns := schema.get("patternProperties"):
-        return f"is not a known field; other names must match {' or '.join(patterns)}"
+        return (
+            f"is not a known field; other names must match {' or '.join(map(source_of, patterns))}"
+        )
     return f"is not a known field; {suggest(name, known)}"
 
 
@@ -110,10 +115,12 @@ def _message(error: Any, document: Document) -> str:
         return _wrong_type(own_types(schema), error.instance)
     if keyword == "enum":
         return "must be one of " + _shown(rule)[1:].removesuffix("]")
-    if keyword == "pattern" and rule == DECIMAL_PATTERN:
+    if keyword == "pattern" and source_of(rule) == DECIMAL_PATTERN:
         return "must be a number, such as 12 or 12.5"
     if keyword == "pattern":
-        return f"must match the pattern {rule}"
+        return f"must match the pattern {source_of(rule)}"
+    if keyword == DECIMAL:
+        return "must" + str(error.message).partition("should")[2]
     if keyword == "format":
         return f"must be {EXPECTED[rule]}"
     if keyword in ("anyOf", "oneOf"):
@@ -128,14 +135,16 @@ def _message(error: Any, document: Document) -> str:
 
 
 def _union_message(error: Any, document: Document) -> str:
+    if not hasattr(error, "matches"):  # jsonschema's own, from a metaschema
+        return "must match one of the forms that the schema allows"
     if error.matches:
         return f"must match exactly one alternative, but matches {error.matches}"
     if not error.failures:
         types = frozenset().union(*map(document.types, error.validator_value))
         return _wrong_type(types, error.instance)
     alternatives = (
-        ", and ".join(dict.fromkeys(map(str, describe(errors[:3], document))))
-        for errors in error.failures
+        ", and ".join(dict.fromkeys(map(str, describe([first, *islice(rest, 2)], document))))
+        for first, rest in error.failures
     )
     listed = " or ".join(f"({text[:300]})" for text in dict.fromkeys(alternatives))
     return f"must match one alternative: {listed}"
@@ -145,6 +154,12 @@ def _wrong_type(types: frozenset[str], value: Any) -> str:
     return f"must be {name_types(types)}, not {name_types(frozenset({type_of(value)}))}"
 
 
+def _as_written(rule: Any) -> Any:
+    if isinstance(rule, dict):
+        return {source_of(key): _as_written(item) for key, item in rule.items()}
+    return list(map(_as_written, rule)) if isinstance(rule, list) else source_of(rule)
+
+
 def _shown(rule: Any) -> str:
-    text = dumps(rule).replace('","', '", "')
+    text = dumps(_as_written(rule)).replace('","', '", "')
     return text if len(text) <= 200 else text[:200] + "..."

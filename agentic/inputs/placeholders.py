@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from agentic.inputs.traits import Fields, unset_in, with_unset
 from agentic.strict_json import Path
 
 HIDDEN = object()
 
 
-class _MaskedDict(dict[str, Any]):
+class _MaskedDict(Fields):
     pass
 
 
@@ -18,7 +19,7 @@ class _MaskedList(list[Any]):
 
 def is_masked(value: Any) -> bool:
     """Whether the value is hidden, or holds something that is."""
-    return value is HIDDEN or isinstance(value, _MaskedDict | _MaskedList)
+    return value is HIDDEN or isinstance(value, (_MaskedDict, _MaskedList))
 
 
 def shallow_copy(container: Any) -> Any:
@@ -35,6 +36,7 @@ def mask(value: Any, paths: Collection[Path]) -> Any:
     for path in paths:
         below.setdefault(path[0], []).append(path[1:])
     masked: Any = _MaskedDict(value) if isinstance(value, dict) else _MaskedList(value)
+    masked.unset = unset_in(value)
     present = [key for key in _keys(value) if key in below]
     for key in present:
         masked[key] = mask(masked[key], below[key])
@@ -53,7 +55,7 @@ def unmask(masked: Any, original: Any) -> Any:
     same = len(restored) == len(original) and all(
         restored[key] is original[key] for key in _keys(original)
     )
-    return original if same else restored
+    return original if same else with_unset(restored, unset_in(masked))
 
 
 def _keys(container: Any) -> Iterable[Any]:

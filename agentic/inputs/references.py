@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
-from agentic import strict_json
 from agentic.errors import PlanError
 from agentic.strict_json import Path
 
@@ -202,7 +202,7 @@ def as_template(value: Any, what: str) -> Any:
 
 def with_secrets_at(stored: Any, paths: Sequence[Sequence[str | int]] | None) -> Any:
     """Stored parameters with their secrets marked as such again. The paths are the engine's own."""
-    values = strict_json.copy(stored) if paths else stored
+    values = deepcopy(stored) if paths else stored
     for *path, last in paths or ():
         holder = values
         for key in path:

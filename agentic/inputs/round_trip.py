@@ -6,15 +6,26 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from enum import Enum
+from functools import lru_cache, partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from agentic import strict_json
 from agentic.inputs.derived_schema import json_name
-from agentic.inputs.values import TOO_DEEP, Refused, is_record, undescribed
+from agentic.inputs.traits import Zoned, in_zone, unset_in, with_unset
+from agentic.inputs.values import (
+    TOO_DEEP,
+    Refused,
+    is_record,
+    json_problems,
+    plain_scalar,
+    undescribed,
+    zone_of,
+)
 from agentic.strict_json import MAX_DEPTH, Path
 from agentic.text import suggest
 
-_SEQUENCES = (list, tuple, deque)
+SEQUENCES = (list, tuple, deque)
 _SETS = (set, frozenset)
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -28,8 +39,23 @@ def fields_of(record: Any) -> dict[str, Any]:
     return declared | (record.__pydantic_extra__ or {})
 
 
-def _unwrapped(value: Any) -> Any:
-    return value.root if getattr(type(value), "__pydantic_root_model__", False) else value
+def stored_names(record: Any) -> dict[str, str]:
+    """Each declared field's name in JSON."""
+    kind: Any = type(record)
+    return _stored_names(kind)
+
+
+@lru_cache(maxsize=1024)
+def _stored_names(kind: Any) -> dict[str, str]:
+    if declared := getattr(kind, "__pydantic_fields__", None):
+        return {name: json_name(name, field.validation_alias) for name, field in declared.items()}
+    return {name: name for name in getattr(kind, "__dataclass_fields__", ())}
+
+
+def unwrapped(value: Any) -> Any:
+    while getattr(type(value), "__pydantic_root_model__", False):
+        value = value.root
+    return value
 
 
 def _step(key: Any) -> str:
@@ -41,7 +67,7 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         raise Refused.at(path, TOO_DEEP)
     if type(value) in _SCALARS:
         yield path, value
-    elif isinstance(value := _unwrapped(value), (*_SEQUENCES, *_SETS)):
+    elif isinstance(value := unwrapped(value), (*SEQUENCES, *_SETS)):
         for index, item in enumerate(value):
             yield from leaves(item, (*path, index))
     elif isinstance(value, Mapping) or is_record(value):
@@ -54,6 +80,7 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 def refuse_unstorable(value: Any) -> None:
     """Refuse what pydantic would write as null or asterisks, or use up, without a word."""
     for path, leaf in leaves(value):
+        zone_of(leaf := plain_scalar(leaf), path)
         if isinstance(leaf, float) and not math.isfinite(leaf):
             raise Refused.at(path, f"JSON has no {leaf}; use None or a string instead")
         if type(leaf) not in _SCALARS and (
@@ -63,12 +90,15 @@ def refuse_unstorable(value: Any) -> None:
 
 
 def settle(value: Any, dumped: Any) -> Any:
-    """pydantic's dump of the value, with sets sorted and fields under the names that load."""
-    if not isinstance(dumped, dict | list):
+    """pydantic's dump, with sets sorted, fields under the names that load, and traits."""
+    if type(value) in _SCALARS:
         return dumped
-    value = _unwrapped(value)
+    value = unwrapped(value)
+    if not isinstance(dumped, dict | list):
+        zone = getattr(value.tzinfo, "key", None) if isinstance(value, datetime) else None
+        return in_zone(dumped, zone) if zone and isinstance(dumped, str) else dumped
     if isinstance(dumped, list):
-        if isinstance(value, (*_SEQUENCES, *_SETS)) and len(value) == len(dumped):
+        if isinstance(value, (*SEQUENCES, *_SETS)) and len(value) == len(dumped):
             dumped = list(map(settle, value, dumped))
         return sorted(dumped, key=_order) if isinstance(value, _SETS) else dumped
     if isinstance(value, Mapping) and len(value) == len(dumped):
@@ -89,7 +119,58 @@ def settle(value: Any, dumped: Any) -> Any:
     for key, item in dumped.items():
         name, stored = names.get(key, (key, key))
         settled[stored] = settle(fields.get(name), item)
-    return settled
+    were_set = getattr(value, "__pydantic_fields_set__", fields)
+    unset = (key for name, key in stored_names(value).items() if name not in were_set)
+    return with_unset(settled, settled.keys() & unset)
+
+
+def with_traits(value: Any, stored: Any) -> Any:
+    """A value that was just loaded, given the traits of its JSON form. It is changed in place."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, datetime):
+        moved = value.astimezone(ZoneInfo(stored.zone)) if _is_zoned(value, stored) else value
+        # A validator may have moved it to another zone.
+        return moved if moved.utcoffset() == value.utcoffset() else value
+    if unwrapped(value) is not value:
+        value.__dict__["root"] = with_traits(value.root, stored)
+    elif isinstance(stored, list) and isinstance(value, SEQUENCES) and len(value) == len(stored):
+        items = map(with_traits, value, stored)
+        if isinstance(value, tuple):
+            return getattr(value, "_make", type(value))(items)
+        for index, item in enumerate(list(items)):
+            value[index] = item
+    elif isinstance(stored, list) and isinstance(value, _SETS):
+        zoned = {datetime.fromisoformat(text): text for text in stored if type(text) is Zoned}
+        return type(value)(with_traits(item, zoned.get(item)) for item in value) if zoned else value
+    elif isinstance(stored, dict) and isinstance(value, dict):
+        is_renamed = len(value) == len(stored) and value.keys() != stored.keys()
+        for key, name in zip(list(value), stored if is_renamed else list(value), strict=True):
+            value[key] = with_traits(value[key], stored.get(name))
+    elif isinstance(stored, dict) and is_record(value):
+        fields, unset = fields_of(value), unset_in(stored)
+        for name, key in stored_names(value).items():
+            if (item := with_traits(fields.get(name), stored.get(key))) is not fields.get(name):
+                object.__setattr__(value, name, item)
+            if key in unset:
+                getattr(value, "__pydantic_fields_set__", set()).discard(name)
+    return value
+
+
+def _is_zoned(value: datetime, stored: Any) -> bool:
+    return isinstance(stored, Zoned) and value.tzinfo is not None and not zone_of(value)
+
+
+def require_same_classes(given: Any, back: Any, path: Path = ()) -> None:
+    """Refuse JSON that a union takes as it is, but would load as another of its branches."""
+    if type(given) in (dict, list, str) and type(back) is not type(given):
+        raise _changed(given, back, path)
+    if type(given) is list:
+        for index, (item, other) in enumerate(zip(given, back, strict=False)):
+            require_same_classes(item, other, (*path, index))
+    elif type(given) is dict:
+        for key in given.keys() & back.keys():
+            require_same_classes(given[key], back[key], (*path, key))
 
 
 def _order(item: Any) -> tuple[int, Any]:
@@ -97,25 +178,36 @@ def _order(item: Any) -> tuple[int, Any]:
 
 
 def compare(
-    given: Any, back: Any, check_record: Callable[[Any, Path], Any], path: Path = ()
+    given: Any,
+    back: Any,
+    check_record: Callable[[Any, Path], Any],
+    path: Path = (),
+    *,
+    private: bool = True,
+    exact: bool = False,
 ) -> None:
-    """Refuse unless `back`, loaded from the dump of `given`, is the same value."""
+    """Refuse unless `back`, loaded from the dump of `given`, is the same value.
+
+    Unless `exact`, a part of `given` may be the JSON form of its hint: in a union it could as well
+    stand for itself. `private` compares the private attributes of models too.
+    """
     kind = type(given)
     if kind in _SCALARS and kind is type(back) and given == back:
         return
+    if exact and kind in (dict, list, str) and type(back) is not kind:
+        raise _changed(given, back, path)
+    given, inner = plain_scalar(given), partial(compare, private=private, exact=exact)
     if is_record(given):
         if not is_record(back):  # under `Any`, where it describes itself
             check_record(given, path)
             return
-        if not isinstance(given, type(back)):
-            raise _changed(given, back, path)
+        _require_same_class(given, back, path)
+        if private:
+            _require_same_private(given, back, path)
         given, back = fields_of(given), fields_of(back)
-        if lost := [name for name in given if name not in back]:
-            message = f"this field of {kind.__name__} would be lost; name that class in the hint"
-            raise Refused.at((*path, lost[0]), message)
     elif is_record(back):  # given in its JSON form
-        if (root := _unwrapped(back)) is not back:
-            compare(given, root, check_record, path)
+        if (root := unwrapped(back)) is not back:
+            inner(given, root, check_record, path)
             return
         if not isinstance(given, Mapping):
             raise _changed(given, back, path)
@@ -131,15 +223,45 @@ def compare(
                 name = type(key).__name__
                 fix = f"use string keys, or describe them with a hint such as dict[{name}, ...]"
                 raise Refused.at(path, f"a key of type {name} would not come back; {fix}")
-            compare(item, back[key], check_record, (*path, _step(key)))
-    elif isinstance(given, _SEQUENCES) and (kind is list or isinstance(given, type(back))):
+            if zone_of(key, path):
+                raise Refused.at(
+                    path, "a key would lose its zone; use UTC keys, or a list of pairs"
+                )
+            inner(item, back[key], check_record, (*path, _step(key)))
+    elif isinstance(given, SEQUENCES) and (kind is list or isinstance(given, type(back))):
         if not isinstance(back, _SETS):
-            if not isinstance(back, (*_SEQUENCES, Iterator)) or len(given) != len(items := [*back]):
+            if not isinstance(back, (*SEQUENCES, Iterator)) or len(given) != len(items := [*back]):
                 raise _changed(given, back, path)
             for index, item in enumerate(given):
-                compare(item, items[index], check_record, (*path, index))
+                inner(item, items[index], check_record, (*path, index))
     elif not _same(given, back):
         raise _changed(given, back, path)
+    elif isinstance(back, datetime) and zone_of(given) not in (None, zone_of(back)):
+        raise Refused.at(path, "its zone would be lost here; hint it as a plain datetime field")
+
+
+def _require_same_class(given: Any, back: Any, path: Path) -> None:
+    name, kept = type(given).__name__, fields_of(back)
+    lost = [field for field in fields_of(given) if field not in kept]
+    if lost and isinstance(given, type(back)):
+        message = f"this field of {name} would be lost; name that class in the hint"
+        raise Refused.at((*path, lost[0]), message)
+    if _origin(type(given)) is not _origin(type(back)):
+        fix = "name that class in the hint; in a union, give each class a Literal field of its own"
+        raise Refused.at(path, f"this {name} would come back as {type(back).__name__}; {fix}")
+
+
+def _origin(kind: type) -> Any:
+    """`Page` for `Page[int]`, which pydantic makes a class of its own."""
+    return getattr(kind, "__pydantic_generic_metadata__", {}).get("origin") or kind
+
+
+def _require_same_private(given: Any, back: Any, path: Path) -> None:
+    kept = getattr(back, "__pydantic_private__", None) or {}
+    for name, item in (getattr(given, "__pydantic_private__", None) or {}).items():
+        # A lock or a client is no content, and equals no other.
+        if not json_problems(item) and item != kept.get(name):
+            raise Refused.at((*path, name), "a private attribute would be lost; make it a field")
 
 
 def _same(given: Any, back: Any) -> bool:

@@ -9,7 +9,8 @@ import jsonschema
 
 from agentic.errors import Problem
 from agentic.inputs.document import ALL_TYPES, LATEST_DIALECT, Document
-from agentic.inputs.formats import EXPECTED, is_regex
+from agentic.inputs.formats import EXPECTED
+from agentic.inputs.patterns import is_regex
 from agentic.strict_json import Path, format_path
 from agentic.text import suggest
 
@@ -57,7 +58,7 @@ def schema_problems(document: Document) -> list[Problem]:
             for keyword, message in _faults(schema, resolved, dialect)
         ]
         applied = _applied_in_place(schema)
-        if resolved is not None and isinstance(target := resolved.contents, dict):
+        if resolved and isinstance(target := resolved.contents, dict) and document.holds(target):
             applied.append(target)
             # The metaschema does not look under extension keywords, where a `$ref` may lead.
             if id(target) not in checked:
@@ -122,7 +123,7 @@ def _faults(schema: dict[str, Any], resolved: Any, dialect: Any) -> Iterator[tup
     patterns = [("patternProperties", pattern) for pattern in schema.get("patternProperties", ())]
     for keyword, pattern in [*patterns, ("pattern", schema.get("pattern", ""))]:
         if not is_regex(pattern):
-            yield keyword, f"{pattern!r} is no regular expression; write it for Python's `re`"
+            yield keyword, f"{pattern!r} is no regular expression that Python's `re` can match"
     for keyword in schema:
         if keyword in _ASSERTING:
             draft_4_flag = keyword.startswith("exclusive")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +10,8 @@ from agentic import strict_json
 from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.conversion import Converter
 from agentic.inputs.document import Document, Schema
-from agentic.inputs.placeholders import mask, unmask
+from agentic.inputs.placeholders import is_masked, mask, unmask
 from agentic.inputs.secret_places import SecretPlaces
-from agentic.inputs.shortcut import Shortcut
 from agentic.inputs.values import json_problems
 from agentic.strict_json import Path
 
@@ -21,29 +20,35 @@ if TYPE_CHECKING:
 
 # A gathered list wraps outputs that are each within the limit.
 MAX_DEPTH = strict_json.MAX_DEPTH + 5
-_FIELD_BY_FIELD = {"$schema", "$defs", "type", "properties", "required", "additionalProperties"}
 _TOO_DEEP = Problem("", "is nested too deeply for this recursive schema; flatten the value")
+
+Check = Callable[[Any], list[Problem]]
 
 
 class InputValidator:
     """One schema, checked once and then used for any number of values, from any thread.
 
-    `trusted=True` skips the check of the schema, for one that was derived or checked before.
+    `trusted=True` is for a schema that was derived or checked before: it is not checked again, and
+    a default that is filled into a model counts as not set. `also` judges what the schema accepts.
     """
 
-    def __init__(self, schema: Schema, *, trusted: bool = False) -> None:
-        if not trusted and (problems := json_problems(schema)):
-            raise PlanError("the schema is not valid", problems)
-        self.schema: Schema = strict_json.copy(schema)
-        self._document = Document(self.schema)
+    def __init__(
+        self, schema: Schema, *, trusted: bool = False, also: Sequence[Check] = ()
+    ) -> None:
         if not trusted:
             from agentic.inputs.schema_check import schema_problems
 
-            if problems := schema_problems(self._document):
+            problems = json_problems(schema) or schema_problems(Document(strict_json.copy(schema)))
+            if problems:
                 raise PlanError("the schema is not valid", problems)
-        self.secrets = SecretPlaces.of(self.schema)
-        self._plainly_valid = Shortcut(self._document, complete=False)
-        self._converter = Converter(self._document, self._fits)
+        self.schema: Schema = strict_json.copy(schema)
+        self.also = tuple(also)
+        self._is_trusted = trusted
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What is built from the schema knows its parts by identity.
+        built = ("secrets", "_judge", "_converter")
+        return {name: value for name, value in vars(self).items() if name not in built}
 
     def validate(self, value: Any, *, what: str = "the input", skip: Collection[Path] = ()) -> Any:
         """The value with defaults and conversions, or an `InputError` that lists every problem.
@@ -52,61 +57,56 @@ class InputValidator:
         change. What lies at or under a path in `skip` is neither converted nor judged.
         """
         known = mask(value, skip) if skip else value
-        if self.secrets:
-            self.refuse_secrets(known, what)
-        return unmask(self.validate_revealed(known, what), value)
+        self.refuse_secrets(known, what)
+        valid = self.validate_revealed(known, what)
+        return unmask(valid, value) if skip else valid
+
+    def accept(self, value: Any, *, what: str, skip: Collection[Path] = ()) -> Any:
+        """`validate`, for a value that enters a run. A type adds its validators' conversions."""
+        return self.validate(value, what=what, skip=skip)
 
     def refuse_secrets(self, value: Any, what: str) -> None:
-        if problems := self.secrets.problems(value):
+        if self.secrets and (problems := self.secrets.problems(value)):
             raise InputError(f"{what} is not valid", problems)
 
-    def validate_revealed(self, known: Any, what: str = "the input") -> Any:
+    def validate_revealed(self, value: Any, what: str = "the input") -> Any:
         """`validate` for a value that will not be stored, and so may hold secrets."""
-        if not (problems := json_problems(known, MAX_DEPTH)):
+        if not (problems := json_problems(value, MAX_DEPTH)):
             try:
-                if self._converter.finished.test(self.schema)(known):
-                    return known
-                known = self._converter.convert(known, self.schema)
-                problems = self._violations(known)
+                value = self._converter.convert(value, self._judge.document.root)
+                problems = self.violations(value)
             except RecursionError:
                 problems = [_TOO_DEEP]
         if problems:
             raise InputError(f"{what} is not valid", problems)
-        return known
-
-    @cached_property
-    def is_finished(self) -> Callable[[Any], bool]:
-        """For strict JSON of little depth: True only if `validate` would give it back as it is."""
-        return self._converter.finished.test(self.schema)
-
-    def takes_plainly(self, fields: Mapping[str, Any]) -> bool:
-        """True only if these fields of an object are valid, whatever its other fields are."""
-        if not isinstance(self.schema, dict) or self.schema.keys() - _FIELD_BY_FIELD:
-            return False
-        known, test = self.schema.get("properties", {}), self._plainly_valid.test
-        try:
-            return all(name in known and test(known[name])(item) for name, item in fields.items())
-        except RecursionError:
-            return False
+        return value
 
     def problems(self, value: Any) -> list[Problem]:
         """Everything that is wrong with the value as it stands: no defaults, no conversion."""
-        return self.secrets.problems(value) or self.violations(value)
+        found = json_problems(value, MAX_DEPTH) or self.secrets.problems(value)
+        return found or self.violations(value)
 
     def violations(self, value: Any) -> list[Problem]:
+        """What the schema says against a value that is known to be JSON."""
         try:
-            return json_problems(value, MAX_DEPTH) or self._violations(value)
+            problems = self._judge.problems(value)
         except RecursionError:
             return [_TOO_DEEP]
+        for check in self.also:
+            if not problems and not is_masked(value):
+                problems = check(value)
+        return problems
 
-    def _violations(self, value: Any) -> list[Problem]:
-        return [] if self._plainly_valid.test(self.schema)(value) else self._judge.problems(value)
-
-    def _fits(self, value: Any, schema: Schema) -> bool:
-        return self._plainly_valid.test(schema)(value) or self._judge.fits(value, schema)
+    @cached_property
+    def secrets(self) -> SecretPlaces:
+        return SecretPlaces.of(self.schema)
 
     @cached_property
     def _judge(self) -> Judge:
         from agentic.inputs.judge import Judge
 
-        return Judge(self._document)
+        return Judge(self.schema)
+
+    @cached_property
+    def _converter(self) -> Converter:
+        return Converter(self._judge.document, self._judge.fits, notes_unset=self._is_trusted)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from enum import Enum
 from typing import Any
 
@@ -95,12 +96,44 @@ def fresh_json(value: Any, other: Callable[[Any, Path], Any], path: Path = ()) -
             )
             for key, item in value.items()
         }
+    if (scalar := plain_scalar(value)) is not value:
+        return fresh_json(scalar, other, path)
     if not isinstance(value, Enum):
-        # Subclasses such as numpy's float64 hold nothing but their value.
+        # Their subclasses hold nothing but their value.
         for kind, plain in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
             if isinstance(value, kind):
                 return fresh_json(plain(value), other, path)  # type: ignore[arg-type]
     return other(value, path)
+
+
+def plain_scalar(value: Any) -> Any:
+    """NumPy's boolean, integer or float as Python's own. Anything else is given back."""
+    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
+        return (
+            item if value.dtype.kind in "biuf" and type(item := value.item()) in _SCALARS else value
+        )
+    return value
+
+
+def zone_of(value: Any, path: Path = ()) -> str | None:
+    """The name of a datetime's zone, unless its offset says it all."""
+    if not isinstance(value, datetime) or value.tzinfo is None:
+        return None
+    if isinstance(name := getattr(value.tzinfo, "key", None), str):
+        return name
+    if value.tzinfo.utcoffset(None) is None:
+        fix = 'convert it with .astimezone(ZoneInfo("Europe/Paris")), naming its zone, or to UTC'
+        raise Refused.at(path, f"its {type(value.tzinfo).__name__} zone would be lost; {fix}")
+    return None
+
+
+def _give_up(value: Any, path: Path) -> Any:
+    raise Refused([])
+
+
+def json_copy(value: Any) -> Any:
+    """A copy of a value that is JSON already. Raises `Refused` for any other."""
+    return fresh_json(value, _give_up)
 
 
 def _key(key: Any, other: Callable[[Any, Path], Any], path: Path) -> Any:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentic.errors import PlanError
-from agentic.inputs.hints import schema_of
 from agentic.inputs.references import Reference
+from agentic.inputs.typed_validator import validator_for
 from agentic.inputs.validator import InputValidator
 from agentic.tasks.definition import AnyDefinition, as_definition
 from agentic.tasks.options import check_expires, is_seconds
@@ -53,7 +53,7 @@ NAMES = {Ask: "ask", Sleep: "sleep", WaitFor: "wait_for", Choose: "choose"}
 
 
 def _validator(schema: Any) -> InputValidator | None:
-    return None if schema is None else InputValidator(schema_of(schema))
+    return None if schema is None else validator_for(schema)
 
 
 def is_event_name(name: Any) -> bool:

@@ -141,7 +141,7 @@ class PlanChecker:
                 yield Problem(f"{step.id}.{format_path(path)}", f"{found!r} does not fit: {why}")
         open_names = {path[0] for path in unknown}
         literals = {name: item for name, item in step.template.items() if name not in open_names}
-        if step.problems or not literals or validator.takes_plainly(literals):
+        if step.problems or not literals:
             return
         try:
             validator.validate(_blanked(step.template), skip=unknown)

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from agentic.errors import PlanError
-from agentic.inputs.hints import schema_of
 from agentic.inputs.references import Reference
-from agentic.inputs.validator import InputValidator
+from agentic.inputs.typed_validator import validator_for
 from agentic.plans import builtins
 from agentic.plans.blueprint import Blueprint
 from agentic.plans.step import Step
@@ -77,7 +76,7 @@ class Plan:
         self.upgrade = upgrade
         self.observers = observers if not isinstance(observers, Iterable) else list(observers)
         self.escalate = frozenset(e if isinstance(e, str) else e.__name__ for e in escalate)
-        self.input_validator = None if inputs is None else InputValidator(schema_of(inputs))
+        self.input_validator = None if inputs is None else validator_for(inputs)
         self.steps: dict[str, Step] = {}
         self.revision = 0
         self._blueprint: Blueprint | None = None

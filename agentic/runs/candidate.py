@@ -49,7 +49,10 @@ class Candidate:
             return False
         try:
             self._resolved = resolved = Resolved(run, node)
-            if not (resolved.is_small and plain.input_validator.is_finished(resolved.values)):
+            if not (
+                resolved.is_small
+                and plain.input_validator.validate(resolved.values) is resolved.values
+            ):
                 return False
         except Exception:
             return False  # `prepare` will meet it too, and say what is wrong.

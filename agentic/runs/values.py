@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from agentic import strict_json
-from agentic.hashing import sha256
 from agentic.inputs.references import Reference, Secret, find
 from agentic.inputs.transformer import LEFT_OUT, InputTransformer
 from agentic.journal import links
@@ -52,7 +52,7 @@ class Resolved:
             # Rewording a question does not void its answer.
             compared = {name: value for name, value in compared.items() if name != SUBJECT}
         text = strict_json.canonical(compared)
-        self.basis = sha256(text.encode())[:10].hex()
+        self.basis = sha256(text.encode()).hexdigest()[:20]
         self._is_large = len(text) > _WORTH_LINKING
         self.is_small = len(text) <= _SMALL
         self._may_have_secrets = run.blueprint.has_secrets

@@ -5,10 +5,10 @@ The bytes that are hashed are part of the stored format: changing them breaks ev
 
 import json
 from collections.abc import Iterable
+from hashlib import sha256
 from typing import NamedTuple, get_args
 
 from agentic.errors import StoreError
-from agentic.hashing import sha256
 from agentic.stores.record import Provenance, Record, RecordStatus, Scope, Slot, WriteMode
 
 SLOTS: tuple[Slot, ...] = get_args(Slot)
@@ -123,7 +123,7 @@ def split_id(record_id: object) -> tuple[str, str, int] | None:
 
 def link(previous: bytes, fields: tuple[object, ...]) -> bytes:
     """The hash of the next place. No field holds a NUL, so joining on it is unambiguous."""
-    return sha256(previous + (_TEMPLATES[len(fields)] % fields).encode())
+    return sha256(previous + (_TEMPLATES[len(fields)] % fields).encode()).digest()
 
 
 def audit(

@@ -10,9 +10,9 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from agentic.errors import PlanError, Problem
-from agentic.inputs.hints import schema_of
 from agentic.inputs.secret_places import with_hinted
-from agentic.inputs.validator import InputValidator
+from agentic.inputs.typed_validator import TypedValidator, validator_for
+from agentic.inputs.validator import Check, InputValidator
 from agentic.tasks.function import TaskFunction
 from agentic.tasks.guards import check_direct_call
 from agentic.tasks.identity import identify, is_same
@@ -61,7 +61,7 @@ class TaskDefinition(Generic[P, R]):
 
     def _checked(self, option: str) -> InputValidator:
         try:
-            return InputValidator(schema_of(self._given[option]))
+            return validator_for(self._given[option])
         except PlanError as error:
             raise PlanError(f"task {self.name!r} has a bad {option}", error.problems) from None
 
@@ -109,18 +109,18 @@ class TaskDefinition(Generic[P, R]):
 
     @cached_property
     def input_validator(self) -> InputValidator:
-        given = self._given_validators.get("input_schema")
-        functions = [self.function] if given else []
-        functions += [self.fallback] if self.fallback else []
-        schema = given.schema if given else self.function.hints.input_schema
-        hinted = [function.hints.input_schema for function in functions]
-        return InputValidator(with_hinted(schema, hinted), trusted=True)
+        own = self.function.hints.input_schema
+        hinted = [self.fallback.hints.input_schema] if self.fallback else []
+        if given := self._given_validators.get("input_schema"):
+            # However loose it is, the function gets only what its hints allow.
+            return _in_place_of(given, [own, *hinted], self.function.hints.violations)
+        return InputValidator(with_hinted(own, hinted), trusted=True)
 
     @cached_property
     def output_validator(self) -> InputValidator | None:
-        schema: Any = self.function.hints.output_schema
+        schema = self.function.hints.output_schema
         if given := self._given_validators.get("output_schema"):
-            schema = with_hinted(given.schema, [schema])
+            return _in_place_of(given, [schema])
         return None if schema is None else InputValidator(schema, trusted=True)
 
     @property
@@ -148,7 +148,7 @@ class TaskDefinition(Generic[P, R]):
     def has_output_rules(self) -> bool:
         """Whether `output_problems` could refuse what its function, or fallback, has dumped."""
         is_described = "output_schema" in self._given_validators or self.options.required_outputs
-        return bool(is_described or self.fallback or not self.function.hints.validates_output)
+        return bool(is_described or self.fallback)
 
     def output_problems(self, output: Any) -> list[Problem]:
         problems = [] if self.output_validator is None else self.output_validator.problems(output)
@@ -156,6 +156,11 @@ class TaskDefinition(Generic[P, R]):
 
 
 AnyDefinition = TaskDefinition[..., Any]
+
+
+def _in_place_of(given: InputValidator, hinted: list[Any], *also: Check) -> InputValidator:
+    own = [given.codec.problems] if isinstance(given, TypedValidator) else []
+    return InputValidator(with_hinted(given.schema, hinted), trusted=True, also=[*own, *also])
 
 
 def missing_outputs(required: tuple[str, ...] | list[str], output: Any) -> list[Problem]:

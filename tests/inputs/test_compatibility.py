@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agentic.errors import InputError
 from agentic.inputs.compatibility import RuledOut, Shape
-from agentic.inputs.hints import schema_of
+from agentic.inputs.typed_validator import validator_for
 from agentic.inputs.validator import InputValidator
 
 
@@ -31,7 +31,7 @@ class Note:
 
 
 def shape(hint):
-    return Shape(schema_of(hint))
+    return Shape(validator_for(hint).schema)
 
 
 def test_children_follow_references_and_unions():

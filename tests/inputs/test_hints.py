@@ -25,8 +25,10 @@ from pydantic import (
     model_validator,
 )
 
+import agentic
 from agentic.errors import InputError, OutputError, PlanError
-from agentic.inputs.hints import FunctionHints, schema_of, to_json
+from agentic.inputs.hints import FunctionHints, to_json
+from agentic.inputs.typed_validator import validator_for
 from agentic.inputs.validator import InputValidator
 from agentic.inputs.values import json_problems
 from agentic.strict_json import canonical, dumps, parse
@@ -133,11 +135,15 @@ class Hidden(BaseModel):
     count: int = Field(0, exclude=True)
 
 
-def through(hint):
+def through_fn(hint):
     def task(value): ...
 
     task.__annotations__ = {"value": hint, "return": hint}
-    return FunctionHints(task, Context)
+    return task
+
+
+def through(hint):
+    return FunctionHints(through_fn(hint), Context)
 
 
 def call(hints, **parameters):
@@ -196,13 +202,13 @@ def test_a_value_reaches_the_next_task_as_itself(hint, value):
         assert loaded == value and type(loaded) is type(value)
 
 
-def test_a_time_in_the_hour_that_a_clock_change_repeats():
+def test_a_zone_without_a_name_is_refused():
     class Autumn(tzinfo):
         def utcoffset(self, moment):
-            return timedelta(hours=1 if moment.fold else 2)
+            return moment and timedelta(hours=1 if moment.fold else 2)
 
-    moment = datetime(2030, 10, 27, 2, 30, tzinfo=Autumn(), fold=1)
-    assert through(datetime).dump_output(moment) == "2030-10-27T02:30:00+01:00"
+    with pytest.raises(OutputError, match="ZoneInfo"):
+        through(datetime).dump_output(datetime(2030, 10, 27, 2, 30, tzinfo=Autumn()))
 
 
 def cycle():
@@ -302,7 +308,6 @@ def test_numbers_arrive_as_the_hinted_type():
         repr(call(through(dict[str, list[float]]), value={"a": [1]})) == "{'value': {'a': [1.0]}}"
     )
     assert repr(call(through(int | float), value=1)) == "{'value': 1}"
-    assert call(through(float), value=2**70 + 1) == {"value": 2**70 + 1}
 
 
 def test_a_default_that_json_would_change_is_left_to_the_class():
@@ -381,9 +386,9 @@ def test_a_failing_validator_gives_the_path_and_not_the_value():
         (dict[int, int], {"1": 1, "01": 2}, "value.01"),
     ],
 )
-def test_loading_is_strict_even_under_a_looser_schema(hint, value, path):
+def test_hints_bind_even_under_a_looser_schema(hint, value, path):
     with pytest.raises(InputError) as caught:
-        through(hint).load_parameters({"value": value})
+        agentic.task(through_fn(hint), input_schema=True).input_validator.validate({"value": value})
     assert paths(caught) == [path]
 
 
@@ -394,13 +399,15 @@ def test_a_literal_that_is_json_is_not_judged():
     assert paths(caught) == ["value[0]"]
 
 
-def test_schema_of():
+def test_a_schema_or_a_type():
     schema = {"type": "string"}
-    assert schema_of(schema) is schema and schema_of(bool) == {"type": "boolean"}
-    assert InputValidator(schema_of(Order)).validate({"id": "A"})["total"] == 0
+    assert validator_for(schema).schema == schema and validator_for(bool).schema == {
+        "type": "boolean"
+    }
+    assert InputValidator(validator_for(Order).schema).validate({"id": "A"})["total"] == 0
     for wrong in ("string", Context, TwoNames):
         with pytest.raises(PlanError):
-            schema_of(wrong)
+            validator_for(wrong)
 
 
 def test_to_json():

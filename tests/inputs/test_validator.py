@@ -1,6 +1,6 @@
 import copy
 import json
-import subprocess
+import pickle
 import sys
 
 import pytest
@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 from agentic.errors import InputError, PlanError
 from agentic.inputs.validator import InputValidator
 from agentic.strict_json import canonical
+from tests.support import single
 
 INTEGER, STRING, NULL = {"type": "integer"}, {"type": "string"}, {"type": "null"}
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
@@ -253,22 +254,6 @@ def test_deep_values_under_a_recursive_tagged_union():
         assert [problem.path.count("next") for problem in validator.problems(bad)] == [105]
 
 
-def test_plain_tasks_load_neither_pydantic_nor_jsonschema():
-    script = """
-import sys
-from agentic.inputs import compatibility
-from agentic.inputs.hints import FunctionHints
-from agentic.inputs.validator import InputValidator
-def add(a: int, b: list[str], c: float | None = None) -> int: ...
-hints = FunctionHints(add, complex)
-checked = InputValidator(hints.input_schema, trusted=True).validate({"a": "1", "b": []})
-assert hints.load_parameters(checked) == {"a": 1, "b": [], "c": None}
-assert hints.dump_output(2) == 2
-assert not {"pydantic", "jsonschema"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
 names = st.sampled_from("ab")
 scalars = st.sampled_from([None, True, False, 0, 1, 2, 1.0, 1.5, "a", "b", "1", "1.5", "true"])
 values = st.recursive(
@@ -312,3 +297,76 @@ def test_verdicts_agree_with_plain_jsonschema(schema, samples):
 def test_numbers_survive_being_written_as_text(number, integer):
     assert InputValidator({"type": "number"}, trusted=True).validate(repr(number)) == number
     assert InputValidator(INTEGER, trusted=True).validate(str(integer)) == integer
+
+
+def test_a_dynamic_reference_follows_the_way_that_led_to_it():
+    item = {"$dynamicAnchor": "item"}
+    generic = {"$id": "urn:list", "items": {"$dynamicRef": "#item"}, "$defs": {"item": item}}
+    numbers = {"$id": "urn:numbers", "$ref": "urn:list", "$defs": {"item": {**item, **INTEGER}}}
+    schema = {"$ref": "urn:numbers", "$defs": {"list": generic, "numbers": numbers}}
+    assert InputValidator(schema).validate([1]) == [1]
+    assert not Draft202012Validator(schema).is_valid(["a"])
+    assert set(refused(schema, ["a"])) == {"[0]"}
+
+
+@pytest.mark.parametrize("dialect", [DRAFT_7, "https://json-schema.org/draft/2020-12/schema"])
+def test_a_reference_to_a_metaschema(dialect):
+    schema = {"$schema": dialect, **closed(rule={"$ref": dialect})}
+    assert InputValidator(schema).validate({"rule": {"items": STRING}}) == {
+        "rule": {"items": STRING}
+    }
+    assert set(refused(schema, {"rule": {"type": "text"}})) == {"rule.type"}
+    assert InputValidator(schema).validate({"rule": {"type": 1}}, skip=[("rule", "type")])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        ("^[A-Z]{3}$", "EUR", "EUR\n"),
+        (r"^\d+$", "42", "\u0664\u0662"),
+        (r"^[\w-]+$", "a-b", "é"),
+        (r"^a\sb$", "a\ufeffb", "a\x1cb"),
+        (r"^[^\s]$", "a", "\xa0"),
+        ("^a.b$", "a b", "a\rb"),
+        (r"^[$.]\$$", ".$", "a$"),
+        (r"^(?<x>a)\k<x>\cJ\u{1F600}$", "aa\n\U0001f600", "aa"),
+        ("(?i)^eur$", "EUR", "EUR\n"),
+    ],
+)
+def test_a_pattern_means_what_json_schema_says(pattern, good, bad):
+    assert InputValidator({"pattern": pattern}).validate(good) == good
+    assert refused({"pattern": pattern}, bad) == {"": f"must match the pattern {pattern}"}
+    for rest in ("additionalProperties", "unevaluatedProperties"):
+        names = {"patternProperties": {pattern: INTEGER, "^other$": True}, rest: False}
+        assert InputValidator(names).validate({good: "1"}) == {good: 1}
+        assert InputValidator(names).problems({bad: 1})
+
+
+def test_jsonschema_judges_each_value_of_a_plain_task_once():
+    def double(x: int) -> int:
+        return 2 * x
+
+    judged, plan = [], single(double, x=21)
+    plan.check()
+
+    def watch(frame, event, argument):
+        is_keyword = frame.f_code is Draft202012Validator.VALIDATORS["type"].__code__
+        if event == "call" and is_keyword:
+            judged.append(frame.f_locals["instance"])
+
+    sys.setprofile(watch)
+    try:
+        definition = plan.steps["t"].work
+        hints = definition.function.hints
+        hints.dump_output(
+            double(**hints.load_parameters(definition.input_validator.validate({"x": 21})))
+        )
+    finally:
+        sys.setprofile(None)
+    assert judged == [{"x": 21}, 21, 42]
+
+
+def test_a_used_validator_can_be_pickled():
+    validator = InputValidator(closed(n=INTEGER))
+    validator.validate({"n": "1"})
+    assert pickle.loads(pickle.dumps(validator)).validate({"n": "2"}) == {"n": 2}

@@ -3,7 +3,8 @@
 So there is no other file to delete, and every name of the database leads to the same claims.
 """
 
-from agentic.hashing import sha256
+from hashlib import sha256
+
 from agentic.stores.claims import claim_lost
 from agentic.stores.protocol import Claim
 from agentic.stores.sqlite.files import Files, cannot_use
@@ -22,7 +23,7 @@ class FileClaims:
         self._held: set[_FileClaim] = set()
 
     def take(self, run_id: str, store: object) -> Claim | None:
-        byte = _FIRST_BYTE + (int.from_bytes(sha256(run_id.encode())[:8]) >> 3)
+        byte = _FIRST_BYTE + (int.from_bytes(sha256(run_id.encode()).digest()[:8]) >> 3)
         with guard:
             files = self._pool.held_files()
             try:

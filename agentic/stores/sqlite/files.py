@@ -7,10 +7,10 @@ are deleted or replaced, and keeps out a process that would use the database wit
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from agentic.errors import StoreError
-from agentic.hashing import sha256
 from agentic.stores.sqlite import connection as waits
 from agentic.stores.sqlite.access import Access
 from agentic.stores.sqlite.connection import Connection, busy
@@ -202,7 +202,7 @@ def _identity_at(name: str) -> Identity | None:
 def _byte_of(identities: list[Identity] | list[Identity | None]) -> int:
     # Without the devices, which containers may number differently.
     inodes = [identity and identity[1] for identity in identities]
-    return _USERS + 1 + int.from_bytes(sha256(repr(inodes).encode())[:7])
+    return _USERS + 1 + int.from_bytes(sha256(repr(inodes).encode()).digest()[:7])
 
 
 def refuse_second_name(path: Path, home: Path) -> None:
