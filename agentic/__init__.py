@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agentic import signals as signals
     from agentic.blackboard import Kernel as Kernel
+    from agentic.engine.orchestrator import PlanOrchestrator as PlanOrchestrator
+    from agentic.engine.verification import VerificationHub as VerificationHub
     from agentic.errors import AgenticError as AgenticError
     from agentic.errors import InputError as InputError
     from agentic.errors import LimitError as LimitError
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     from agentic.observers.subscription import Subscription as Subscription
     from agentic.observers.telemetry import OpenTelemetryObserver as OpenTelemetryObserver
     from agentic.observers.webhook import WebhookNotifier as WebhookNotifier
+    from agentic.operations.runs import Runs as Runs
+    from agentic.operations.worker import RunWorker as RunWorker
     from agentic.planner import OpenAIModel as OpenAIModel
     from agentic.planner import TaskPlanner as TaskPlanner
     from agentic.plans.builtins import ask as ask
@@ -50,10 +54,6 @@ if TYPE_CHECKING:
     from agentic.plans.plan import Plan as Plan
     from agentic.plans.resolver import DependencyResolver as DependencyResolver
     from agentic.plans.step import Step as Step
-    from agentic.runs.hub import VerificationHub as VerificationHub
-    from agentic.runs.orchestrator import PlanOrchestrator as PlanOrchestrator
-    from agentic.runs.registry import Runs as Runs
-    from agentic.runs.worker import RunWorker as RunWorker
     from agentic.tasks.context import Context as Context
     from agentic.tasks.definition import task as task
     from agentic.tasks.failure import Failure as Failure
@@ -91,10 +91,10 @@ _NAMES = {
     "plans.plan": "Plan",
     "plans.resolver": "DependencyResolver",
     "plans.step": "Step",
-    "runs.hub": "VerificationHub",
-    "runs.orchestrator": "PlanOrchestrator",
-    "runs.registry": "Runs",
-    "runs.worker": "RunWorker",
+    "engine.verification": "VerificationHub",
+    "engine.orchestrator": "PlanOrchestrator",
+    "operations.runs": "Runs",
+    "operations.worker": "RunWorker",
     "tasks.context": "Context",
     "tasks.definition": "task",
     "tasks.failure": "Failure",

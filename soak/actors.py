@@ -15,7 +15,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 
 from agentic import HumanInterventionPortal, InputError, Request, RequestClosed
 from agentic.errors import ClaimLost, StoreError
-from agentic.runs.worker import RunWorker, logger
+from agentic.operations.worker import RunWorker, logger
 from agentic.stores import StoreProtocol, open_store
 from examples.refund import plan
 from soak.scene import EDITED_AMOUNT, Scene, payment_key

@@ -18,7 +18,7 @@ import pytest
 import agentic
 from agentic import HumanInterventionPortal, Runs
 from agentic.cli import main
-from agentic.runs.settings import RunSettings
+from agentic.engine.settings import RunSettings
 from agentic.stores import open_store
 from agentic.tasks.options import Options
 

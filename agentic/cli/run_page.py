@@ -12,9 +12,9 @@ from agentic.errors import InputError
 from agentic.intervention.holds import Holds
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
+from agentic.operations.runs import Runs
 from agentic.reading.overview import members, overview, task_detail
 from agentic.reading.task_detail import Excerpt
-from agentic.runs.registry import Runs
 from agentic.stores import StoreProtocol
 from agentic.tasks.failure import Failure
 from agentic.tasks.status import FINISHED_RUNS

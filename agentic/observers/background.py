@@ -10,12 +10,12 @@ from concurrent.futures import Future
 from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
+from agentic.engine.observers import update_of
+from agentic.engine.verification import VerificationHub
 from agentic.errors import PlanError
 from agentic.executors.loop import EventLoop
 from agentic.journal.result import RunResult
 from agentic.observers.inside import frozen_run, frozen_task
-from agentic.runs.audience import update_of
-from agentic.runs.hub import VerificationHub
 from agentic.tasks.options import is_count
 from agentic.tasks.task import Task
 

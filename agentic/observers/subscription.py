@@ -11,6 +11,8 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from agentic import strict_json
+from agentic.engine.observers import update_of
+from agentic.engine.verification import VerificationHub
 from agentic.errors import AgenticError, InputError, PlanError
 from agentic.executors.loop import EventLoop
 from agentic.journal import names
@@ -18,8 +20,6 @@ from agentic.journal.events import RunChanged, arguments, events_of
 from agentic.journal.result import RunResult
 from agentic.observers.replays import Place, Replays
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
-from agentic.runs.audience import update_of
-from agentic.runs.hub import VerificationHub
 from agentic.stores import Claim, Record, StoreLike, open_store
 from agentic.tasks.options import is_seconds
 from agentic.tasks.task import Task

@@ -7,6 +7,9 @@ from dataclasses import asdict
 from types import ModuleType
 from typing import Any, Unpack
 
+from agentic.engine.opening import new_run_id
+from agentic.engine.run import borrowed
+from agentic.engine.settings import RunSettings
 from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.hints import to_json
 from agentic.journal.names import check_run_id
@@ -17,9 +20,6 @@ from agentic.planner.handover import APPROVE, DRAFT, PLANNING, Handover
 from agentic.planner.model import Model
 from agentic.plans.document_catalog import Tasks, catalog_of
 from agentic.plans.plan import Plan, RunOptions
-from agentic.runs.opening import new_run_id
-from agentic.runs.session import borrowed
-from agentic.runs.settings import RunSettings
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition, task
 from agentic.tasks.options import Approval, is_count

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from agentic.clock import as_datetime
 from agentic.journal import names
 from agentic.journal.state import RunState
+from agentic.operations.runs import Runs
 from agentic.reading import story
-from agentic.runs.registry import Runs
 from agentic.stores import Record, StoreProtocol
 from agentic.stores.chain import SLOTS
 from agentic.tasks.failure import Failure

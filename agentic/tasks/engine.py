@@ -6,11 +6,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agentic.runs.entry import Engine
+    from agentic.engine.entry import Engine
 
 
 @cache
 def engine() -> type[Engine]:
-    from agentic.runs.entry import Engine
+    from agentic.engine.entry import Engine
 
     return Engine

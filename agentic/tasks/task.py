@@ -18,7 +18,7 @@ from agentic.tasks.state import TaskState
 from agentic.tasks.status import TaskStatus
 
 if TYPE_CHECKING:
-    from agentic.runs.orchestrator import PlanOrchestrator
+    from agentic.engine.orchestrator import PlanOrchestrator
 
 
 def identity(observer: Any) -> object:

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from agentic.engine.run import borrowed
 from agentic.errors import AgenticError, InputError, NotFound, StoreError
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.request import Request
-from agentic.runs.session import borrowed
 from agentic.stores import StoreLike
 from agentic.tasks.task import Task
 

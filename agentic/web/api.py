@@ -18,9 +18,9 @@ from agentic.intervention.portal import HumanInterventionPortal
 from agentic.intervention.tags import unknown_tags
 from agentic.journal.events import EventReader
 from agentic.journal.state import find_run
+from agentic.operations.runs import Runs
 from agentic.reading import overview
 from agentic.reading.explanation import explain
-from agentic.runs.registry import Runs
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import By, Limit, Page, Run, Skip, Store, TaskId
 from agentic.web.bodies import Answer, Body, Edit, Event, Noted, Release, Tagged, body_of

@@ -9,9 +9,9 @@ from starlette.responses import RedirectResponse
 from agentic.errors import InputError, NotFound
 from agentic.intervention.holds import Holds
 from agentic.intervention.tags import unknown_tags
+from agentic.operations.runs import Runs
 from agentic.reading import overview, story
 from agentic.reading.explanation import quick_answer
-from agentic.runs.registry import Runs
 from agentic.stores import StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS, RunStatus, TaskStatus
 from agentic.web import drawing

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import uvicorn
 from fastapi import FastAPI
 
+from agentic.engine import interrupts
 from agentic.errors import InputError
-from agentic.runs import interrupts
 
 _GRACE_SECONDS = 3
 

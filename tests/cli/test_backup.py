@@ -10,7 +10,7 @@ import pytest
 
 from agentic import InputError, Runs
 from agentic.errors import StoreError
-from agentic.runs import backup
+from agentic.operations import backup
 from agentic.stores import MemoryStore, SqliteStore
 from tests.backups import CAN_GO_ON, assert_is_backup_of, fill, marked
 from tests.support import inc, single

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from agentic import HumanInterventionPortal, Kernel, Plan, Runs, each, task, wait_for
-from agentic.runs.copying import copy_runs
+from agentic.operations.copying import copy_runs
 from agentic.stores import SqliteStore
 from tests.durability.faults import assert_sound
 

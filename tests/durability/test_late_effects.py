@@ -11,8 +11,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 import pytest
 
 from agentic import HumanInterventionPortal, InputError, OutcomeUnknown, RequestClosed, Runs, task
+from agentic.engine import turns as driver
 from agentic.intervention import liveness
-from agentic.runs import driver
 from tests.durability.faults import assert_sound
 from tests.support import single, until
 

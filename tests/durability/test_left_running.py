@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from agentic import Context, HumanInterventionPortal, InputError, Plan, RequestClosed, Runs, task
-from agentic.runs import driver
+from agentic.engine import turns as driver
 from agentic.stores import MemoryStore
 from tests.durability.faults import assert_sound
 from tests.support import until

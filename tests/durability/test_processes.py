@@ -133,8 +133,8 @@ def test_a_signal_stores_what_finishes_and_takes_its_course(program, ledger, num
 
 def test_a_second_signal_ends_the_wait(program, ledger):
     command = program("""
-        import agentic.runs.driver
-        agentic.runs.driver.GRACE_SECONDS = 3600
+        import agentic.engine.turns
+        agentic.engine.turns.GRACE_SECONDS = 3600
         plan.add("t", task(lambda: hold_until("never"), once=True))
     """)
     with started(command) as process:

@@ -18,7 +18,7 @@ from agentic import (
     each,
     task,
 )
-from agentic.runs.driver import Driver
+from agentic.engine.turns import Driver
 from agentic.stores import MemoryStore, open_store
 from agentic.stores.fleet import TransactionLost
 from tests.durability.faults import assert_sound

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from agentic import HumanInterventionPortal, Runs
 from agentic.cli import main
 from agentic.errors import StoreError
-from agentic.runs.backup import back_up
+from agentic.operations.backup import back_up
 from agentic.stores import SqliteStore, open_store, transfer
 from tests.backups import CAN_GO_ON, assert_is_backup_of, fill, marked
 from tests.postgres.server import binaries, sql

@@ -22,8 +22,8 @@ from agentic import (
     task,
     wait_for,
 )
-from agentic.runs import worker as worker_module
-from agentic.runs.worker import RunWorker
+from agentic.operations import worker as worker_module
+from agentic.operations.worker import RunWorker
 from agentic.stores import MemoryStore, open_store
 from tests.support import Calls, Log, boom, inc, single, until
 

@@ -144,7 +144,7 @@ def test_a_signal_stores_what_finishes_and_takes_its_course(plans, store, spawn,
 
 def test_a_second_signal_ends_the_wait(plans, store, spawn):
     with Path("plans.py").open("a") as source:
-        source.write("import agentic.runs.driver as driver; driver.GRACE_SECONDS = 3600\n")
+        source.write("import agentic.engine.turns as driver; driver.GRACE_SECONDS = 3600\n")
     process = spawn("plans.py:slow")
     plans.slow.submit(run_id="r")
     until(Path("started").exists)

@@ -7,7 +7,7 @@ import click
 
 from agentic.cli.options import existing_store, json_option, store_option
 from agentic.cli.output import say, say_json
-from agentic.runs import backup as backups
+from agentic.operations import backup as backups
 from agentic.stores import StoreProtocol
 from agentic.stores.opening import DEFAULT_PATH
 from agentic.stores.sqlite import resolve

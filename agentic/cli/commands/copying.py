@@ -8,7 +8,7 @@ import click
 from agentic.cli.options import existing_store, json_option
 from agentic.cli.output import FAILED, say, say_json
 from agentic.errors import InputError
-from agentic.runs.copying import copy_runs
+from agentic.operations.copying import copy_runs
 from agentic.stores import open_store
 from agentic.stores.transfer import SqlStore
 

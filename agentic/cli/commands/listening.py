@@ -9,7 +9,7 @@ from agentic.cli.options import existing_store, json_option, store_option
 from agentic.cli.output import say, say_json
 from agentic.cli.views import local_time
 from agentic.journal.events import Event
-from agentic.runs.registry import Runs
+from agentic.operations.runs import Runs
 from agentic.text import brief, shorten
 
 

@@ -8,7 +8,7 @@ from agentic.cli import completion, views
 from agentic.cli.options import by_option, existing_store, json_option, note_option, store_option
 from agentic.cli.output import say, say_json
 from agentic.errors import InputError
-from agentic.runs.registry import Runs
+from agentic.operations.runs import Runs
 from agentic.text import count
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -9,9 +9,9 @@ from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
 from agentic.cli.output import indented, say, say_json, table
 from agentic.errors import NotFound
+from agentic.operations.runs import Runs
 from agentic.reading import story
 from agentic.reading.explanation import explain
-from agentic.runs.registry import Runs
 from agentic.tasks.status import RunStatus
 from agentic.text import count, suggest
 

@@ -9,7 +9,7 @@ from agentic.cli.output import say, say_json
 from agentic.cli.values import read_value
 from agentic.formats import parse_json
 from agentic.inputs.compatibility import Shape
-from agentic.runs.registry import Runs
+from agentic.operations.runs import Runs
 from agentic.text import brief
 
 

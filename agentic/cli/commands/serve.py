@@ -10,9 +10,9 @@ from agentic.cli.logs import print_log
 from agentic.cli.options import os_user, store_option, tasks_option
 from agentic.cli.output import complain, say
 from agentic.cli.targets import load_together
+from agentic.engine import interrupts
 from agentic.observers.logger import TaskLogger
-from agentic.runs import interrupts
-from agentic.runs.worker import RunWorker, logger
+from agentic.operations.worker import RunWorker, logger
 from agentic.stores import open_store
 
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]"}

@@ -5,7 +5,7 @@ import click
 from agentic.cli import completion
 from agentic.cli.options import existing_store, json_option, store_option
 from agentic.cli.output import FAILED, say, say_json
-from agentic.runs.registry import Runs
+from agentic.operations.runs import Runs
 
 
 @click.command()

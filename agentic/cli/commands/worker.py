@@ -8,7 +8,7 @@ from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED
 from agentic.cli.targets import load_together
 from agentic.observers.logger import TaskLogger
-from agentic.runs.worker import RunWorker, logger
+from agentic.operations.worker import RunWorker, logger
 
 
 @click.command()

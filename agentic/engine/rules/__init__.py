@@ -1,0 +1,1 @@
+"""What a start must satisfy: one file for each rule."""

@@ -1,0 +1,1 @@
+"""Working on stored runs: reading, queueing, copying and pruning them."""

@@ -1,0 +1,187 @@
+"""`Runs`: the runs in a store, from any process and without the plans' code."""
+
+from __future__ import annotations
+
+import builtins
+import re
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from agentic import strict_json
+from agentic.blackboard import Kernel, ValidationResult
+from agentic.cycle import CycleTrace
+from agentic.engine.rules.family import keep_starts
+from agentic.errors import InputError, NotFound
+from agentic.inputs.hints import to_json
+from agentic.intervention.cancel import cancel_run
+from agentic.intervention.decisions import wake
+from agentic.journal import names
+from agentic.journal.events import Event, EventReader
+from agentic.journal.phases import cycle_trace
+from agentic.journal.result import RunResult
+from agentic.journal.state import RunState, find_run
+from agentic.plans.builtins import LONGEST_NAME, is_event_name
+from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
+from agentic.stores.fleet import repeated_if_lost
+from agentic.tasks.options import is_seconds
+from agentic.tasks.status import FINAL_RUNS, FINISHED_RUNS, RunStatus
+from agentic.text import suggest
+
+_POLL_SECONDS = 0.2
+_PRUNE_BATCH = 500
+
+
+class Runs:
+    def __init__(self, store: StoreLike = None) -> None:
+        self.store = open_store(store)
+
+    def list(
+        self,
+        status: str | None = None,
+        plan: str | None = None,
+        limit: int | None = None,
+        *,
+        before: str | None = None,
+    ) -> builtins.list[RunResult]:
+        """Newest first. `before` is the id of the previous page's last run."""
+        if status is not None and status not in (known := [str(s) for s in RunStatus]):
+            raise InputError(f"a run has no status {status!r}; {suggest(status, known)}")
+        last = None if before is None else find_run(self.store, before)
+        rows = self.store.list_runs(status and str(status), plan, limit, last)
+        return [RunResult(row, partial(RunState.load, self.store, row.run_id)) for row in rows]
+
+    def get(self, run_id: str) -> RunResult:
+        return RunResult.of(RunState.load(self.store, find_run(self.store, run_id).run_id))
+
+    def events(self, run_id: str) -> builtins.list[Event]:
+        """Every stored event of the run, in order."""
+        reader = EventReader(self.store, find_run(self.store, run_id).run_id)
+        return [event for batch in reader.batches() for event in batch]
+
+    def follow(self, run_id: str) -> Iterator[Event]:
+        """`events`, and then each new one as it is stored, until the run has finished."""
+        reader = EventReader(self.store, run_id)
+        while True:
+            is_finished = find_run(self.store, run_id).status in FINISHED_RUNS
+            for batch in reader.batches():
+                yield from batch
+            if is_finished:
+                return
+            time.sleep(_POLL_SECONDS)
+
+    def why(self, run_id: str, task_id: str) -> builtins.list[Record]:
+        """The task's latest record, and then every record that it rests on."""
+        latest = self.store.latest(find_run(self.store, run_id).run_id, names.TASK + task_id)
+        if latest is not None:
+            return Kernel(store=self.store).why(latest.id)
+        state = RunState.load(self.store, run_id)
+        if task_id not in state.tasks:
+            raise NotFound(
+                f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, state.tasks)}"
+            )
+        return self._why_pending(state, task_id)
+
+    def _why_pending(self, state: RunState, task_id: str) -> builtins.list[Record]:
+        """A task with no record of its own is explained by the nearest above it that have one."""
+        kernel, stack, seen = Kernel(store=self.store), [state.tasks[task_id]], set()
+        found: dict[str, Record] = {}
+        while stack:
+            if (task := stack.pop()).id in seen:
+                continue
+            seen.add(task.id)
+            if not task.record:
+                stack += state.dependencies(task)
+            elif task.record not in found:
+                found |= {record.id: record for record in kernel.why(task.record)}
+        return builtins.list(found.values())
+
+    def cycle_trace(self, run_id: str) -> CycleTrace:
+        """The run so far, for `agentic.cycle`'s history and pruners."""
+        return cycle_trace(find_run(self.store, run_id).run_id, self.store.read(run_id))
+
+    def verify(self, run_id: str, head: str | None = None) -> ValidationResult:
+        """Check the run's hash chain, and that `head`, from an earlier check, is still in it."""
+        if head is not None and not re.fullmatch("[0-9a-fA-F]{64}", str(head)):
+            raise InputError("a head is the 64 hexadecimal digits that an earlier check gave")
+        result = Kernel(store=self.store).verify(names.check_run_id(run_id))
+        if not result.ok:
+            return result
+        if not result.context["length"]:
+            return _broken(f"every record of run {find_run(self.store, run_id).run_id!r} is gone")
+        if head is None:
+            return result
+        if head.lower() == result.context["head"]:
+            result.detail += ", and ends at the head given"
+        elif problem := self.store.audit(run_id, bytes.fromhex(head)).problem:
+            return _broken(problem)
+        else:
+            result.detail += ", and has grown since the head given"
+        return result
+
+    @repeated_if_lost
+    def send(self, run_id: str, name: str, value: Any = None, key: str | None = None) -> bool:
+        """Send an event to `wait_for(name)`. Gives False if that `key` was sent before."""
+        if not is_event_name(name) or not (key is None or is_event_name(key)):
+            raise InputError(f"a name or key must be 1 to {LONGEST_NAME} printable characters")
+        value = to_json(value, what="the event")
+        strict_json.check_size(value, "the event")
+        kind = names.EVENT + strict_json.dumps([name] if key is None else [name, key])
+        with self.store.transaction(names.check_run_id(run_id)):
+            status = find_run(self.store, run_id).status
+            if key is not None and self.store.latest(run_id, kind) is not None:
+                return False
+            if status in FINAL_RUNS:
+                raise InputError(f"run {run_id!r} is {status}, so nothing will take this event")
+            payload = {"name": name, "value": value}
+            Kernel(store=self.store).append("tool", "percepts", "COMMIT", kind, payload, run_id)
+            wake(self.store, run_id)
+        return True
+
+    def cancel(self, run_id: str, *, by: str | None = None, note: str | None = None) -> RunResult:
+        """Stop the run for good, wherever it is being driven. A finished run stays as it is."""
+        cancel_run(self.store, names.check_run_id(run_id), by, note)
+        return self.get(run_id)
+
+    def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> int:
+        """Delete the runs that finished more than so many seconds ago. Gives how many.
+
+        A run with an open request stays. Which `once` tasks a run started stays known.
+        """
+        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        if not is_seconds(seconds):
+            raise InputError(f"older_than must be seconds or a timedelta, not {older_than!r}")
+        cutoff_ms, pruned = self.store.clock.now_ms() - seconds * 1000, 0
+        for status in sorted(FINISHED_RUNS):
+            last = None
+            while rows := self.store.list_runs(status, None, _PRUNE_BATCH, last):
+                old = [r for r in rows if r.updated_ms <= cutoff_ms and not self._is_asking(r)]
+                pruned += len(old) if dry_run else sum(map(self._delete, old))
+                last = rows[-1]
+        return pruned
+
+    def _is_asking(self, row: RunRow) -> bool:
+        return row.status == "cancelled" and bool(self.store.open_requests(row.run_id, 1))
+
+    @repeated_if_lost
+    def _delete(self, row: RunRow) -> bool:
+        # The claim keeps out a failed run that someone is just resuming.
+        if (claim := self.store.claim(row.run_id)) is None:
+            return False
+        try:
+            with self.store.transaction(row.run_id, claim):
+                is_unchanged = self.store.get_run(row.run_id) == row
+                if is_unchanged:
+                    keep_starts(self.store, row.run_id)
+                    self.store.delete_trace(row.run_id)
+        except TraceInUse:
+            return False
+        finally:
+            claim.release()
+        return is_unchanged
+
+
+def _broken(problem: str) -> ValidationResult:
+    return ValidationResult(False, "CHAIN_BROKEN", problem, {"record_id": None, "seq": None})
