@@ -33,7 +33,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypeAliasType
 
-from agentic import InputError, OutputError, strict_json, task
+from agentic import InputError, OutputError, secret, strict_json, task
 from agentic.inputs import traits
 from agentic.inputs.hints import to_json
 from agentic.inputs.typed_validator import validator_for
@@ -407,6 +407,30 @@ def test_a_types_own_validators_bind_and_convert():
     }
     with pytest.raises(InputError, match="no such order"):
         accept({"code": "none"}, what="it")
+
+
+def test_validators_bind_beside_a_secret_and_never_show_it(monkeypatch):
+    class Login(BaseModel):
+        user: Annotated[str, AfterValidator(str.lower)]
+        key: SecretStr
+
+        @model_validator(mode="after")
+        def careless(self):
+            if self.user == "nobody":
+                raise ValueError(f"refused {self.key.get_secret_value().encode().hex()}")
+            self.user = self.user or self.key.get_secret_value()
+            return self
+
+    def accept(user):
+        given = {"user": user, "key": secret("KEY")}
+        return validator_for(Login).accept(given, what="it", skip=[("key",)])
+
+    monkeypatch.setenv("KEY", "s3cr3t-key")
+    assert accept("Ann") == {"user": "ann", "key": {"$secret": "KEY"}}
+    with pytest.raises(InputError, match=r"refused \[secret KEY\]"):
+        accept("nobody")
+    with pytest.raises(InputError, match="copies a secret"):
+        accept("")
 
 
 def test_a_conversion_that_would_apply_twice_is_refused():
