@@ -74,8 +74,11 @@ class BaseStore(ABC):
     def _revise_constraints(self) -> None:
         """Make `constraints_revision` give a value that it never gave before."""
 
+    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
+        return self._nested_transactions(claims)
+
     @contextmanager
-    def shared_transaction(self, claims: Mapping[str, Claim]) -> Iterator[None]:
+    def _nested_transactions(self, claims: Mapping[str, Claim]) -> Iterator[None]:
         with ExitStack() as joined:
             # In one order, so that two of these never wait for each other.
             for trace_id in sorted(claims):

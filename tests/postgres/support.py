@@ -1,7 +1,10 @@
 import os
 import warnings
+from contextlib import contextmanager
 
 import pytest
+
+from tests.postgres.server import sql
 
 TABLES = "traces records invalidations batches runs summaries requests cursors"
 
@@ -22,3 +25,13 @@ def connect(url, *args, **options):
 
 def wipe(store):
     store._pool.run([(f"DELETE FROM {table}", ()) for table in TABLES.split()])
+
+
+@contextmanager
+def published(url):
+    """As for logical replication, which refuses changes to a table with no replica identity."""
+    sql(url, "CREATE PUBLICATION everything FOR ALL TABLES")
+    try:
+        yield
+    finally:
+        sql(url, "DROP PUBLICATION everything")

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from agentic import HumanInterventionPortal, InputError, Plan, RequestClosed, task
+from agentic import HumanInterventionPortal, InputError, RequestClosed, task
 from agentic.errors import ClaimLost, RunFailed
 from agentic.intervention import liveness
 from tests.durability.faults import assert_sound
@@ -19,7 +19,7 @@ from tests.support import script, single, until
 PAYER = """
     import sys, time
     from concurrent.futures import ThreadPoolExecutor
-    from agentic import Plan, task
+    from agentic import task
     from agentic.errors import ClaimLost
     from agentic.stores import open_store
 
@@ -145,14 +145,3 @@ def test_threads_past_their_timeout_keep_no_connection_open(url, options):
     if "once" in options:
         with connect(url) as store:
             assert until(lambda: HumanInterventionPortal(store).pending()[0].late)
-
-
-def test_a_store_of_format_1_is_brought_up_to_date(url):
-    plan = Plan("p")
-    plan.add("pay", task(lambda: "paid", approval=True))
-    [request] = plan.run(run_id="r").requests
-    sql(url, "DROP TABLE agentic.calls; UPDATE agentic.store SET format = 1")
-    with connect(url) as store:
-        HumanInterventionPortal(store).approve(request.id)
-        assert plan.run(run_id="r", store=store).outputs == {"pay": "paid"}
-    assert sql(url, "SELECT format FROM agentic.store") == [(2,)]

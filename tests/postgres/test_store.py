@@ -19,7 +19,7 @@ from agentic.stores import RunRow, open_store
 from agentic.stores.contract.support import add
 from agentic.stores.url import parse_url
 from tests.postgres.server import PASSWORD, sql
-from tests.postgres.support import connect
+from tests.postgres.support import connect, published
 from tests.support import inc, single, until
 
 
@@ -49,6 +49,14 @@ def test_a_missing_newer_or_foreign_schema_is_refused(url):
     sql(url, "DROP TABLE agentic.store")
     with pytest.raises(StoreError, match="another program's"):
         open_store()
+
+
+def test_it_works_under_a_publication_of_all_tables(url):
+    with published(url), connect(url) as store:
+        store.invalidate(add(store, slot="constraints"), "old")
+        assert len(store.feed(None, 9)) == 1
+        tables = sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'agentic'")
+        store._pool.run([(f"DELETE FROM {table}", ()) for (table,) in tables])
 
 
 def test_commits_stay_synchronous_whatever_the_server_is_set_to(url):

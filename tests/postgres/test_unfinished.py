@@ -1,8 +1,9 @@
 import pytest
 
-from tests.fixtures.test_unfinished import STORES, UnfinishedRuns
+from agentic import Runs
+from tests.fixtures.test_unfinished import PLANS, STORES, UnfinishedRuns
 from tests.postgres.server import sql
-from tests.postgres.support import connect
+from tests.postgres.support import connect, published
 from tests.support import until
 
 SECONDS_UP = "SELECT extract(epoch FROM now() - pg_postmaster_start_time())"
@@ -16,3 +17,15 @@ class TestPostgres(UnfinishedRuns):
         until(lambda: sql(url, SECONDS_UP)[0][0] > 1)
         with connect(url, lease=1) as store:
             yield store
+
+
+@pytest.mark.parametrize(
+    "undo", ["", "DROP TABLE agentic.calls; UPDATE agentic.store SET format = 1"]
+)
+def test_an_old_format_is_brought_up_to_date_under_a_publication(url, undo):
+    sql(url, (STORES / "postgres_2.sql").read_text(encoding="utf-8") + undo)
+    with published(url), connect(url) as store:
+        resources = {"on_call": lambda context: None}
+        result = PLANS["refunds"].run(run_id="approved", store=store, resources=resources)
+        assert (result.status, Runs(store).verify("approved").ok) == ("completed", True)
+    assert sql(url, "SELECT format FROM agentic.store") == [(3,)]

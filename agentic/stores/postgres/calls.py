@@ -18,7 +18,6 @@ from agentic.stores.fleet import CallState
 from agentic.stores.postgres.connection import Statement
 from agentic.stores.postgres.format import key_of
 from agentic.stores.postgres.pool import Pool
-from agentic.stores.postgres.transaction import Fence
 
 # The lock keeps the claim from being taken until the mark can be seen.
 _BEGIN = """
@@ -47,7 +46,7 @@ class Calls:
         self._running: set[int] = set()
         self._is_unreachable = False
 
-    def begin(self, fence: Fence, name: str) -> "Mark":
+    def begin(self, fence: tuple[str, int, int], name: str) -> "Mark":
         with self._lock:
             self._last_number = number = self._last_number + 1
             self._running.add(number)

@@ -6,18 +6,19 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from secrets import randbits
 
 from agentic.errors import StoreError
-from agentic.stores.chain import EMPTY, Head
+from agentic.stores.chain import Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.postgres.calls import Calls
 from agentic.stores.postgres.connection import Connection, Rows, Statement
-from agentic.stores.postgres.format import key_of
+from agentic.stores.postgres.format import key_of, keys_of
+from agentic.stores.postgres.guess import Guess
 from agentic.stores.postgres.pool import Pool
-from agentic.stores.postgres.transaction import Fence
+from agentic.stores.postgres.transaction import Transaction, as_head, as_json
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RunRow
 
@@ -27,6 +28,13 @@ _PAUSE_SECONDS = 0.05
 _SWEEP_SECONDS = 0.1
 
 _TAKE = "SELECT * FROM take(%s, %s, %s, %s, %s)"
+_TAKE_DUE = """
+    SELECT due.*, coalesce(length, 0), hash, counts::text, (SELECT constraints_revision FROM store)
+    FROM take_due(%s, %s, %s, %s, %s, %s, %s) due
+    LEFT JOIN LATERAL (SELECT * FROM traces WHERE key = key_of(run_id) LIMIT 1) head ON true"""
+# If a crash undoes one of these, the store's next renewal makes up for it.
+_UNSYNCED = ("SET LOCAL synchronous_commit = off", ())
+_TALLY = "SELECT count(*), coalesce(sum(token), 0) FROM claims WHERE owner = %s AND token < %s"
 _TIDY = """
     DELETE FROM receipts WHERE connection IN (
         SELECT connection FROM receipts WHERE at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED
@@ -40,23 +48,28 @@ _DROP_STRAYS = """
         SELECT trace FROM claims WHERE owner = %s AND token < %s AND trace <> ALL (%s::uuid[])
         FOR UPDATE SKIP LOCKED
     )"""
+# It hops from owner to owner in the index, so that their claims cost nothing.
 _SWEEP = """
-    SELECT bool_or(judge(owner, %s, %s))
-    FROM (SELECT DISTINCT owner FROM claims WHERE owner <> %s ORDER BY owner) others"""
+    WITH RECURSIVE found (owner) AS (
+        SELECT min(owner) FROM claims
+        UNION ALL
+        SELECT (SELECT min(owner) FROM claims WHERE owner > found.owner)
+        FROM found WHERE owner IS NOT NULL
+    ) SELECT bool_or(judge(owner, %s, %s)) FROM found WHERE owner <> %s"""
 
 
 class PostgresClaim:
-    def __init__(self, claims: "Claims", key: str, token: int) -> None:
+    def __init__(self, claims: "Claims", run_id: str, token: int) -> None:
         self._claims = claims
-        self.key = key
-        self.fence = (key, claims.owner, token)
-        # Its holder starts over at `TransactionLost`, and has not had to yet.
+        self.run_id = run_id
+        self.token = token
+        self.fence = (key_of(run_id), token)
+        # Its holder starts over at `TransactionLost`.
         self.takes_turns = False
-        # The trace's head and the constraints' revision, unless either is known to have moved.
-        self.last_seen: tuple[Head, str] | None = None
+        self.head: Guess[Head] = Guess()
 
     def release(self) -> None:
-        self._claims.release(self)
+        self._claims.release([self])
 
 
 class Claims:
@@ -70,6 +83,8 @@ class Claims:
     def start_afresh(self) -> None:
         self.owner = randbits(63)
         self.calls = Calls(self._pool, self.owner)
+        # Of the constraints.
+        self.revision: Guess[str] = Guess()
         self._lock = threading.Lock()
         self._held: dict[str, PostgresClaim] = {}
         self._next_token = 1
@@ -81,44 +96,66 @@ class Claims:
         self._stopper: socket.socket | None = None
 
     def checked(self, claim: Claim) -> PostgresClaim:
-        if not isinstance(claim, PostgresClaim) or self._held.get(claim.key) is not claim:
+        if not isinstance(claim, PostgresClaim) or self._held.get(claim.run_id) is not claim:
             raise claim_lost()
         return claim
 
-    def fence_of(self, run_id: str) -> Fence:
-        if (claim := self._held.get(key_of(run_id))) is None:
+    def fence_of(self, run_id: str) -> tuple[str, int, int]:
+        if (claim := self._held.get(run_id)) is None:
             raise claim_lost()
-        return claim.fence
+        return claim.fence[0], self.owner, claim.token
 
-    def note_head(self, trace_id: str, head: Head) -> None:
-        """If it has moved, the next turn locks first, and so is not made in vain."""
-        claim = self._held.get(key_of(trace_id))
-        if claim and (seen := claim.last_seen) and seen[0] != head:
-            claim.last_seen = None
+    def note_length(self, trace_id: str, length: int) -> None:
+        """If the trace has grown, the next turn locks first, and so is not made in vain."""
+        claim = self._held.get(trace_id)
+        if claim and (head := claim.head.last) and head.length < length:
+            claim.head.last = None
 
-    def take(self, run_id: str) -> Claim | None:
+    def learn_from(self, transaction: Transaction, is_committed: bool) -> None:
+        for trace_id, head in transaction.heads.items():
+            if claim := self._held.get(trace_id):
+                if found := transaction.found_heads.get(trace_id):
+                    claim.head.compare(found)
+                if is_committed:
+                    claim.head.last = head
+        if transaction.found_revision is not None:
+            self.revision.compare(transaction.found_revision)
+            if is_committed:
+                self.revision.last = transaction.revision
+
+    def take(self, run_ids: Sequence[str], *, waits: bool) -> list[Claim | None]:
+        """`waits` for the time that it takes to tell whether a holder has died."""
         with self._token() as token:
-            claim = PostgresClaim(self, key_of(run_id), token)
-            if self._held.setdefault(claim.key, claim) is not claim:
-                return None
-            is_taken = False
+            claims = [PostgresClaim(self, run_id, token) for run_id in run_ids]
+            wanted = [c for c in claims if self._held.setdefault(c.run_id, c) is c]
+            taken = set()
             try:
-                take = (_TAKE, (*claim.fence, self._lease, _GRACE))
-                while (row := self._pool.run([take])[0])[0] is None:
+                rows = self._try_taking(wanted, token) if wanted else []
+                while waits and any(row[0] is None for row in rows):
                     time.sleep(_PAUSE_SECONDS)
-                is_taken, revision = row
-                claim.last_seen = None if revision is None else (EMPTY, revision)
+                    rows = self._try_taking(wanted, token)
+                for claim, (is_taken, *seen) in zip(wanted, rows, strict=True):
+                    if is_taken:
+                        self._note_taken(claim, *seen)
+                        taken.add(claim)
             finally:
-                if not is_taken:
-                    self._forget(claim)
-            return claim if is_taken else None
+                self._forget(claim for claim in wanted if claim not in taken)
+            return [claim if claim in taken else None for claim in claims]
+
+    def _try_taking(self, claims: list[PostgresClaim], token: int) -> Rows:
+        keys = keys_of(claim.run_id for claim in claims)
+        return self._pool.run([(_TAKE, (keys, self.owner, token, self._lease, _GRACE))])
+
+    def _note_taken(
+        self, claim: PostgresClaim, length: int, digest: bytes, counts: str, revision: str
+    ) -> None:
+        claim.head.last, self.revision.last = as_head(length, digest, counts), revision
 
     def take_due(
         self, plans: Collection[str], holds: str, now_ms: int, limit: int, but: Collection[str]
     ) -> list[tuple[RunRow, Claim]]:
         with self._token() as token:
-            values = (list(plans), holds, now_ms, limit, list(but), self.owner, token)
-            take = ("SELECT * FROM take_due(%s, %s, %s, %s, %s, %s, %s)", values)
+            take = (_TAKE_DUE, (list(plans), holds, now_ms, limit, list(but), self.owner, token))
             is_in_doubt = time.monotonic() >= self._sweep_at and self._sweep()
             while not (rows := self._pool.run([take])) and is_in_doubt:
                 time.sleep(_PAUSE_SECONDS)
@@ -127,9 +164,10 @@ class Claims:
 
     def _hold(self, rows: Rows, token: int) -> Iterator[tuple[RunRow, Claim]]:
         for row in rows:
-            claim = PostgresClaim(self, key_of(row[0]), token)
-            if self._held.setdefault(claim.key, claim) is claim:
-                yield RunRow(*row), claim
+            claim = PostgresClaim(self, row[0], token)
+            if self._held.setdefault(claim.run_id, claim) is claim:
+                self._note_taken(claim, *row[-4:])
+                yield RunRow(*row[:-4]), claim
 
     def _sweep(self) -> bool:
         """Free the runs of those who are gone. True if it is too soon to tell of someone."""
@@ -148,15 +186,20 @@ class Claims:
             with self._lock:
                 self._tokens_in_flight.discard(token)
 
-    def release(self, claim: PostgresClaim) -> None:
-        if self._forget(claim):
-            # If this fails, the next renewal drops the claim, or the lease ends.
+    def release(self, claims: Iterable[Claim]) -> None:
+        # In the order in which transactions lock them.
+        if ended := sorted(self._forget(claims), key=lambda claim: claim.run_id):
+            fences = as_json([claim.fence for claim in ended])
+            # If this fails, the next renewal drops the claims, or the lease ends.
             with suppress(StoreError):
-                self._pool.run_once([("SELECT release(%s, %s, %s)", claim.fence)])
+                self._pool.run_once([_UNSYNCED, ("SELECT release(%s, %s)", (fences, self.owner))])
 
-    def _forget(self, claim: PostgresClaim) -> bool:
+    def _forget(self, claims: Iterable[Claim]) -> list[PostgresClaim]:
+        """Gives those that were held."""
+        own = [claim for claim in claims if isinstance(claim, PostgresClaim)]
         with self._lock:
-            return self._held.get(claim.key) is claim and bool(self._held.pop(claim.key))
+            held = self._held
+            return [held.pop(c.run_id) for c in own if held.get(c.run_id) is c]
 
     @contextmanager
     def watch(self, run_id: str | None, wake: Callable[[], None]) -> Iterator[None]:
@@ -175,6 +218,8 @@ class Claims:
 
     def _wake(self, key: str) -> None:
         """An empty key is news for all."""
+        if not key:
+            self.revision.last = None
         with self._lock:
             keys = (key, None) if key else self._watchers
             wakes = [wake for each in keys for wake in self._watchers.get(each, ())]
@@ -196,22 +241,23 @@ class Claims:
         connection = self._pool.connect()
         try:
             show = ("SELECT pg_advisory_lock_shared(%s); LISTEN agentic", (self.owner,))
-            connection.run([show, *self._renewal(), *more])
+            self._renew(connection, [show, *more])
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def _renewal(self) -> list[Statement]:
+    def _renew(self, connection: Connection, more: list[Statement]) -> None:
         with self._lock:
             settled = min(self._tokens_in_flight, default=self._next_token)
-            held = list(self._held)
-        return [
-            ("SET LOCAL synchronous_commit = off; SELECT renew(%s, %s)", (self.owner, self._lease)),
-            # Claims whose taking or release was cut off.
-            (_DROP_STRAYS, (self.owner, settled, held)),
-            self.calls.dropping_strays(),
-        ]
+            held = [claim for claim in list(self._held.values()) if claim.token < settled]
+        renew = ("SELECT renew(%s, %s)", (self.owner, self._lease))
+        more = [*more, self.calls.dropping_strays()]
+        [tally] = connection.run([_UNSYNCED, *more, renew, (_TALLY, (self.owner, settled))])
+        # The server may have claims whose taking or release was cut off.
+        if tally != (len(held), sum(claim.token for claim in held)):
+            keys = keys_of(claim.run_id for claim in held)
+            connection.run([_UNSYNCED, (_DROP_STRAYS, (self.owner, settled, keys))])
 
     def _keep(self, connection: Connection | None, stop: socket.socket) -> None:
         with stop:
@@ -237,7 +283,7 @@ class Claims:
             selector.register(stop, selectors.EVENT_READ)
             while not self._pool.is_closed:
                 if time.monotonic() >= renew_at:
-                    connection.run(self._renewal())
+                    self._renew(connection, [])
                     renew_at = time.monotonic() + self._renew_seconds
                 for key in set(connection.notices()):
                     self._wake(key)

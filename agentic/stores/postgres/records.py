@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from agentic.clock import Clock
@@ -11,9 +11,9 @@ from agentic.stores.base import BaseStore
 from agentic.stores.chain import EMPTY, SLOTS, STATUSES, Audit, Entry, Head, Invalidation
 from agentic.stores.postgres.claims import Claims, PostgresClaim
 from agentic.stores.postgres.connection import Rows
-from agentic.stores.postgres.format import key_of
+from agentic.stores.postgres.format import key_of, keys_of
 from agentic.stores.postgres.pool import Pool
-from agentic.stores.postgres.transaction import Transaction, as_head
+from agentic.stores.postgres.transaction import Fence, Transaction, as_head
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
 
@@ -34,6 +34,10 @@ _FEED = f"""
         AND seq BETWEEN greatest(first_seq, %s + 1 - place + last_seq) AND last_seq
         ORDER BY seq LIMIT %s
     ) r WHERE place > %s ORDER BY place, seq LIMIT %s"""
+_LENGTHS = """
+    SELECT ARRAY(
+        SELECT coalesce((SELECT length FROM traces WHERE key = k), 0) FROM unnest(%s::uuid[]) k
+    )"""
 # Held until the commit, so that persistent records are numbered in the order that they appear.
 _ONE_AT_A_TIME = "SELECT FROM store FOR UPDATE"
 _AUDIT_PAGE = 2000
@@ -59,6 +63,10 @@ def _can_be_stored(value: object) -> bool:
     return "\0" not in value and not any("\ud800" <= letter <= "\udfff" for letter in value)
 
 
+def _fences(held: Mapping[str, PostgresClaim | None]) -> dict[str, Fence | None]:
+    return {trace_id: claim.fence if claim else None for trace_id, claim in held.items()}
+
+
 class _PerThread(threading.local):
     transaction: Transaction | None = None
 
@@ -80,39 +88,48 @@ class PostgresRecords(BaseStore):
         transaction = self._thread.transaction
         if transaction is not None and claim is None and trace_id in transaction.heads:
             return _JOINED
-        checks.check_name(trace_id, "the trace id")
-        self._pool.check_open()
-        held = None if claim is None else self._claims.checked(claim)
-        if transaction is None:
-            return self._begin(trace_id, held)
-        transaction.enter(trace_id, held.fence if held else None)
-        return _JOINED
+        return self._enter({trace_id: claim})
+
+    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
+        return self._enter(claims) if claims else _JOINED
 
     @property
     def in_transaction(self) -> bool:
         return self._thread.transaction is not None
 
+    def _enter(self, claims: Mapping[str, Claim | None]) -> AbstractContextManager[None]:
+        self._pool.check_open()
+        held = {}
+        for trace_id, claim in claims.items():
+            checks.check_name(trace_id, "the trace id")
+            held[trace_id] = None if claim is None else self._claims.checked(claim)
+        if (transaction := self._thread.transaction) is None:
+            return self._begin(held)
+        transaction.enter(_fences(held))
+        return _JOINED
+
     @contextmanager
-    def _begin(self, trace_id: str, claim: PostgresClaim | None) -> Iterator[None]:
-        transaction = Transaction(self._pool)
-        turn = claim if claim and claim.takes_turns and claim.key == key_of(trace_id) else None
+    def _begin(self, held: Mapping[str, PostgresClaim | None]) -> Iterator[None]:
+        claims, is_committed = self._claims, False
+        transaction = Transaction(self._pool, claims.owner)
+        guesses = {
+            trace_id: (claim.fence, head)
+            for trace_id, claim in held.items()
+            if claim and claim.takes_turns and claim.run_id == trace_id
+            if (head := claim.head.get())
+        }
         try:
             self._thread.transaction = transaction
-            if turn and (seen := turn.last_seen):
-                # After one wrong guess every turn locks first: starting over can cost much.
-                turn.takes_turns = False
-                transaction.assume(trace_id, turn.fence, *seen)
+            if len(guesses) == len(held) and (revision := claims.revision.get()) is not None:
+                transaction.guess(guesses, revision)
             else:
-                transaction.enter(trace_id, claim.fence if claim else None)
+                transaction.enter(_fences(held))
             yield
             transaction.commit()
-            for written, head in transaction.heads.items():
-                self._claims.note_head(written, head)
-            if turn:
-                turn.takes_turns = True
-                turn.last_seen = transaction.heads[trace_id], transaction.revision
+            is_committed = True
         finally:
             self._thread.transaction = None
+            claims.learn_from(transaction, is_committed)
             transaction.end()
 
     @property
@@ -141,8 +158,16 @@ class PostgresRecords(BaseStore):
         sql = "SELECT length, hash, counts::text FROM traces WHERE key = %s"
         rows = self._rows(sql, key_of(trace_id))
         head = as_head(*rows[0]) if rows else EMPTY
-        self._claims.note_head(trace_id, head)
+        self._claims.note_length(trace_id, head.length)
         return head
+
+    def last_seqs(self, trace_ids: Sequence[str]) -> list[int]:
+        [(lengths,)] = self._rows(_LENGTHS, keys_of(trace_ids))
+        stored = list(zip(trace_ids, lengths, strict=True))
+        for trace_id, length in stored:
+            self._claims.note_length(trace_id, length)
+        own = self._open.heads if self.in_transaction else {}
+        return [own[id].length if id in own else length for id, length in stored]
 
     def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None:
         transaction = self._thread.transaction
@@ -205,7 +230,9 @@ class PostgresRecords(BaseStore):
 
     def read(self, trace_id: str, after: int = 0, limit: int | None = None) -> list[Record]:
         rest = "seq > %s ORDER BY seq LIMIT %s"
-        return self._decode(self._in_trace(trace_id, rest, after, checks.checked_limit(limit)))
+        if entries := self._in_trace(trace_id, rest, after, checks.checked_limit(limit)):
+            self._claims.note_length(trace_id, entries[-1].seq)
+        return self._decode(entries)
 
     def read_kind(self, trace_id: str, kind: str) -> list[Record]:
         return self._decode(self._in_trace(trace_id, f"{_OF_KIND} ORDER BY pos", kind, kind))

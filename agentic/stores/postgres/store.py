@@ -1,7 +1,7 @@
 """`PostgresStore`: opening it, its claims, and its indexes of runs, requests and cursors."""
 
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -15,7 +15,6 @@ from agentic.stores.postgres.claims import Claims
 from agentic.stores.postgres.format import key_of, prepare
 from agentic.stores.postgres.pool import Pool
 from agentic.stores.postgres.records import PostgresRecords
-from agentic.stores.postgres.transaction import PUT_RUN
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RequestRow, RunRow
 from agentic.stores.url import parse_url
@@ -70,13 +69,25 @@ class PostgresStore(PostgresRecords):
     def _write(self, trace_id: str, sql: str, *values: object, is_news: bool = False) -> None:
         with self.transaction(trace_id):
             self._open.write(sql, *values)
-            # A driver's own turns wake nobody.
-            if is_news and not self._open.is_claimed:
-                self._open.wakes.add(key_of(trace_id))
+            if is_news:
+                self._announce(trace_id)
+
+    def _announce(self, run_id: str) -> None:
+        # A driver's own turns wake nobody.
+        if not self._open.is_claimed:
+            self._open.wakes.add(key_of(run_id))
 
     def claim(self, run_id: str) -> Claim | None:
         checks.check_name(run_id, "the run id")
-        return self._claims.take(run_id)
+        return self._claims.take([run_id], waits=True)[0]
+
+    def claim_many(self, run_ids: Sequence[str]) -> list[Claim | None]:
+        for run_id in run_ids:
+            checks.check_name(run_id, "the run id")
+        return self._claims.take(run_ids, waits=False)
+
+    def release_many(self, claims: Iterable[Claim]) -> None:
+        self._claims.release(claims)
 
     def claim_due(
         self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
@@ -91,8 +102,8 @@ class PostgresStore(PostgresRecords):
         Those need then not lock first. Gives True if the trace was empty when it was claimed.
         """
         held = self._claims.checked(claim)
-        held.takes_turns, seen = True, held.last_seen
-        return seen is not None and seen[0] == EMPTY
+        held.takes_turns = True
+        return held.head.last == EMPTY
 
     def begin_call(self, run_id: str, name: str) -> CallMark:
         """Mark a function as running. Raises `ClaimLost` unless this store still has the run."""
@@ -111,13 +122,9 @@ class PostgresStore(PostgresRecords):
 
     def put_run(self, row: RunRow) -> None:
         checks.check_run(row)
-        self._write(
-            row.run_id,
-            PUT_RUN,
-            *(row.run_id, row.plan, str(row.status), row.created_ms, row.updated_ms),
-            *(row.wake_ms, row.held_under),
-            is_news=True,
-        )
+        with self.transaction(row.run_id):
+            self._open.put_run(row)
+            self._announce(row.run_id)
 
     def list_runs(
         self,

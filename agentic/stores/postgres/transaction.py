@@ -3,16 +3,15 @@
 Writes wait here, and go with the next read or with the commit. If the connection drops, all of
 it is sent again on a new one, and stands if every read gives what it gave before.
 
-A driver's turn may assume the head instead of locking it. If it only adds records, one call
-checks that and commits. Anything else takes the lock, and checks, before it goes to the server.
+A driver's turns may guess their heads instead of locking them. If they only add records and run
+rows, one call checks the guesses and commits. Anything else takes the locks, and checks, first.
 """
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from secrets import randbits
-from typing import NamedTuple
 
 from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Entry, Head
@@ -21,77 +20,112 @@ from agentic.stores.fleet import TransactionLost
 from agentic.stores.postgres.connection import Connection, Interrupted, Rows, Statement
 from agentic.stores.postgres.format import key_of
 from agentic.stores.postgres.pool import Pool
+from agentic.stores.record import RunRow
 
-Fence = tuple[str, int, int]
+# A claim as the server knows it: the run's key, and the token that it was taken with.
+Fence = tuple[str, int]
 
-_ENTER = "SELECT * FROM enter(%s, %s, %s, %s, %s)"
-_ADD = "SELECT add_records(%s, %s, %s, %s)"
-PUT_RUN = "SELECT put_run(%s, %s, %s, %s, %s, %s, %s)"
-_COMMIT_TURN = f"SELECT commit_turn({', '.join(['%s'] * 20)})"
+_ENTER = "SELECT * FROM enter(%s, %s)"
+_COMMIT_TURNS = "SELECT * FROM commit_turns(%s, %s, %s, %s, %s, %s, %s, %s)"
 _FIND_RECEIPT = "SELECT 1 FROM receipts WHERE connection = %s AND token = %s"
-_NO_RUN = (None,) * 6
-_NO_FENCE = (None, None, None)
+_NO_FENCE = (None, None)
 _BATCH_CHARACTERS = 8_000_000
+
+as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
 def as_head(length: int, digest: bytes, counts: str) -> Head:
     return Head(length, digest, tuple(map(int, counts[1:-1].split(",")))) if length else EMPTY
 
 
-def _as_values(head: Head) -> tuple[int, str, str]:
-    return head.length, head.hash.hex(), f"{{{','.join(map(str, head.counts))}}}"
-
-
-class _Assumed(NamedTuple):
-    trace_id: str
-    fence: Fence
-    head: Head
-    revision: str
-
-    @property
-    def entering(self) -> tuple[object, ...]:
-        return self.fence[0], self.trace_id, *self.fence
-
-
 class Transaction:
-    def __init__(self, pool: Pool) -> None:
-        # Of the traces that it has locked.
+    def __init__(self, pool: Pool, owner: int) -> None:
+        # Of the traces that it has entered, with its own changes.
         self.heads: dict[str, Head] = {}
         self.revision = ""
+        # The same, as the server gave them.
+        self.found_heads: dict[str, Head] = {}
+        self.found_revision: str | None = None
         # The entry last written or looked up by id, which the kernel often asks for next.
         self.recent: Entry | None = None
         # The keys of the runs that it has news for.
         self.wakes: set[str] = set()
-        self.is_claimed = False
         self._pool = pool
+        self._owner = owner
         self._pid = os.getpid()
         self._connection: Connection | None = None
         self._sent: list[tuple[list[Statement], Rows]] = []
         self._unsent: list[Statement] = []
-        self._batch: list[Entry] = []
+        # Gathered for one statement each.
+        self._batches: list[list[Entry]] = []
         self._batch_characters = 0
+        self._runs: dict[str, RunRow] = {}
         self._moved: set[str] = set()
         self._fences: set[Fence] = set()
         self._has_written = False
         self._has_failed = False
         self._receipt: tuple[int, int] | None = None
-        self._assumed: _Assumed | None = None
+        self._guesses: dict[str, tuple[Fence, Head]] = {}
+        self._guessed_revision = ""
 
-    def assume(self, trace_id: str, fence: Fence, head: Head, revision: str) -> None:
-        """In place of the first `enter`. If it proves wrong, `TransactionLost` is raised."""
-        self._assumed = _Assumed(trace_id, fence, head, revision)
-        self.heads[trace_id], self.revision, self.is_claimed = head, revision, True
-        self._fences.add(fence)
+    @property
+    def is_claimed(self) -> bool:
+        return bool(self._fences)
+
+    def guess(self, guesses: Mapping[str, tuple[Fence, Head]], revision: str) -> None:
+        """In place of the first `enter`. If one proves wrong, `TransactionLost` is raised."""
+        self._guesses = dict(sorted(guesses.items()))
+        self._guessed_revision = self.revision = revision
+        for trace_id, (fence, head) in guesses.items():
+            self.heads[trace_id] = head
+            self._fences.add(fence)
+
+    def enter(self, fences: Mapping[str, Fence | None]) -> None:
+        """Lock the traces, and check their claims."""
+        # In one order, so that two transactions never wait for each other.
+        new = sorted(
+            trace_id
+            for trace_id, fence in fences.items()
+            if trace_id not in self.heads or (fence is not None and fence not in self._fences)
+        )
+        if not new:
+            return
+        traces = [(key_of(id), id, *(fences[id] or _NO_FENCE)) for id in new]
+        rows = self.rows(_ENTER, (as_json(traces), self._owner))
+        _require_claims(rows)
+        if not self.heads:
+            self.revision = self.found_revision = rows[0][3]
+        for trace_id, row in zip(new, rows, strict=True):
+            if trace_id not in self.heads:
+                self.heads[trace_id] = self.found_heads[trace_id] = as_head(*row[:3])
+            if (fence := fences[trace_id]) is not None:
+                self._fences.add(fence)
+
+    def _guessed_traces(self) -> str:
+        return as_json(
+            [
+                (fence[0], trace_id, *fence, head.hash.hex() if head.length else "")
+                for trace_id, (fence, head) in self._guesses.items()
+            ]
+        )
 
     def _confirm(self) -> None:
-        assumed, self._assumed = self._assumed, None
-        if assumed is not None:
-            statements: list[Statement] = [("BEGIN", ()), (_ENTER, assumed.entering)]
-            [(*head, revision, holds)] = rows = self._send(statements, is_commit=False)
+        if self._guesses:
+            enter = (_ENTER, (self._guessed_traces(), self._owner))
+            statements: list[Statement] = [("BEGIN", ()), enter]
+            rows = self._send(statements, is_commit=False)
             self._sent.append((statements, rows))
-            if not holds or (as_head(*head), revision) != (assumed.head, assumed.revision):
-                self._has_failed = True
-                raise self._overtaken()
+            self._judge_guesses(rows)
+
+    def _judge_guesses(self, rows: Rows) -> None:
+        guessed, self._guesses = {id: head for id, (_, head) in self._guesses.items()}, {}
+        self.found_heads = {id: as_head(*row[:3]) for id, row in zip(guessed, rows, strict=True)}
+        self.found_revision = rows[0][3]
+        self._has_failed = True
+        _require_claims(rows)
+        if (self.found_heads, self.found_revision) != (guessed, self._guessed_revision):
+            raise self._overtaken()
+        self._has_failed = False
 
     def _overtaken(self) -> TransactionLost:
         return TransactionLost(
@@ -99,51 +133,40 @@ class Transaction:
             "none of it was stored, so try again"
         )
 
-    def enter(self, trace_id: str, fence: Fence | None) -> None:
-        """Lock the trace, and check the claim."""
-        if trace_id in self.heads and (fence is None or fence in self._fences):
-            return
-        values = (key_of(trace_id), trace_id, *(fence or _NO_FENCE))
-        [(*head, revision, holds)] = self.rows(_ENTER, values)
-        if not holds:
-            raise claim_lost()
-        if not self.heads:
-            self.revision = revision
-        self.heads.setdefault(trace_id, as_head(*head))
-        if fence is not None:
-            self._fences.add(fence)
-            self.is_claimed = True
-
     def write(self, sql: str, *values: object) -> None:
-        self._end_batch()
+        self._queue_gathered()
         self._unsent.append((sql, values))
         self._has_written = True
 
     def add(self, entry: Entry) -> None:
-        if self._batch and (
-            self._batch[0].trace_id != entry.trace_id or self._batch_characters > _BATCH_CHARACTERS
-        ):
-            self._end_batch()
-        self._batch.append(entry)
+        if self._batch_characters > _BATCH_CHARACTERS:
+            self._queue_gathered()
+        if self._batches and self._batches[-1][0].trace_id == entry.trace_id:
+            self._batches[-1].append(entry)
+        else:
+            self._batches.append([entry])
         self._batch_characters += len(entry.payload)
         self.recent, self._has_written = entry, True
+
+    def put_run(self, row: RunRow) -> None:
+        self._runs[row.run_id], self._has_written = row, True
 
     def move_head(self, trace_id: str, head: Head) -> None:
         """It is saved once, at the commit."""
         self.heads[trace_id] = head
         self._moved.add(trace_id)
 
-    def _end_batch(self) -> None:
-        if batch := self._batch:
-            records = [(*entry[1:-1], entry.hash.hex()) for entry in batch]
-            text = json.dumps(records, ensure_ascii=False, check_circular=False)
-            values = (key_of(batch[0].trace_id), batch[0].seq, batch[-1].seq, text)
-            self._unsent.append((_ADD, values))
-            self._batch, self._batch_characters = [], 0
+    def _queue_gathered(self) -> None:
+        if self._batches:
+            self._unsent.append(("SELECT add_records(%s)", (_batches_as_json(self._batches),)))
+            self._batches, self._batch_characters = [], 0
+        if self._runs:
+            self._unsent.append(("SELECT put_runs(%s)", (_runs_as_json(self._runs),)))
+            self._runs = {}
 
     def rows(self, sql: str, values: tuple[object, ...]) -> Rows:
         self._confirm()
-        self._end_batch()
+        self._queue_gathered()
         statements = [*([] if self._sent else [("BEGIN", ())]), *self._unsent, (sql, values)]
         rows = self._send(statements, is_commit=False)
         self._sent.append((statements, rows))
@@ -151,38 +174,49 @@ class Transaction:
         return rows
 
     def commit(self) -> None:
-        self._end_batch()
-        if self._assumed and [sql for sql, _ in self._unsent] in ([_ADD], [_ADD, PUT_RUN]):
-            self._commit_turn(self._assumed)
+        empty = [trace_id for trace_id, head in self.heads.items() if not head.length]
+        if self._guesses and self._batches and not (self._unsent or empty):
+            self._commit_turns()
             return
         self._confirm()
         if not self._has_written:
             return
-        for trace_id, head in self.heads.items():
-            if not head.length:
-                self.write("DELETE FROM traces WHERE key = %s", key_of(trace_id))
-            elif trace_id in self._moved:
-                self.write("SELECT move_head(%s, %s, %s, %s)", key_of(trace_id), *_as_values(head))
+        self._queue_gathered()
+        if self._moved:
+            self.write("SELECT move_heads(%s)", self._moved_heads())
+        for trace_id in empty:
+            self.write("DELETE FROM traces WHERE key = %s", key_of(trace_id))
         self._send(self._unsent, is_commit=True)
 
-    def _commit_turn(self, assumed: _Assumed) -> None:
-        (_, first, _, records), *run = (values for _, values in self._unsent)
-        turn = (*assumed.entering, assumed.head.hash.hex(), assumed.revision, first, records)
-        head, row = _as_values(self.heads[assumed.trace_id]), run[0][1:] if run else _NO_RUN
+    def _moved_heads(self) -> str:
+        return as_json(
+            [
+                (key_of(id), head.length, head.hash.hex(), f"{{{','.join(map(str, head.counts))}}}")
+                for id, head in self.heads.items()
+                if id in self._moved
+            ]
+        )
+
+    def _commit_turns(self) -> None:
+        turns = (
+            *(self._guessed_traces(), self._owner, self._guessed_revision),
+            *(_batches_as_json(self._batches), self._moved_heads(), _runs_as_json(self._runs)),
+        )
         receipts: list[tuple[int, int]] = []
 
         def attempt() -> Rows:
             connection = self._pool.borrow()
             try:
                 receipts.append(receipt := (connection.id, randbits(63)))
-                if connection.run([(_COMMIT_TURN, (*turn, *head, *receipt, *row))])[0][0]:
-                    return [receipt]
+                found = connection.run([(_COMMIT_TURNS, (*turns, *receipt))])
                 # What overtook it may be an earlier try whose reply was lost. None can land later.
-                return [r for r in receipts[:-1] if connection.run([(_FIND_RECEIPT, r)])]
+                has_landed = any(connection.run([(_FIND_RECEIPT, r)]) for r in receipts[:-1])
+                return [] if has_landed else found
             finally:
                 self._pool.give_back(connection)
 
-        if not self._patiently(attempt):
+        if found := self._patiently(attempt):
+            self._judge_guesses(found)
             raise self._overtaken()
 
     def end(self) -> None:
@@ -247,9 +281,35 @@ class Transaction:
         for statements, before in self._sent:
             if (rows := connection.run(statements)) == before:
                 continue
-            if statements[-1][0] == _ENTER and not rows[0][-1]:
-                raise claim_lost()
+            if statements[-1][0] == _ENTER:
+                _require_claims(rows)
             raise TransactionLost(
                 f"a transaction on {self._pool.name} was cut off, and another writer changed what "
                 "it had read; none of it was stored, so try again"
             )
+
+
+def _require_claims(entered: Rows) -> None:
+    if not all(row[-1] for row in entered):
+        raise claim_lost()
+
+
+def _batches_as_json(batches: list[list[Entry]]) -> str:
+    return as_json(
+        [
+            (
+                *(key_of(batch[0].trace_id), batch[0].seq, batch[-1].seq),
+                [(*entry[1:-1], entry.hash.hex()) for entry in batch],
+            )
+            for batch in batches
+        ]
+    )
+
+
+def _runs_as_json(runs: Mapping[str, RunRow]) -> str:
+    return as_json(
+        [
+            (id, r.plan, str(r.status), r.created_ms, r.updated_ms, r.wake_ms, r.held_under)
+            for id, r in runs.items()
+        ]
+    )
