@@ -14,7 +14,7 @@ from agentic.errors import StoreError
 from agentic.stores.chain import Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.postgres.calls import Calls
-from agentic.stores.postgres.connection import Connection, Rows, Statement
+from agentic.stores.postgres.connection import Connection, Prepared, Rows, Statement
 from agentic.stores.postgres.format import key_of, keys_of
 from agentic.stores.postgres.guess import Guess
 from agentic.stores.postgres.pool import Pool
@@ -27,7 +27,7 @@ _GRACE = "500 milliseconds"
 _PAUSE_SECONDS = 0.05
 _SWEEP_SECONDS = 0.1
 
-_TAKE = "SELECT * FROM take(%s, %s, %s, %s, %s)"
+_TAKE = Prepared("SELECT * FROM take(%s, %s, %s, %s, %s)")
 _TAKE_DUE = """
     SELECT due.*, coalesce(length, 0), hash, counts::text, (SELECT constraints_revision FROM store)
     FROM take_due(%s, %s, %s, %s, %s, %s, %s) due

@@ -25,6 +25,10 @@ _FIXES = {
 }
 
 
+class Prepared(str):
+    """SQL that is sent so often, and alone, that each connection has it planned once."""
+
+
 class Interrupted(StoreError):
     """The connection dropped, or the server undid the transaction to end a deadlock."""
 
@@ -41,6 +45,7 @@ class Connection:
             cause = " ".join(str(error).split())
         else:
             self._cursor = psycopg.ClientCursor(self.raw)
+            self._preparing = psycopg.Cursor(self.raw)
             self.socket = self.raw.fileno()
             _connections.add(self)
             return
@@ -52,8 +57,12 @@ class Connection:
         """One round trip. Gives the last statement's rows."""
         sql = ";".join([text for text, _ in statements])
         values = [value for _, values in statements for value in values]
+        is_prepared = len(statements) == 1 and isinstance(statements[0][0], Prepared)
+        # None keeps psycopg from remembering the text of every other statement.
+        self.raw.prepare_threshold = 0 if is_prepared else None
         try:
-            cursor = self._cursor.execute(sql, values or None).set_result(-1)
+            cursor = (self._preparing if is_prepared else self._cursor).execute(sql, values or None)
+            cursor.set_result(-1)
             has_rows = cursor.pgresult is not None and cursor.pgresult.nfields
             return cursor.fetchall() if has_rows else []
         except psycopg.Error as error:

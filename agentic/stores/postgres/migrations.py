@@ -269,7 +269,7 @@ DROP FUNCTION commit_turn, enter, add_records, move_head, put_run, take, release
 -- Locks traces in the order given. Each is [key, name, its claim's key, that claim's token].
 CREATE FUNCTION enter(_traces jsonb, _owner bigint)
 RETURNS TABLE (_length bigint, _hash bytea, _counts text, _revision text, _holds bool)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$ BEGIN
+LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO traces SELECT (t->>0)::uuid, t->>1, 0, '', '{}' FROM jsonb_array_elements(_traces) t
     ON CONFLICT (key) DO UPDATE SET length = 0 WHERE false;
     -- The lock keeps a claim from being taken until this transaction ends.
@@ -284,7 +284,7 @@ END $$;
 
 -- Each batch is [key, first seq, last seq, records].
 CREATE FUNCTION add_records(_batches jsonb)
-RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$ BEGIN
+RETURNS void LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO records (
         trace, seq, slot, n, mode, kind, scope, writer_id, ts_ms, ttl_ms, confidence,
         input_refs, evidence_refs, payload, status, reason, hash
@@ -299,7 +299,7 @@ END $$;
 
 -- Each head is [key, length, hash, counts], of a trace that was entered.
 CREATE FUNCTION move_heads(_heads jsonb)
-RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$ BEGIN
+RETURNS void LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO traces
     SELECT (h->>0)::uuid, '', (h->>1)::bigint, decode(h->>2, 'hex'), (h->>3)::bigint[]
     FROM jsonb_array_elements(_heads) h ON CONFLICT (key) DO UPDATE
@@ -307,7 +307,7 @@ RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$ BEG
 END $$;
 
 CREATE FUNCTION put_runs(_runs jsonb)
-RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$ BEGIN
+RETURNS void LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO runs
     SELECT r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint, r->>6
     FROM jsonb_array_elements(_runs) r ON CONFLICT (run_id) DO UPDATE
@@ -322,7 +322,7 @@ CREATE FUNCTION commit_turns(
     _traces jsonb, _owner bigint, _guessed_revision text, _batches jsonb, _heads jsonb, _runs jsonb,
     _connection bigint, _receipt bigint
 ) RETURNS TABLE (_length bigint, _hash bytea, _counts text, _revision text, _holds bool)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$ BEGIN
+LANGUAGE plpgsql AS $$ BEGIN
     PERFORM FROM enter(_traces, _owner) WITH ORDINALITY e
     WHERE NOT e._holds OR e._revision <> _guessed_revision
         OR e._hash <> decode(_traces->(e.ordinality::int - 1)->>4, 'hex');

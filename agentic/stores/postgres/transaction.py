@@ -17,7 +17,7 @@ from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Entry, Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.fleet import TransactionLost
-from agentic.stores.postgres.connection import Connection, Interrupted, Rows, Statement
+from agentic.stores.postgres.connection import Connection, Interrupted, Prepared, Rows, Statement
 from agentic.stores.postgres.format import key_of
 from agentic.stores.postgres.pool import Pool
 from agentic.stores.record import RunRow
@@ -26,7 +26,7 @@ from agentic.stores.record import RunRow
 Fence = tuple[str, int]
 
 _ENTER = "SELECT * FROM enter(%s, %s)"
-_COMMIT_TURNS = "SELECT * FROM commit_turns(%s, %s, %s, %s, %s, %s, %s, %s)"
+_COMMIT_TURNS = Prepared("SELECT * FROM commit_turns(%s, %s, %s, %s, %s, %s, %s, %s)")
 _FIND_RECEIPT = "SELECT 1 FROM receipts WHERE connection = %s AND token = %s"
 _NO_FENCE = (None, None)
 _BATCH_CHARACTERS = 8_000_000
