@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
-from typing import Literal, ParamSpec, Protocol, TypeGuard, TypeVar
+from typing import ParamSpec, Protocol, TypeGuard, TypeVar
 
 from agentic.errors import StoreError
 from agentic.stores.protocol import Claim, StoreProtocol
@@ -12,8 +12,6 @@ from agentic.stores.record import RunRow
 P = ParamSpec("P")
 R = TypeVar("R")
 _MOST_TRIES = 10
-# "killed": its process shows no sign of life, and gave none after it had lost the run.
-CallState = Literal["running", "ended", "killed"]
 
 
 class TransactionLost(StoreError):
@@ -35,23 +33,12 @@ def repeated_if_lost(write: Callable[P, R]) -> Callable[P, R]:
     return repeated
 
 
-class CallMark(Protocol):
-    def give_up(self) -> None:
-        """Its driver has left it running."""
-
-    def end(self) -> None: ...
-
-
 class FleetStore(StoreProtocol, Protocol):
     def claim_due(
         self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
     ) -> list[tuple[RunRow, Claim]]: ...
 
     def start_turns(self, claim: Claim) -> bool: ...
-
-    def begin_call(self, run_id: str, name: str) -> CallMark: ...
-
-    def call_state(self, run_id: str, name: str) -> CallState: ...
 
     def watch(
         self, run_id: str | None, wake: Callable[[], None]

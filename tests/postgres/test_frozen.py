@@ -19,7 +19,7 @@ from tests.support import script, single, until
 PAYER = """
     import sys, time
     from concurrent.futures import ThreadPoolExecutor
-    from agentic import task
+    from agentic import Plan, task
     from agentic.errors import ClaimLost
     from agentic.stores import open_store
 

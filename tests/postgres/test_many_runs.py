@@ -83,6 +83,20 @@ def test_so_is_the_first_turn_of_runs_that_were_due(store, other, trips):
     assert (len(trips), other.last_seqs(IDS[:9])) == (1, [2] * 9)
 
 
+def test_a_run_that_falls_due_while_it_is_claimed_is_not_taken_for_empty(store, other, url):
+    import psycopg
+
+    store.claim("start the listener")
+    with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as blocker:
+        blocker.execute("LOCK agentic.claims IN SHARE MODE")
+        taken = thread.submit(store.claim_due, ["p"], "", 9)
+        until(lambda: sql(url, "SELECT pid FROM pg_locks WHERE NOT granted"))
+        add(other, "r")
+        other.put_run(RunRow("r", "p", "queued", 1, 1, 1))
+    [(_, claim)] = taken.result()
+    assert not store.start_turns(claim)
+
+
 @pytest.mark.parametrize("look", [lambda s: s.last_seqs(IDS), lambda s: s.read("r7")])
 def test_news_that_was_seen_costs_one_more_round_trip_once(store, other, trips, look):
     claims = take(store, IDS)

@@ -13,7 +13,6 @@ from secrets import randbits
 from agentic.errors import StoreError
 from agentic.stores.chain import Head
 from agentic.stores.claims import claim_lost
-from agentic.stores.postgres.calls import Calls
 from agentic.stores.postgres.connection import Connection, Prepared, Rows, Statement
 from agentic.stores.postgres.format import key_of, keys_of
 from agentic.stores.postgres.guess import Guess
@@ -29,9 +28,8 @@ _SWEEP_SECONDS = 0.1
 
 _TAKE = Prepared("SELECT * FROM take(%s, %s, %s, %s, %s)")
 _TAKE_DUE = """
-    SELECT due.*, coalesce(length, 0), hash, counts::text, (SELECT constraints_revision FROM store)
-    FROM take_due(%s, %s, %s, %s, %s, %s, %s) due
-    LEFT JOIN LATERAL (SELECT * FROM traces WHERE key = key_of(run_id) LIMIT 1) head ON true"""
+    SELECT (_run).*, _length, _hash, _counts, _revision
+    FROM take_due(%s, %s, %s, %s, %s, %s, %s)"""
 # If a crash undoes one of these, the store's next renewal makes up for it.
 _UNSYNCED = ("SET LOCAL synchronous_commit = off", ())
 _TALLY = "SELECT count(*), coalesce(sum(token), 0) FROM claims WHERE owner = %s AND token < %s"
@@ -82,7 +80,6 @@ class Claims:
 
     def start_afresh(self) -> None:
         self.owner = randbits(63)
-        self.calls = Calls(self._pool, self.owner)
         # Of the constraints.
         self.revision: Guess[str] = Guess()
         self._lock = threading.Lock()
@@ -99,11 +96,6 @@ class Claims:
         if not isinstance(claim, PostgresClaim) or self._held.get(claim.run_id) is not claim:
             raise claim_lost()
         return claim
-
-    def fence_of(self, run_id: str) -> tuple[str, int, int]:
-        if (claim := self._held.get(run_id)) is None:
-            raise claim_lost()
-        return claim.fence[0], self.owner, claim.token
 
     def note_length(self, trace_id: str, length: int) -> None:
         """If the trace has grown, the next turn locks first, and so is not made in vain."""
@@ -147,7 +139,7 @@ class Claims:
         return self._pool.run([(_TAKE, (keys, self.owner, token, self._lease, _GRACE))])
 
     def _note_taken(
-        self, claim: PostgresClaim, length: int, digest: bytes, counts: str, revision: str
+        self, claim: PostgresClaim, length: int | None, digest: bytes, counts: str, revision: str
     ) -> None:
         claim.head.last, self.revision.last = as_head(length, digest, counts), revision
 
@@ -252,7 +244,6 @@ class Claims:
             settled = min(self._tokens_in_flight, default=self._next_token)
             held = [claim for claim in list(self._held.values()) if claim.token < settled]
         renew = ("SELECT renew(%s, %s)", (self.owner, self._lease))
-        more = [*more, self.calls.dropping_strays()]
         [tally] = connection.run([_UNSYNCED, *more, renew, (_TALLY, (self.owner, settled))])
         # The server may have claims whose taking or release was cut off.
         if tally != (len(held), sum(claim.token for claim in held)):

@@ -18,7 +18,8 @@ Rows = list[Any]
 
 _FIXES = {
     "25006": "connect to the primary server, with a role that may write",
-    "42501": "grant the role CREATE on the database, or the use of its schema `agentic`",
+    "42501": "grant the role CREATE on the database, or the use of its schema `agentic`; "
+    "after an upgrade, open the store once as the owner of its tables",
     "53100": "free some disk space on the server, then try again",
     "54000": "use a shorter name, or write the data to a file and store its path",
     "55P03": "another writer has kept the trace too long; end that process, then try again",

@@ -264,6 +264,7 @@ CREATE INDEX calls_by_owner ON calls (owner, number);
 _MANY_RUNS = """
 ALTER TABLE store REPLICA IDENTITY FULL;
 ALTER TABLE feed REPLICA IDENTITY FULL;
+DROP TABLE calls;
 DROP FUNCTION commit_turn, enter, add_records, move_head, put_run, take, release, take_due;
 
 -- Locks traces in the order given. Each is [key, name, its claim's key, that claim's token].
@@ -355,7 +356,7 @@ DECLARE _other bigint; _in_doubt bigint[] := '{}'; BEGIN
     RETURN QUERY SELECT (
         SELECT CASE WHEN owner <> ALL (_in_doubt) THEN owner = _owner AND token = _token END
         FROM claims WHERE trace = k
-    ), coalesce(length, 0), hash, counts::text, (SELECT constraints_revision FROM store)
+    ), length, hash, counts::text, (SELECT constraints_revision FROM store)
     FROM unnest(_keys) k
     LEFT JOIN LATERAL (SELECT * FROM traces WHERE key = k LIMIT 1) head ON true;
 END $$;
@@ -374,8 +375,9 @@ END $$;
 -- Without sorts, a backlog that the statistics have not seen yet is still read by its index.
 CREATE FUNCTION take_due(
     _plans text[], _holds text, _now bigint, _most int, _except text[], _owner bigint, _token bigint
-) RETURNS SETOF runs LANGUAGE plpgsql
-SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$ DECLARE r runs; BEGIN
+) RETURNS TABLE (_run runs, _length bigint, _hash bytea, _counts text, _revision text)
+LANGUAGE plpgsql SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE r runs; BEGIN
     DELETE FROM claims WHERE owner = _owner AND token = _token;
     FOR r IN
         WITH free AS NOT MATERIALIZED (
@@ -396,7 +398,12 @@ SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$ DECLARE r r
         CONTINUE WHEN (r.wake_ms <= _now OR r.held_under <> _holds) IS NOT TRUE;
         INSERT INTO claims VALUES (key_of(r.run_id), _owner, _token) ON CONFLICT DO NOTHING;
         CONTINUE WHEN NOT FOUND;
-        RETURN NEXT r;
+        -- Here, since the caller's snapshot may be older than the run.
+        SELECT length, hash, counts INTO _length, _hash, _counts FROM traces
+        WHERE key = key_of(r.run_id);
+        SELECT constraints_revision INTO _revision FROM store;
+        _run := r;
+        RETURN NEXT;
         _most := _most - 1;
         EXIT WHEN _most = 0;
     END LOOP;

@@ -211,7 +211,7 @@ class PostgresRecords(BaseStore):
 
     def _remove(self, trace_id: str) -> None:
         transaction = self._open
-        for table in ("records", "invalidations", "batches", "summaries", "calls"):
+        for table in ("records", "invalidations", "batches", "summaries"):
             transaction.write(f"DELETE FROM {table} WHERE trace = %s", key_of(trace_id))
         for table in ("runs", "requests"):
             transaction.write(f"DELETE FROM {table} WHERE run_id = %s", trace_id)

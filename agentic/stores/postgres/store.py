@@ -10,7 +10,6 @@ from agentic.errors import StoreError
 from agentic.stores import checks
 from agentic.stores.base import longest_due
 from agentic.stores.chain import EMPTY
-from agentic.stores.fleet import CallMark, CallState
 from agentic.stores.postgres.claims import Claims
 from agentic.stores.postgres.format import key_of, prepare
 from agentic.stores.postgres.pool import Pool
@@ -104,13 +103,6 @@ class PostgresStore(PostgresRecords):
         held = self._claims.checked(claim)
         held.takes_turns = True
         return held.head.last == EMPTY
-
-    def begin_call(self, run_id: str, name: str) -> CallMark:
-        """Mark a function as running. Raises `ClaimLost` unless this store still has the run."""
-        return self._claims.calls.begin(self._claims.fence_of(run_id), name)
-
-    def call_state(self, run_id: str, name: str) -> CallState:
-        return self._claims.calls.state(run_id, name)
 
     def watch(self, run_id: str | None, wake: Callable[[], None]) -> AbstractContextManager[None]:
         """Call `wake`, on another thread, at news for the run, or for any. Some may be missed."""

@@ -34,7 +34,7 @@ _BATCH_CHARACTERS = 8_000_000
 as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
-def as_head(length: int, digest: bytes, counts: str) -> Head:
+def as_head(length: int | None, digest: bytes, counts: str) -> Head:
     return Head(length, digest, tuple(map(int, counts[1:-1].split(",")))) if length else EMPTY
 
 
