@@ -50,9 +50,11 @@ class NextSteps:
         return shlex.join([*self._program, *words, *self._store])
 
     def deciding(self, request: Request) -> list[str]:
+        """The first is never one that may repeat an effect."""
+        last = "retry" if request.kind == "unknown" else None
         return [
             self.command(action, request.id, *["VALUE"] * (action == "answer"))
-            for action in request.actions
+            for action in sorted(request.actions, key=lambda action: action == last)
         ]
 
     def releasing(self, tag: str, only: str | None = None) -> str:

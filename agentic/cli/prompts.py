@@ -90,15 +90,13 @@ class _Prompt:
     def decide(self) -> Request | None:
         """The request as it then stands, or None to quit."""
         portal, request, by = self._portal, self._request, self._by
-        can_edit = request.kind != "question" and bool(request.parameters)
-        first, *others = request.actions
+        can_edit = request.actions[0] in ("approve", "retry") and bool(request.parameters)
         edits = ["edit", "open editor"] * can_edit
         writes = ["write answer in editor"] * ("answer" in request.actions)
-        match self._choose([first, *edits, *others, *writes, "later", "quit"], is_main=True):
-            case "approve":
-                return portal.approve(request.id, by=by)
-            case "retry":
-                return portal.retry(request.id, by=by)
+        choices = [*self._first_choices(), *edits, *request.actions[1:], *writes, "later", "quit"]
+        match choice := self._choose(choices, is_main=True):
+            case "approve" | "retry" | "force retry":
+                return self._start(choice, None)
             case "edit":
                 say("  Type KEY=VALUE for each change, then an empty line.")
                 return self._confirm(read_edits(iter(lambda: self._read("  set: "), ""), request))
@@ -123,10 +121,26 @@ class _Prompt:
         request = self._request
         for name, value in (request.parameters | edits).items():
             say(*indented(indented(in_full(f"{name} =", value))))
-        if (action := self._choose([request.actions[0], "back"])) == "back":
+        if (choice := self._choose([*self._first_choices(), "back"])) == "back":
             raise InputError("Nothing was changed.")
-        resolve = self._portal.approve if action == "approve" else self._portal.retry
-        return resolve(request.id, edits, by=self._by)
+        return self._start(choice, edits)
+
+    def _first_choices(self) -> list[str]:
+        request = self._request
+        can_force = request.may_be_running and not request.late and "retry" in request.actions
+        return [request.actions[0], *["force retry"] * can_force]
+
+    def _start(self, choice: str, edits: dict[str, Any] | None) -> Request:
+        portal, id = self._portal, self._request.id
+        if choice == "approve":
+            return portal.approve(id, edits, by=self._by)
+        if is_forced := choice == "force retry":
+            say("  If its first start is still running, it takes effect twice.")
+            if self._read("  Type force to retry all the same: ").strip().lower() != "force":
+                raise InputError("Nothing was retried.")
+            if portal.get(id).late:
+                raise _RunMoved("its first start has given a result, so nothing was retried")
+        return portal.retry(id, edits, by=self._by, force=is_forced)
 
     def _wants_another_try(self, error: Exception) -> bool:
         _explain(error)

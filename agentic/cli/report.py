@@ -6,13 +6,20 @@ from agentic.cli.output import indented
 from agentic.journal.result import RunResult
 from agentic.observers.inside import state_of
 from agentic.tasks.task import Task
-from agentic.text import brief
+from agentic.text import brief, count
 
 _MOST_LISTED = 10
 
 
 def _reason(task: Task) -> str:
     return task.note or views.awaited(state_of(task)) or task.description or "for its time"
+
+
+def after_cancel(run: RunResult, steps: NextSteps) -> list[str]:
+    if not run.requests:
+        return []
+    told = f"{count(len(run.requests), 'task')} had started, and may have taken effect:"
+    return ["", told, *views.inbox_lines(run.requests, steps)]
 
 
 def report(run: RunResult, steps: NextSteps) -> list[str]:
@@ -26,6 +33,8 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
         lines.append(f"  {task.id} {task.status}: {views.outcome(task)}".removesuffix(": "))
     if len(lost) > _MOST_LISTED:
         lines.append(f"  ... and {len(lost) - _MOST_LISTED} more")
+    if run.status == "cancelled":
+        return lines + after_cancel(run, steps)
     if run.requests:
         held = [task for task in run.tasks.values() if state_of(task).hold]
         lines += [f"  {task.id} waits: {task.note}" for task in held[:_MOST_LISTED]]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agentic.cli import causes
 from agentic.cli.output import in_full, indented
 from agentic.observers.inside import state_of
+from agentic.tasks.failure import Failure
 from agentic.tasks.status import ENDED
 from agentic.text import brief, count, shorten
 
@@ -66,13 +67,23 @@ def _is(status: str) -> str:
     return f"was {status}" if status in ENDED else f"is {status}"
 
 
+def _late_lines(late: dict[str, Any] | None) -> list[str]:
+    if not late:
+        return []
+    if "output" in late:
+        return in_full("IT FINISHED after the run had given up on it, and returned", late["output"])
+    return f"IT FAILED after the run had given up on it: {Failure(**late['failure'])}".split("\n")
+
+
 def request_lines(request: Request) -> list[str]:
     """Never shortened: this is what a person decides on."""
-    lines = request.question.split("\n")
+    lines = [*_late_lines(request.late), *request.question.split("\n")]
     for name, value in request.parameters.items():
         lines += indented(in_full(f"{name} =", value))
     if request.failure is not None:
         lines += f"Failure: {request.failure}".split("\n")
+    if request.may_be_running and not request.late and "retry" in request.actions:
+        lines.append("Its first start may still be running. While it may, a retry must be forced.")
     lines += causes.evidence_lines(request)
     if "answer" in request.actions and request.answer_schema not in (None, True, {}):
         lines += in_full("An answer must meet:", request.answer_schema)

@@ -10,6 +10,7 @@ from typing import cast
 from agentic.blackboard import Kernel
 from agentic.clock import Clock, as_iso
 from agentic.errors import InputError, StoreError
+from agentic.journal.names import RUN_RESTORED
 from agentic.stores import SqliteStore, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.stores.sqlite import resolve
@@ -17,7 +18,6 @@ from agentic.stores.sqlite.snapshot import write_snapshot
 from agentic.stores.url import is_meant_for_postgres
 from agentic.tasks.status import FINAL_RUNS
 
-_RESTORED = "run:restored"
 # SQLite takes a file with such an ending for the log of the database beside it.
 _LOGS = ("-wal", "-shm", "-journal")
 _PAGE = 500
@@ -33,7 +33,7 @@ def back_up(source: StoreProtocol | Path, destination: str | os.PathLike[str]) -
             draft = Path(folder, "unfinished.db")
             draft.touch(0o600)
             _write(source, draft)
-            with SqliteStore(draft) as copy, copy.transaction(_RESTORED):
+            with SqliteStore(draft) as copy, copy.transaction("backup"):
                 marked = _mark_all(copy, at)
             _publish(draft, target)
         _sync(target.parent)
@@ -91,7 +91,7 @@ def _mark(store: StoreProtocol, run_id: str, at: str) -> bool:
     with store.transaction(run_id):
         if (run := store.get_run(run_id)) is None or run.status in FINAL_RUNS:
             return False
-        Kernel(store=store).append("tool", "percepts", "COMMIT", _RESTORED, {"at": at}, run_id)
+        Kernel(store=store).append("tool", "percepts", "COMMIT", RUN_RESTORED, {"at": at}, run_id)
     return True
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -101,6 +102,15 @@ class Runs:
     def cycle_trace(self, run_id: str) -> CycleTrace:
         """The run so far, for `agentic.cycle`'s history and pruners."""
         return cycle_trace(find_run(self.store, run_id).run_id, self.store.read(run_id))
+
+    def backup(self, path: str | os.PathLike[str]) -> int:
+        """Copy the store into a new SQLite file, where unfinished runs ask before a `once` start.
+
+        Gives how many runs those are.
+        """
+        from agentic.runs.backup import back_up
+
+        return back_up(self.store, path)
 
     def verify(self, run_id: str, head: str | None = None) -> ValidationResult:
         """Check the run's hash chain, and that `head`, from an earlier check, is still in it."""

@@ -128,9 +128,7 @@ class _Explainer:
     def _own_reason(self, task: TaskState) -> str:
         decision = self._decisions.get(task.id)
         if self._is_cancelled(task):
-            by, note = self._last_status.get("by"), self._last_status.get("note")
-            noted = f", with the note {brief(note, 500)}" if note else ""
-            return f"was stopped when {by or 'someone'} cancelled the run{noted}"
+            return self._cancellation(task)
         if not task.is_task:
             return f"ended as {task.ended}" if task.ended else "has not finished"
         if decision and (task.by_person or task.status == "rejected"):
@@ -150,6 +148,26 @@ class _Explainer:
                 f"began attempt {task.attempt} at {_time(task.started_ms)}, {self._trigger(task)}"
             )
         return self._completion(task) if task.is_complete else self._wait(task)
+
+    def _cancellation(self, task: TaskState) -> str:
+        """A function that has been called cannot be stopped, so only other tasks were."""
+        by, note = self._last_status.get("by"), self._last_status.get("note")
+        noted = f", with the note {brief(note, 500)}" if note else ""
+        when = f"when {by or 'someone'} cancelled the run{noted}"
+        if not task.is_task:
+            return f"had not finished {when}"
+        if not task.attempt:
+            return f"was stopped {when}"
+        if task.request:
+            return (
+                f"had started {when}, and may have taken effect: request {task.request['id']} "
+                "asks a person to check"
+            )
+        if (made := self._decisions.get(task.id)) and made["action"] in ("skip", "answer"):
+            return f"had started {when}; {story.decided(made)}"
+        if task.status == "cancelled" and task.failure:
+            return f"had started {when}, and has no output"
+        return f"had started {when}; its function may have run on, and no result is stored"
 
     def _completion(self, task: TaskState) -> str:
         if task.attempt:
@@ -203,6 +221,12 @@ class _Explainer:
             told.append(f"{task.id} needs {request['count']} people; so far {given} approved.")
         elif len(votes := self._decisions.get(task.id, {}).get("approvals", ())) > 1:
             told.append(f"It was approved by {_listed([vote['by'] for vote in votes])}.")
+        if late := (task.request or {}).get("late"):
+            told.append(f"After the run had given up on it, {story.late_result(late)}.")
+        if task.group and self._run.status == "cancelled":
+            inside = (f"{task.id}[", f"{task.id}/", f"{task.id}#")
+            if asking := [t.id for t in self._run.walk() if t.request and t.id.startswith(inside)]:
+                told.append(f"{_listed(asking)} may have taken effect; see the inbox.")
         if task.failure and task.status != "failed":
             told.append(f"Its last failure was {_failure(task.failure)}.")
         if task.cuts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,7 @@ from agentic.journal.summary import (
     steps_part,
     tasks_part,
 )
-from agentic.reading.task_detail import Excerpt, shown_status, task_detail
+from agentic.reading.task_detail import Excerpt, settle, shown_status, task_detail
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.options import is_count
 from agentic.tasks.status import TaskStatus
@@ -55,7 +56,7 @@ def overview(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]
     # First, so that a change made while we read gives a newer version.
     seen = version(store, run_id)
     run = find_run(store, run_id)
-    head, parts = _summary(store, run)
+    tallied, head, parts = _summary(store, run)
     has_page = (page - 1) * PAGE_SIZE < head["total"]
     steps = steps_of(parts(steps_part(page - 1)) or {}) if has_page else []
     return {
@@ -67,8 +68,8 @@ def overview(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]
         "updated_ms": run.updated_ms,
         "version": seen,
         "open_requests": sum(count for _, count, _ in store.count_requests(run_id)),
-        "counts": _shown_counts(run, head["counts"]),
-        "steps": [_shown_step(run, step) for step in steps],
+        "counts": _shown_counts(tallied, head["counts"]),
+        "steps": [_shown_step(tallied, step) for step in steps],
         "critical_path": head["critical_path"],
         "critical_path_is_cut": head["critical_path_is_cut"],
         **_paging(head["total"], page),
@@ -83,12 +84,13 @@ def members(
     if status is not None and status not in (known := [str(s) for s in TaskStatus]):
         raise InputError(f"a task has no status {status!r}; {suggest(status, known)}")
     run = find_run(store, run_id)
+    tallied, head, parts = _summary(store, run)
     skip, total, rows = (page - 1) * PAGE_SIZE, 0, list[Row]()
-    for counts, read in _chunks(store, run, path):
-        shown = _shown_counts(run, counts)
+    for counts, read in _chunks(store, run, path, head, parts):
+        shown = _shown_counts(tallied, counts)
         count = sum(shown.values()) if status is None else shown.get(status, 0)
         if count and total + count > skip and len(rows) < PAGE_SIZE:
-            found = ([id, shown_status(run, its), *rest] for id, its, *rest in read())
+            found = ([id, shown_status(tallied, its), *rest] for id, its, *rest in read())
             rows += [row for row in found if status in (None, row[1])][max(0, skip - total) :]
         total += count
     tasks = [dict(zip(_ROW_FIELDS, row, strict=True)) for row in rows[:PAGE_SIZE]]
@@ -114,12 +116,19 @@ def totals(store: StoreProtocol) -> dict[str, Any]:
     }
 
 
-def _summary(store: StoreProtocol, run: RunRow) -> tuple[Part, _Parts]:
+def _summary(store: StoreProtocol, run: RunRow) -> tuple[RunRow, Part, _Parts]:
+    """With the run to give `shown_status`, which must leave settled statuses alone."""
+    is_asking = run.status == "cancelled" and store.open_requests(run.run_id, 1)
     head = store.get_summary(run.run_id, HEAD)
-    if head is not None and _is_current(store, run, head):
-        return head, partial(store.get_summary, run.run_id)
-    tally = Tally(RunState.load(store, run.run_id))
-    return tally.part(HEAD) or {}, tally.part
+    if head is not None and not is_asking and _is_current(store, run, head):
+        return run, head, partial(store.get_summary, run.run_id)
+    state = RunState.load(store, run.run_id)
+    if is_asking:
+        for task in state.tasks.values():
+            settle(run, task)
+        run = replace(run, status="waiting")
+    tally = Tally(state)
+    return run, tally.part(HEAD) or {}, tally.part
 
 
 def _is_current(store: StoreProtocol, run: RunRow, head: Part) -> bool:
@@ -136,10 +145,9 @@ def _alters_summary(record: Record) -> bool:
 
 
 def _chunks(
-    store: StoreProtocol, run: RunRow, path: str
+    store: StoreProtocol, run: RunRow, path: str, head: Part, parts: _Parts
 ) -> list[tuple[Mapping[str, int], Callable[[], list[Row]]]]:
     """For each stretch of the step's tasks: their counts by status, and how to read them."""
-    head, parts = _summary(store, run)
     index = parts(index_part(path))
     if index is None or index["shape"] != head["shape"]:
         # No index is stored for a step of a single task.
@@ -148,6 +156,7 @@ def _chunks(
         is_step = bool(path and excerpt.records) and names.step_path(path) == path
         if not is_step and path not in excerpt.graph:
             raise NotFound(f"run {run.run_id!r} has no step {path!r}")
+        settle(run, excerpt.task)
         row = row_of(excerpt, excerpt.task)
         return [({row[1]: 1}, lambda: [row])]
 

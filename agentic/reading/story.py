@@ -75,6 +75,8 @@ def _clauses(change: dict[str, Any]) -> Iterator[str]:
     if request and status is None and request.get("approvals"):
         votes = request["approvals"]
         yield f"{votes[-1]['by']} gave approval {len(votes)} of {request['count']}"
+    elif request and status is None and request.get("late"):
+        yield f"after the run had given up on it, {late_result(request['late'])}"
     elif request:
         yield f"{_ASKED[request['kind']]} in request {request['id']}: {brief(request['question'])}"
     elif status == "in_progress":
@@ -96,6 +98,12 @@ def _clauses(change: dict[str, Any]) -> Iterator[str]:
         yield f"ended as {change['ended']}"
     if change.get("redo"):
         yield f"its output is {change['redo']}, so it runs again"
+
+
+def late_result(late: dict[str, Any]) -> str:
+    if "output" in late:
+        return f"it returned {brief(late['output'], 200)}"
+    return f"it failed with {shorten(str(Failure(**late['failure'])), 200)}"
 
 
 def decided(decision: dict[str, Any]) -> str:

@@ -16,7 +16,7 @@ from agentic.journal.state import RunState, find_run
 from agentic.journal.summary import row_of
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.state import TaskState
-from agentic.tasks.status import ENDED, RUNNING
+from agentic.tasks.status import ENDED, RUNNING, TaskStatus
 
 _MOST_REASONS = 50
 # How a group ended, where that is no status of a task.
@@ -32,6 +32,13 @@ _GROUP_ENDS: dict[Any, Any] = {
 def shown_status(run: RunRow, status: str) -> str:
     """A cancelled run's driver may have died before it cancelled the tasks."""
     return "cancelled" if run.status == "cancelled" and status not in ENDED else status
+
+
+def settle(run: RunRow, task: TaskState) -> None:
+    """As `shown_status`, but a cancel leaves a task waiting whose outcome is unknown."""
+    if task.is_task and shown_status(run, task.status) != task.status:
+        is_asking = task.request is not None and task.request.get("run_cancelled")
+        task.status = TaskStatus.WAITING if is_asking else TaskStatus.CANCELLED
 
 
 class Excerpt(RunState):
@@ -98,9 +105,11 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
     if not task_id or not (excerpt.records or _is_planned(store, excerpt)):
         raise NotFound(f"run {run_id!r} has no task {task_id!r}")
     step = excerpt.graph.get(path, {})
-    _, status, _, started_ms, ended_ms = row_of(excerpt, task)
+    _, _, _, started_ms, ended_ms = row_of(excerpt, task)
+    settle(run, task)
+    status = str(task.status)
     if not task.is_task:
-        status = _GROUP_ENDS.get(task.ended, task.ended)
+        status = shown_status(run, str(_GROUP_ENDS.get(task.ended, task.ended)))
     latest = excerpt.records[-1:] or _latest_above(store, run_id, task_id, step)
     why = list(islice(_rests_on(store, latest), _MOST_REASONS + 1))
     return {
@@ -109,7 +118,7 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
         "task": (task.tool or {}).get("name") or step.get("task", ""),
         "description": step.get("description", ""),
         "group": task.group,
-        "status": shown_status(run, status),
+        "status": status,
         "started_ms": started_ms,
         "ended_ms": ended_ms,
         "note": task.note,
@@ -150,8 +159,11 @@ def _versions(excerpt: Excerpt) -> list[dict[str, Any]]:
 
 def _attempts(records: list[Record]) -> list[dict[str, Any]]:
     attempts: list[dict[str, Any]] = []
+    asked = None
     for record in records:
         change, at_ms = record.payload, record.prov.ts_ms
+        if "request" in change:
+            asked = change["request"] and change["request"]["kind"]
         if "attempt" in change and change.get("status") == "in_progress":
             unknown = dict.fromkeys(("ended_ms", "seconds", "failure", "verification"))
             attempts.append({"attempt": change["attempt"], "started_ms": at_ms, **unknown})
@@ -164,7 +176,8 @@ def _attempts(records: list[Record]) -> list[dict[str, Any]]:
             if status not in RUNNING:
                 attempt["ended_ms"] = at_ms
             if status in ("retrying", "waiting"):
-                attempt["status"] = "failed"
+                # A cancel opens its request before the driver stores the status.
+                attempt["status"] = "unknown" if asked == "unknown" else "failed"
     return attempts
 
 

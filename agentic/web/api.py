@@ -23,7 +23,7 @@ from agentic.reading import overview
 from agentic.reading.explanation import explain
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import By, Limit, Page, Run, Skip, Store, TaskId
-from agentic.web.bodies import Answer, Body, Edit, Event, Noted, Release, Tagged, body_of
+from agentic.web.bodies import Answer, Body, Edit, Event, Noted, Release, Retry, Tagged, body_of
 from agentic.web.rendering import link
 
 
@@ -98,10 +98,10 @@ def answer(store: Store, by: By, id: str, body: Annotated[Answer, body_of(Answer
     return HumanInterventionPortal(store).answer(id, body.value, by=by, note=body.note).to_dict()
 
 
-@_post("/requests/{id}/retry", Edit)
-def retry(store: Store, by: By, id: str, body: Annotated[Edit, body_of(Edit)]) -> Json:
+@_post("/requests/{id}/retry", Retry)
+def retry(store: Store, by: By, id: str, body: Annotated[Retry, body_of(Retry)]) -> Json:
     portal = HumanInterventionPortal(store)
-    return portal.retry(id, body.parameters, by=by, note=body.note).to_dict()
+    return portal.retry(id, body.parameters, by=by, note=body.note, force=body.force).to_dict()
 
 
 @_post("/requests/{id}/skip", Noted)

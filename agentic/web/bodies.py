@@ -23,6 +23,10 @@ class Edit(Noted):
     parameters: dict[str, Any] | None = None
 
 
+class Retry(Edit):
+    force: bool = Field(False, description="Even if the first start may still be running.")
+
+
 class Answer(Noted):
     value: Any
 

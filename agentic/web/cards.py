@@ -43,6 +43,9 @@ class Card:
         fill(self.fields + self.answer, form)
         self.note = form.get(f"{row.id}.note", "")
         self.is_selected = f"{row.id}.selected" in form
+        # With a late result, a box that was ticked before it came counts for nothing.
+        self.can_force = request.may_be_running and not request.late and "retry" in request.actions
+        self._is_forced = self.can_force and f"{row.id}.force" in form
         self._may_discard = f"{row.id}.discard" in form
         self.would_drop = False
         self.errors: list[str] = []
@@ -117,8 +120,9 @@ class Card:
             given = []
             if action in ("approve", "retry", "answer"):
                 given = [answer_value(fields) if action == "answer" else changed_values(fields)]
+            forced = {"force": True} if action == "retry" and self._is_forced else {}
             resolve = getattr(HumanInterventionPortal(self._store), action)
-            resolve(self.request.id, *given, by=by, note=self.note or None)
+            resolve(self.request.id, *given, by=by, note=self.note or None, **forced)
         except RequestClosed as error:
             self.is_refused, self.closed = True, str(error)
             raise

@@ -29,7 +29,8 @@ def _open_rows(
 
 def inbox_version(store: StoreProtocol, after: str | None) -> str:
     rows = _open_rows(store, after)
-    return strict_json.digest([[row.id, len(row.body.get("approvals", ()))] for row in rows])
+    changing = ("approvals", "late", "run_cancelled")
+    return strict_json.digest([[row.id, *map(row.body.get, changing)] for row in rows])
 
 
 @router.get("/")

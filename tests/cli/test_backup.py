@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 import threading
+from contextlib import closing
 from pathlib import Path
+from sqlite3 import connect
 
 import pytest
 
-from agentic import InputError, Runs
+from agentic import InputError, Runs, task
 from agentic.errors import StoreError
 from agentic.operations import backup
 from agentic.stores import MemoryStore, SqliteStore
@@ -49,6 +51,22 @@ def test_backups_beside_a_writer_are_consistent_and_cost_it_no_commit(store_path
         assert spawn("inbox").wait() == 0
         plan.run(run_id="last", store=store)
         assert spawn("verify", "last").wait() == 0
+
+
+@pytest.mark.parametrize("by", ["backup", "file copy"])
+def test_a_restored_run_asks_before_it_pays_again(cli, store_path, by):
+    paid = []
+    plan = single(task(lambda: paid.append(1), once=True))
+    plan.submit(run_id="r")
+    if by == "backup":
+        assert Runs().backup("copy.db") == 1
+    else:
+        with closing(connect(store_path)) as live, closing(connect("copy.db")) as copy:
+            live.backup(copy)
+        cli("mark-restored", "--store", "copy.db")
+    assert plan.run(run_id="r").status == "completed"
+    [request] = plan.run(run_id="r", store="copy.db").requests
+    assert (request.kind, paid) == ("approval", [1])
 
 
 def test_a_store_of_an_earlier_format_is_left_as_it_is(cli):

@@ -85,6 +85,8 @@ def test_prune(cli, store_path, age, pruned):
     clock = VirtualClock(datetime.now(UTC) - timedelta(days=31))
     with SqliteStore(store_path, clock=clock) as store:
         single(inc, n=1).run(store=store)
+    assert f"Would prune {pruned} run" in cli("prune", "--older-than", age, "--dry-run").stdout
+    assert len(Runs().list()) == 1
     assert json.loads(cli("prune", "--older-than", age, "--json").stdout) == {"pruned": pruned}
     assert len(Runs().list()) == 1 - pruned
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from agentic import Holds, HumanInterventionPortal, Plan, each, task
 from examples.refund import plan as refund
 from tests.support import inc, single
-from tests.web.requests import unknown_request
+from tests.unknown import Charge
 
 expect.set_options(timeout=30_000)
 
@@ -141,7 +141,7 @@ def test_a_card_closed_elsewhere_shows_the_edit_and_keeps_what_was_typed(open_ta
 
 
 def test_an_unknown_card_takes_the_output_and_enter_decides_nothing(open_tab):
-    id, tab, asked = unknown_request().id, open_tab(), []
+    id, tab, asked = Charge().time_out().id, open_tab(), []
     tab.get_by_label("Your answer").fill("249")
     tab.get_by_label("Note").fill("seen at the bank")
     for label in ("amount", "Your answer", "Note"):
@@ -173,3 +173,25 @@ def test_a_misspelt_hold_is_mended_and_a_page_lifts_only_what_it_showed(open_tab
         ("Payments", "finance"),
         ("payments", "audit"),
     ]
+
+
+def test_a_late_result_appears_on_the_open_card(open_tab):
+    request = (charge := Charge()).time_out()
+    tab = open_tab()
+    tab.get_by_label("Note").fill("asking the bank")
+    charge.end_late(request)
+    expect(tab.get_by_role("alert")).to_contain_text(re.compile(r"It finished.*1249"))
+    expect(tab.get_by_label("Force a retry")).to_have_count(0)
+    expect(tab.get_by_label("Note")).to_have_value("asking the bank")
+
+
+def test_selecting_all_forces_nothing(open_tab):
+    id = Charge().time_out().id
+    single(task(inc, approval=True), n=1).run()
+    tab = open_tab()
+    tab.get_by_label("All", exact=True).check()
+    expect(force := tab.get_by_label("Force a retry")).not_to_be_checked()
+    force.check()
+    tab.get_by_role("button", name="Retry", exact=True).click()
+    expect(tab.locator(".notice")).to_contain_text("by force")
+    assert HumanInterventionPortal().get(id).resolution["force"] is True

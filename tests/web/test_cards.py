@@ -8,7 +8,7 @@ import pytest
 from agentic import Approval, Holds, HumanInterventionPortal, task
 from agentic.errors import StoreError
 from tests.support import inc, single
-from tests.web.requests import unknown_request
+from tests.unknown import Charge
 
 
 def words(response):
@@ -20,7 +20,7 @@ def words(response):
 )
 @pytest.mark.parametrize("target", ["alone", "selected"])
 def test_a_button_that_would_drop_what_was_typed_decides_nothing(client, action, field, target):
-    id = unknown_request().id
+    id = Charge().time_out().id
     form = {f"{id}.{field}": "4711", f"{id}.note": "seen at the bank", f"{id}.selected": "on"}
     form["do"] = f"{action}:{id if target == 'alone' else target}"
     refused = client.post("/", data=form)
@@ -58,7 +58,7 @@ def test_the_main_button_never_starts_a_task_again(client):
             r'value="(\w+):\w+" class="primary"', client.get(f"/requests/{request.id}").text
         )
 
-    assert main_buttons(unknown_request()) == ["answer"]
+    assert main_buttons(Charge().time_out()) == ["answer"]
     failing = single(task(lambda: 1 / 0, once=True, on_failure="ask"))
     assert main_buttons(failing.run().requests[0]) == []
     paying = single(task(inc, once=True), n=1)
@@ -104,3 +104,42 @@ def test_the_api_and_the_pages_warn_of_a_tag_that_no_plan_has(client):
     assert client.get("/api/holds").json()[1] == held
     assert held["warning"] in words(client.get("/runs/r"))
     assert 'value="why"' in client.post("/holds", data={"tag": "type", "note": "why"}).text
+
+
+def test_a_retry_is_forced_only_by_its_box_or_its_field(client):
+    id = Charge().time_out().id
+    assert f'name="{id}.force">' in client.get("/").text
+    assert client.post("/", data={"do": f"retry:{id}"}).status_code == 422
+    for body in ({}, {"force": False}, {"force": "yes"}):
+        assert client.post(f"/api/requests/{id}/retry", json=body).status_code == 422
+    assert client.post(f"/api/requests/{id}/retry", json={"force": True}).status_code == 200
+    assert "by force" in client.get(f"/requests/{id}").text
+    failed = single(task(lambda: 1 / 0, on_failure="ask")).run().requests[0]
+    assert ".force" not in client.get(f"/requests/{failed.id}").text
+
+
+def test_a_box_that_was_ticked_before_a_late_result_forces_nothing(client):
+    request = (charge := Charge()).time_out()
+    charge.end_late(request)
+    refused = client.post("/", data={"do": f"retry:{request.id}", f"{request.id}.force": "on"})
+    assert refused.status_code == 409 and "It returned: 1249" in words(refused)
+
+
+@pytest.mark.parametrize(("fans_out", "id"), [(False, "t"), (True, "t[0]")])
+def test_a_cancelled_runs_pages_show_the_task_that_had_started(client, fans_out, id):
+    charge = Charge().begin(fans_out=fans_out)
+    assert client.post("/api/runs/r/cancel").json()["counts"] == {"waiting": 1, "cancelled": 1}
+    assert "1 task had started, and may have taken effect" in client.get("/runs/r").text
+    for step, status in (("t", "waiting"), ("next", "cancelled")):
+        [row] = client.get("/api/runs/r/tasks", params={"step": step}).json()["tasks"]
+        assert row["status"] == client.get(f"/api/runs/r/tasks/{row['id']}").json()["status"]
+        assert row["status"] == status
+    assert f"{id} waiting" in (shown := words(client.get(f"/runs/r/tasks/{id}")))
+    assert "may have taken effect" in shown and "was stopped" not in shown
+    assert re.findall(r'value="(\w+):\w{12}"', client.get("/").text) == ["answer", "skip"]
+    charge.stop()
+
+
+def test_an_attempt_whose_outcome_is_unknown_is_not_shown_as_failed(client):
+    Charge().time_out()
+    assert "Attempt 1 unknown" in words(client.get("/runs/r/tasks/t"))

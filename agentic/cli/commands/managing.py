@@ -5,8 +5,10 @@ import re
 import click
 
 from agentic.cli import completion, views
+from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import by_option, existing_store, json_option, note_option, store_option
 from agentic.cli.output import say, say_json
+from agentic.cli.report import after_cancel
 from agentic.errors import InputError
 from agentic.operations.runs import Runs
 from agentic.text import count
@@ -21,27 +23,30 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 @store_option
 @json_option
 def cancel(run_id: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
-    """Stop a run for good, wherever it is being driven."""
+    """Stop a run for good. A task that has started may still take effect."""
     run = Runs(existing_store(store)).cancel(run_id, by=by, note=note)
     if run.status != "cancelled":
         raise InputError(f"run {run_id!r} has already ended as {run.status}; nothing was changed")
     if as_json:
         say_json(views.run_document(run))
     else:
-        say(views.headline(run))
+        say(views.headline(run), *after_cancel(run, NextSteps(store)))
 
 
 @click.command()
 @click.option(
     "--older-than", "age", metavar="AGE", required=True, help="As in 45s, 90m, 12h, 30d or 2w."
 )
+@click.option("--dry-run", is_flag=True, help="Count them, and delete nothing.")
 @store_option
 @json_option
-def prune(age: str, store: str | None, as_json: bool) -> None:
+def prune(age: str, dry_run: bool, store: str | None, as_json: bool) -> None:
     """Delete the runs that finished long enough ago."""
-    pruned = Runs(existing_store(store)).prune(_seconds(age))
+    pruned = Runs(existing_store(store)).prune(_seconds(age), dry_run=dry_run)
     if as_json:
-        say_json({"pruned": pruned})
+        say_json({"would_prune" if dry_run else "pruned": pruned})
+    elif dry_run:
+        say(f"Would prune {count(pruned, 'run')}. Nothing was deleted.")
     else:
         say(f"Pruned {count(pruned, 'run')}.")
 

@@ -82,12 +82,12 @@ class _Desk:
         row = decisions.find_request(store := self.portal.store, self.request.id)
         decisions.require_fit(row, action, store.clock.now_ms())
 
-    def start(self, action: str, edits: tuple[str, ...], in_editor: bool) -> Request:
+    def start(self, action: str, edits: tuple[str, ...], in_editor: bool, **more: bool) -> Request:
         """Approve or retry, with the person's changes."""
         self.require_fit(action)
         resolve: Callable[..., Request] = getattr(self.portal, action)
         changes = read_edits(edits, self.request)
-        submit = partial(resolve, self.request.id, **self.signature)
+        submit = partial(resolve, self.request.id, **self.signature, **more)
         return edit_parameters(self.request, changes, submit) if in_editor else submit(changes)
 
     def report(self, verb: str, decided: Request) -> None:
@@ -102,6 +102,9 @@ class _Desk:
         if others := self.portal.pending(decided.run_id):
             say(f"The run has {count(len(others), 'more open request')}.")
         run = self.portal.store.get_run(decided.run_id)
+        if run is not None and run.status == "cancelled":
+            say("That is recorded. The run stays cancelled.")
+            return
         if run is not None and run.status == "running":
             say("The run is still going, and picks this up. If its process has died, resume it:")
         else:
@@ -152,10 +155,11 @@ def answer(value: str | None, in_editor: bool, **shared: Any) -> None:
 @_decision
 @options.set_option
 @_edit_option
-def retry(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
+@click.option("--force", is_flag=True, help="Even if its first start may still be running.")
+def retry(edits: tuple[str, ...], in_editor: bool, force: bool, **shared: Any) -> None:
     """Start again a task that failed or was cut off."""
     desk = _Desk(**shared)
-    desk.report("Retried", desk.start("retry", edits, in_editor))
+    desk.report("Retried" + " by force" * force, desk.start("retry", edits, in_editor, force=force))
 
 
 @click.command()

@@ -40,7 +40,14 @@ async function updateInbox() {
       showClosed(card, fresh);
       continue;
     }
-    card.querySelector(".state").textContent = fresh.querySelector(".state").textContent;
+    for (const part of [".state", "h2", ".late"]) {
+      const [old, now] = [card.querySelector(part), fresh.querySelector(part)];
+      if (old.textContent !== now.textContent) old.replaceChildren(...now.childNodes);
+    }
+    // A late result or a cancel takes these away.
+    for (const part of [".force", "[value^='retry:']", ".about-retry"]) {
+      if (!fresh.querySelector(part)) card.querySelector(part)?.remove();
+    }
   }
   const added = page ? all(".request", page).filter(({ id }) => !document.getElementById(id)) : [];
   const room = Math.max(0, 100 - all(".request").length);
