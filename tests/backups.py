@@ -7,7 +7,12 @@ from tests.support import boom, inc, single
 CAN_GO_ON = {"waiting", "queued", "failed"}
 
 
+PAYING = single(task(inc, once=True), n=1)
+
+
 def fill(store):
+    PAYING.run(run_id="pruned", store=store)
+    Runs(store).prune(0)
     asking = single(task(inc, approval=True), n=each([1, 2]))
     single(inc, n=each(list(range(200)))).run(run_id="completed", store=store)
     single(boom).run(run_id="failed", store=store, check=False)
@@ -36,3 +41,4 @@ def assert_is_backup_of(store, path):
         assert HumanInterventionPortal(copy).pending() == HumanInterventionPortal(store).pending()
         assert Holds(copy).list() == Holds(store).list()
         assert copy.get_cursor("copy\tmoved") == "receipt"
+        assert PAYING.run(run_id="pruned", store=copy).status == "waiting"

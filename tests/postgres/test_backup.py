@@ -31,7 +31,7 @@ def test_a_backup_is_whole_and_goes_back_into_an_empty_database(url, tmp_path):
     sql(url, "DROP SCHEMA agentic CASCADE")
     agentic("copy", file, url)
     with open_store(url) as store:
-        assert marked(store) == CAN_GO_ON and len(store.open_requests()) == 2
+        assert marked(store) == CAN_GO_ON and len(store.open_requests()) == 3
 
 
 def test_a_backup_is_of_one_moment_and_keeps_no_writer_waiting(store, tmp_path, monkeypatch):
