@@ -24,6 +24,7 @@ from agentic.journal.events import Event, EventReader
 from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, find_run
+from agentic.operations.backup import back_up
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
 from agentic.stores.fleet import repeated_if_lost
@@ -108,8 +109,6 @@ class Runs:
 
         Gives how many runs those are.
         """
-        from agentic.runs.backup import back_up
-
         return back_up(self.store, path)
 
     def verify(self, run_id: str, head: str | None = None) -> ValidationResult:
