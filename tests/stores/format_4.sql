@@ -36,8 +36,8 @@ CREATE TABLE store (
         -- The highest records.pos ever deleted. Positions are feed cursors, so none is reused.
         last_removed_pos INTEGER NOT NULL,
         constraints_revision TEXT NOT NULL
-    , id BLOB NOT NULL DEFAULT x'', checkpoints INTEGER NOT NULL DEFAULT 0, home BLOB NOT NULL DEFAULT x'') STRICT;
-INSERT INTO "store" VALUES(0,'79e4a7f04aaf6203',X'B747FB5F765E5FBB4A3B1BFE27F07E9F',1,X'2F646174612F6167656E7469632E6462');
+    , inode TEXT NOT NULL DEFAULT '', checkpoints INTEGER NOT NULL DEFAULT 0, home BLOB NOT NULL DEFAULT x'') STRICT;
+INSERT INTO "store" VALUES(0,'79e4a7f04aaf6203','12',1,X'2F646174612F6167656E7469632E6462');
 CREATE TABLE summaries (
         run_id TEXT NOT NULL, part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run_id, part)
     ) STRICT;

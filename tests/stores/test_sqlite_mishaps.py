@@ -216,6 +216,33 @@ def test_a_file_copied_over_an_open_store_is_noticed_and_kept_whole(
     assert records_in(store_path) == 5
 
 
+def test_a_copy_that_was_used_elsewhere_is_noticed_too(store_path, tmp_path):
+    SqliteStore(store_path).close()
+    other = shutil.copy(store_path, tmp_path / "other.db")
+    with SqliteStore(other) as copy:
+        add(copy)
+    with SqliteStore(store_path) as store, pytest.raises(StoreError, match="overwritten"):
+        shutil.copy(other, store_path)
+        store.read("t")
+    assert records_in(store_path) == 1
+
+
+@pytest.mark.parametrize("is_renamed", [True, False])
+def test_this_process_cannot_open_what_is_left_either(kind_of_locks, store_path, is_renamed):
+    with SqliteStore(store_path):
+        renamed = store_path.rename(store_path.with_name("renamed.db"))
+        with pytest.raises(StoreError, match="open under another name"):
+            SqliteStore(renamed if is_renamed else store_path)
+
+
+def test_a_further_connection_makes_no_second_log(store_path):
+    with SqliteStore(store_path) as store, store._snapshot():
+        Path(f"{store_path}-wal").unlink()
+        with pytest.raises(StoreError, match="was deleted"):
+            store.read("t")
+        assert not Path(f"{store_path}-wal").exists()
+
+
 def test_touching_or_vacuuming_an_open_store_is_no_mishap(store_path):
     with SqliteStore(store_path) as store:
         add(store)

@@ -14,7 +14,7 @@ from agentic.errors import StoreError
 from agentic.stores.sqlite import connection as waits
 from agentic.stores.sqlite.access import Access
 from agentic.stores.sqlite.connection import Connection, busy
-from agentic.stores.sqlite.format import Stamp, format_of, read_stamp
+from agentic.stores.sqlite.format import format_of, read_stamp
 from agentic.stores.sqlite.locks import Identity, Kind, Locks, identity_of, is_in_use, open_locks
 
 # Every SQLite connection shares these bytes of the database, and this one of the index.
@@ -39,7 +39,7 @@ class Files:
         self._problem: str | None = None
         self._is_overwritten = False
         self._version: object = None
-        self._stamp: Stamp | None = None
+        self._checkpoints: int | None = None
         # The bytes of the database that this process has claimed.
         self.claimed: set[int] = set()
         with ExitStack() as undo:
@@ -100,6 +100,8 @@ class Files:
             self.locks.free(*_SQLITE_USES_DATABASE)
             # A commit of one small record syncs a page of each index, so small pages are quicker.
             connection.run("PRAGMA page_size = 2048")
+            # The switch writes one page. If its lock were dropped, a reader would undo a journal.
+            connection.rows("PRAGMA journal_mode = MEMORY")
             connection.rows("PRAGMA journal_mode = WAL")
             self._wait(self.locks, "shared", *_SQLITE_USES_DATABASE)
             format_of(connection)
@@ -136,15 +138,17 @@ class Files:
         raise self._lost()
 
     def check_content(self, status: os.stat_result | None = None) -> None:
-        """A file that was copied over ours has another store's stamp, or an earlier one."""
+        """A file that was copied over ours has another file's stamp, or an earlier one."""
         if status is None:
             if _identity_at(self._names[0]) != self._identities[0]:
                 return
             status = self.path.stat()
         if not self._is_overwritten and (status.st_mtime_ns, status.st_size) != self._version:
             stamp = read_stamp(self.path)
-            if self._stamp is None or (stamp is not None and stamp.follows(self._stamp)):
-                self._stamp, self._version = stamp, (status.st_mtime_ns, status.st_size)
+            found = stamp.checkpoints if stamp and stamp.inode == str(status.st_ino) else None
+            # A file that is new here has yet to get its stamp.
+            if self._checkpoints is None or (found is not None and found >= self._checkpoints):
+                self._checkpoints, self._version = found, (status.st_mtime_ns, status.st_size)
             else:
                 self._is_overwritten, self._problem = True, f"{self.path} was overwritten"
         if self._is_overwritten:

@@ -128,10 +128,9 @@ _MIGRATIONS = (
     CREATE INDEX records_by_kind ON records (trace, kind, slot) WHERE mode = 'COMMIT';
     -- The new name fails every transaction of a process of format 3, whose locks are others.
     ALTER TABLE store RENAME COLUMN last_deleted_pos TO last_removed_pos;
-    ALTER TABLE store ADD COLUMN id BLOB NOT NULL DEFAULT x'';
+    ALTER TABLE store ADD COLUMN inode TEXT NOT NULL DEFAULT '';
     ALTER TABLE store ADD COLUMN checkpoints INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE store ADD COLUMN home BLOB NOT NULL DEFAULT x'';
-    UPDATE store SET id = randomblob(16)
+    ALTER TABLE store ADD COLUMN home BLOB NOT NULL DEFAULT x''
     """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
@@ -141,18 +140,15 @@ _SMALLEST_DATABASE = 512
 
 
 class Stamp(NamedTuple):
-    """Which store a file holds, how far it had got, and the path that it was last opened by."""
+    """The inode and path that a store was last opened at, and how far its file had got."""
 
-    id: bytes
+    inode: str
     checkpoints: int
     home: bytes
 
-    def follows(self, earlier: "Stamp") -> bool:
-        return self.id == earlier.id and self.checkpoints >= earlier.checkpoints
-
 
 def read_stamp(path: Path) -> Stamp | None:
-    rows = peek(path, "SELECT id, checkpoints, home FROM store")
+    rows = peek(path, "SELECT inode, checkpoints, home FROM store")
     return Stamp(*rows[0]) if rows else None
 
 

@@ -147,7 +147,7 @@ class FilePool:
         """A store that is as it should be is only read."""
         connection = self.borrow()
         try:
-            if is_ready(connection, self.path):
+            if is_ready(connection, self.path, self._identity[1]):
                 return
         finally:
             self.give_back(connection)
@@ -156,7 +156,7 @@ class FilePool:
         try:
             if not files.access.begin_write(waits.PATIENCE_SECONDS):
                 raise busy(self.path)
-            make_ready(writer.connection, self.path)
+            make_ready(writer.connection, self.path, self._identity[1])
             # A hard link is refused by what the file itself says.
             if not checkpoint(files, writer.connection, empties_log=True):
                 self._watch.note_commit()

@@ -14,18 +14,18 @@ if sys.platform != "win32":
     import fcntl
 
 
-def is_ready(connection: Connection, path: Path) -> bool:
+def is_ready(connection: Connection, path: Path, inode: int) -> bool:
     if format_of(connection) != FORMAT_VERSION:
         return False
-    return connection.rows("SELECT home FROM store") == [(os.fsencode(path),)]
+    return connection.rows("SELECT home, inode FROM store") == [(os.fsencode(path), str(inode))]
 
 
-def make_ready(connection: Connection, path: Path) -> None:
+def make_ready(connection: Connection, path: Path, inode: int) -> None:
     """Needs the write lock."""
     with _without_older_processes(path):
         connection.run("BEGIN IMMEDIATE")
         migrate(connection)
-        connection.run("UPDATE store SET home = ?", (os.fsencode(path),))
+        connection.run("UPDATE store SET home = ?, inode = ?", (os.fsencode(path), str(inode)))
         connection.run("COMMIT")
 
 
