@@ -109,7 +109,9 @@ def test_news_that_was_seen_costs_one_more_round_trip_once(store, other, trips, 
 
 
 @pytest.mark.parametrize("writes_more", [False, True])
-@pytest.mark.parametrize("fault", ["news", "constraint", "lost claim", "stolen claim"])
+@pytest.mark.parametrize(
+    "fault", ["news", "constraint", "lost claim", "stolen claim", "newer claim"]
+)
 def test_one_wrong_guess_stores_nothing(store, other, url, fault, writes_more):
     def also():
         if writes_more:
@@ -122,6 +124,7 @@ def test_one_wrong_guess_stores_nothing(store, other, url, fault, writes_more):
         "constraint": lambda: add(other, "elsewhere", slot="constraints"),
         "lost claim": lambda: sql(url, f"DELETE FROM agentic.claims {of_b}"),
         "stolen claim": lambda: sql(url, f"UPDATE agentic.claims SET owner = 1 {of_b}"),
+        "newer claim": lambda: sql(url, f"UPDATE agentic.claims SET token = 99 {of_b}"),
     }[fault]()
     with pytest.raises(ClaimLost if "claim" in fault else TransactionLost):
         write_turns(store, claims, also)
@@ -180,7 +183,8 @@ def test_the_connection_drops_at_every_round_trip(store, monkeypatch, when):
     assert n > 5
 
 
-def test_shared_commits_and_claims_in_any_order_never_deadlock(store, other, url, monkeypatch):
+@pytest.mark.parametrize("guesses", [True, False])
+def test_shared_commits_and_claims_in_any_order_never_deadlock(store, other, monkeypatch, guesses):
     def work(seed):
         chance, written = random.Random(seed), 0
         for _ in range(15):
@@ -191,7 +195,7 @@ def test_shared_commits_and_claims_in_any_order_never_deadlock(store, other, url
             rival.release_many(filter(None, rival.claim_many(chance.sample(IDS[30:60], 20))))
         return written
 
-    claims = take(store, IDS[:30])
+    claims = take(store, IDS[:30]) if guesses else {id: store.claim(id) for id in IDS[:30]}
     # The server would end a deadlock, and the store would try again unseen.
     monkeypatch.setattr(store._pool, "note_drop", pytest.fail)
     monkeypatch.setattr(other._pool, "note_drop", pytest.fail)
@@ -208,6 +212,15 @@ def test_claiming_many_does_not_wait_to_tell_a_death(store, url, monkeypatch):
         patch.setattr(time, "sleep", pytest.fail)
         dead, free = store.claim_many(["dead", "free"])
     assert (dead, free is not None, store.claim("dead") is not None) == (None, True, True)
+
+
+def test_no_claim_is_taken_while_a_transaction_is_open_under_it(other, url):
+    # So long that no renewal undoes its expiry.
+    with connect(url, lease=3600) as store, store.shared_transaction(take(store, ["a"])):
+        store.claim("b")
+        store.read("a")
+        sql(url, "UPDATE agentic.owners SET expires = now() - interval '1 s'")
+        assert [claim is not None for claim in other.claim_many(["a", "b"])] == [False, True]
 
 
 def test_a_released_claim_does_not_end_its_successor(store, other, url):
