@@ -1,13 +1,14 @@
-"""Harm workers at random while refunds are submitted and answered, then check every run.
+"""Harm workers at random while refunds are submitted, answered, forked, cancelled and pruned.
 
-The exit status is 1 if anything was repeated, lost or stranded, or any error arose.
+The exit status is 1 if anything was repeated, hidden, lost or stranded, or any error arose. From
+200 faults on, it is also 1 if some mishap, such as a cancel during a payment, never happened.
 """
 
 import random
 import shutil
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import closing, nullcontext
 from itertools import cycle, islice
 from pathlib import Path
@@ -15,9 +16,12 @@ from tempfile import mkdtemp
 
 import click
 
+from agentic import HumanInterventionPortal
 from agentic.stores import StoreProtocol, open_store
-from soak import actors
-from soak.audit import audit
+from soak import actors, people
+from soak.audit import audit, endings
+from soak.ending import FINISHED
+from soak.figures import Hits, figures, mishaps
 from soak.fleet import FAULTS, LEASE_SECONDS, Fleet, shared_number, start
 from soak.scene import Scene
 from tests.postgres.server import Server
@@ -27,18 +31,19 @@ MEAN_PAUSE_SECONDS = 0.1
 POSTGRES_MEAN_PAUSE_SECONDS = 0.3
 POSTGRES_MIX = (*FAULTS, "kill", "disconnect", "kill", "disconnect", "kill")
 SETTLING_SECONDS = 60
-
-# For each kind of fault, how many runs in flight each one hit.
-Hits = dict[str, list[int]]
+FULL_SOAK_FAULTS = 200
 
 
 def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) -> Hits:
     scene, chance, hits = fleet.scene, random.Random(seed), defaultdict(list)
     mean_pause = POSTGRES_MEAN_PAUSE_SECONDS if fleet.server else MEAN_PAUSE_SECONDS
     submitting_is_over, answering_is_over = shared_number(), shared_number()
-    people = [start(actors.answer, scene, seed, name, answering_is_over) for name in PEOPLE]
-    submitter = start(actors.submit, scene, seed, submitting_is_over)
-    while submitter.is_alive() and not store.list_runs(limit=1):
+    inbox = [start(people.answer, scene, seed, name, answering_is_over) for name in PEOPLE]
+    clerks = [
+        start(clerk, scene, random.Random(f"{seed} {clerk.__name__}"), submitting_is_over)
+        for clerk in actors.CLERKS
+    ]
+    while all(clerk.is_alive() for clerk in clerks) and not store.list_runs(limit=1):
         time.sleep(0.05)
     for number, fault in enumerate(faults, 1):
         time.sleep(chance.uniform(0, 2 * mean_pause))
@@ -49,10 +54,11 @@ def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) ->
     # What a woken worker still does has to reach the ledger before the audit.
     time.sleep(2 * mean_pause)
     submitting_is_over.value = 1
-    submitter.join()
+    for clerk in clerks:
+        clerk.join()
     _settle(store)
     answering_is_over.value = 1
-    for process in (submitter, *people):
+    for process in (*clerks, *inbox):
         process.join()
         if process.exitcode:
             scene.note("errors", who=process.name, error=f"ended with {process.exitcode}")
@@ -62,32 +68,10 @@ def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) ->
 def _settle(store: StoreProtocol) -> None:
     deadline = time.monotonic() + SETTLING_SECONDS
     while time.monotonic() < deadline:
-        if all(row.status in ("completed", "rejected", "failed") for row in store.list_runs()):
+        is_finished = all(row.status in FINISHED for row in store.list_runs())
+        if is_finished and not HumanInterventionPortal(store).pending(limit=1):
             return
         time.sleep(0.2)
-
-
-def figures(scene: Scene, store: StoreProtocol, hits: Hits) -> dict[str, int]:
-    answers = scene.notes("answers")
-    unknown = Counter(answer["action"] for answer in answers if answer["kind"] == "unknown")
-    statuses = Counter(row.status for row in store.list_runs())
-    landed = {}
-    for fault, runs in sorted(hits.items()):
-        landed[f"{fault}: times"] = len(runs)
-        landed[f"{fault}: times with a run in flight"] = sum(map(bool, runs))
-        landed[f"{fault}: runs in flight"] = sum(runs)
-    return landed | {
-        "drivers that found their claim lost": len(scene.notes("fenced")),
-        "runs submitted": len(scene.notes("submitted")),
-        **{f"runs {status}": number for status, number in sorted(statuses.items())},
-        "payments": len(scene.payments()),
-        "answers accepted": len(answers),
-        "answers refused, as someone was first": len(scene.notes("refused")),
-        "retries refused, as too early": len(scene.notes("early")),
-        "unknown requests": unknown.total(),
-        "unknown, and paid": unknown["answer"],
-        "unknown, and not paid": unknown["retry"],
-    }
 
 
 def soak(
@@ -100,8 +84,11 @@ def soak(
             raise click.UsageError("the soak answers every request, so name a store with no runs")
         with closing(Fleet(scene, workers, server)) as fleet:
             hits = inflict(fleet, store, faults, seed)
-        found = {name.replace("_", " "): lines for name, lines in vars(audit(scene, store)).items()}
-        counts = figures(scene, store, hits) | {name: len(lines) for name, lines in found.items()}
+        ended = endings(scene, store)
+    found = {name.replace("_", " "): lines for name, lines in vars(audit(scene, ended)).items()}
+    counts = figures(scene, ended, hits) | {name: len(lines) for name, lines in found.items()}
+    if len(faults) >= FULL_SOAK_FAULTS:
+        found["never happened"] = [name for name, times in mishaps(scene).items() if not times]
     return counts, found
 
 
@@ -137,7 +124,7 @@ def main(
         folder = Path(mkdtemp(prefix="agentic-soak-"))
         if server:
             location = f"{server.database()}?lease={LEASE_SECONDS}"
-        scene = Scene(location or str(folder / "store.db"), folder, postgres)
+        scene = Scene(location or str(folder / "store" / "store.db"), folder, postgres)
         counts, found = soak(scene, server, faults, workers, seed)
     for name, count in {"seconds": round(time.monotonic() - began), **counts}.items():
         click.echo(f"{name:<40}{count:>7}")

@@ -1,40 +1,24 @@
-"""What each process does: drive runs, submit them, or answer their requests."""
+"""The processes that drive runs, and those that submit, fork, cancel and prune them."""
 
 import logging
 import os
 import random
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import suppress
 from ctypes import c_int
+from dataclasses import asdict
 from itertools import count
 from multiprocessing import parent_process
-from typing import Any
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
-
-from agentic import HumanInterventionPortal, InputError, Request, RequestClosed
-from agentic.errors import ClaimLost, StoreError
-from agentic.operations.worker import RunWorker, logger
-from agentic.stores import StoreProtocol, open_store
-from examples.refund import plan
-from soak.scene import EDITED_AMOUNT, Scene, payment_key
+from agentic import NotFound, RunResult, Runs, RunWorker
+from agentic.stores import ClaimLost, StoreProtocol
+from soak.ending import FINISHED, Ending, ending_of
+from soak.plan import plan
+from soak.scene import Note, Scene
 
 UNFINISHED_RUNS = 24
-LATENCY_SECONDS = 0.04
-
-
-class Network(ThreadPoolExecutor):
-    """Delays each call on its way out and back, so that kills land on both sides of a payment."""
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        def call() -> Any:
-            time.sleep(random.uniform(0, LATENCY_SECONDS))
-            result = fn(*args, **kwargs)
-            time.sleep(random.uniform(0, LATENCY_SECONDS))
-            return result
-
-        return super().submit(call)
+RESUBMIT_CHANCE = 0.1
 
 
 class _Witness(logging.Handler):
@@ -68,73 +52,124 @@ def _goes_on(after_seconds: float | None) -> bool:
     return parent.is_alive()
 
 
-def _opened(scene: Scene) -> StoreProtocol:
-    """A process that starts while the server is down fails, and a supervisor starts it again."""
-    patience = stop_after_delay(20 if scene.has_leases else 0)
-    again = retry_if_exception_type(StoreError)
-    retrying = Retrying(stop=patience, wait=wait_fixed(0.05), retry=again, reraise=True)
-    return retrying(open_store, scene.store)
+def rounds(mean_pause: float, is_over: c_int) -> Iterator[int]:
+    for number in count(1):
+        if not _goes_on(random.uniform(0, 2 * mean_pause)) or is_over.value:
+            return
+        yield number
 
 
 def work(scene: Scene, in_flight: c_int) -> None:
-    os.environ["REFUND_LEDGER"] = str(scene.ledger)
+    logger = logging.getLogger("agentic.worker")
     logger.addHandler(_Witness(scene, in_flight))
     logger.setLevel(logging.DEBUG)
     with (
         scene.noting_errors("worker"),
-        RunWorker([plan], _opened(scene), executor=Network(16)),
+        RunWorker([plan], scene.open_store(), resources={"scene": scene}),
     ):
         _goes_on(None)
 
 
-def unfinished(store: StoreProtocol) -> int:
-    # One list for each status can miss a run that moves, so this is only for pacing.
-    return sum(len(store.list_runs(status)) for status in ("queued", "running", "waiting"))
+def _unfinished(store: StoreProtocol) -> list[str]:
+    # One list for each status can miss a run that moves, so this is not for the audit.
+    statuses = ("queued", "running", "waiting")
+    return [row.run_id for status in statuses for row in store.list_runs(status)]
 
 
-def submit(scene: Scene, seed: int, is_over: c_int) -> None:
-    chance, numbers = random.Random(seed), count(1)
-    with _opened(scene) as store:
-        while _goes_on(chance.uniform(0, 0.02)) and not is_over.value:
+def submit_one(scene: Scene, store: StoreProtocol, run_id: str, inputs: Note) -> None:
+    plan.submit(inputs, run_id=run_id, store=store)
+    scene.note("submitted", run_id=run_id, life=inputs["life"])
+
+
+def submit(scene: Scene, chance: random.Random, is_over: c_int) -> None:
+    with scene.open_store() as store:
+        for number in rounds(0.01, is_over):
             with scene.noting_errors("submitter"):
-                if unfinished(store) < UNFINISHED_RUNS:
-                    order_id = chance.choice(["A-17", "A-17", "B-02"])
-                    run_id = f"refund-{next(numbers)}"
-                    plan.submit({"order_id": order_id}, run_id=run_id, store=store)
-                    scene.note("submitted", run_id=run_id, order_id=order_id)
+                if len(_unfinished(store)) < UNFINISHED_RUNS:
+                    order_id, job = chance.choice(["A-17", "A-17", "B-02"]), f"refund-{number}"
+                    submit_one(scene, store, job, {"order_id": order_id, "job": job, "life": 1})
 
 
-def answer(scene: Scene, seed: int, name: str, is_over: c_int) -> None:
-    chance, portal = random.Random(f"{seed} {name}"), HumanInterventionPortal(_opened(scene))
-    put_off: dict[str, float] = {}
-    while _goes_on(0.01) and not is_over.value:
-        with scene.noting_errors(name):
-            now = time.monotonic()
-            ripe = [request for request in portal.pending() if put_off.get(request.id, 0) < now]
-            if not (oldest := ripe[:2]):
-                continue
-            request = chance.choice(oldest)
-            action, arguments = _decide(scene, request, chance)
-            # Someone else may take the same request meanwhile, or a frozen worker wake and pay.
-            time.sleep(chance.uniform(0, 0.01))
-            facts = {"request": request.id, "run_id": request.run_id, "kind": request.kind}
-            try:
-                getattr(portal, action)(request.id, by=name, **arguments)
-            except RequestClosed:
-                scene.note("refused", **facts)
-            except InputError:
-                if action != "retry":
-                    raise
-                scene.note("early", **facts)
-                put_off[request.id] = time.monotonic() + 0.5
-            else:
-                scene.note("answers", **facts, by=name, action=action, **arguments)
+def visit(scene: Scene, chance: random.Random, is_over: c_int) -> None:
+    """As a command does. One that took itself for the last user would delete SQLite's log."""
+    for _ in rounds(0.1, is_over):
+        with scene.noting_errors("visitor"):
+            with scene.open_store() as store:
+                Runs(store).list(limit=1)
+            scene.note("visits")
 
 
-def _decide(scene: Scene, request: Request, chance: random.Random) -> tuple[str, dict[str, Any]]:
-    if request.kind == "approval":
-        edit = {"parameters": {"amount": EDITED_AMOUNT}}
-        return chance.choice([("approve", {}), ("approve", {}), ("approve", edit), ("reject", {})])
-    if payment_key(request.run_id, **request.parameters) in scene.payments():
-        return "answer", {"value": f"found in the ledger, for request {request.id}"}
-    return "retry", {}
+def fork(scene: Scene, chance: random.Random, is_over: c_int) -> None:
+    """Forks a run in any state, and its forks. The workers finish them, in any order."""
+    with scene.open_store() as store:
+        for number in rounds(0.2, is_over):
+            with scene.noting_errors("forker"), suppress(NotFound):
+                rows = store.list_runs(limit=2 * UNFINISHED_RUNS)
+                # A question names five runs at most, so families stay small.
+                sources = [row.run_id for row in rows if "fork" not in row.run_id]
+                family = chance.sample(sources, min(1, len(sources)))
+                for index in range(chance.randint(1, 3) if family else 0):
+                    source, run_id = chance.choice(family), f"{family[0]}-fork-{number}-{index}"
+                    _fork_one(scene, store, source, run_id, chance.choice([[], ["pay"], ["order"]]))
+                    family.append(run_id)
+
+
+def _fork_one(scene: Scene, store: StoreProtocol, source: str, id: str, redo: list[str]) -> None:
+    try:
+        run = plan.fork(source, redo, run_id=id, store=store, resources={"scene": scene})
+    except ClaimLost as error:
+        scene.note("fenced" if scene.has_leases else "errors", who="forker", error=repr(error))
+    else:
+        scene.note("forked", run_id=id, life=run.inputs["life"])
+
+
+def cancel(scene: Scene, chance: random.Random, is_over: c_int) -> None:
+    with scene.open_store() as store:
+        runs = Runs(store)
+        for _ in rounds(0.2, is_over):
+            with scene.noting_errors("canceller"), suppress(NotFound):
+                paying = [run.run_id for run in runs.list(status="running") if _is_paying(run)]
+                if ids := chance.choice([paying, paying, _unfinished(store)]):
+                    cancel_one(scene, runs, run_id := chance.choice(ids), run_id in paying)
+
+
+def _is_paying(run: RunResult) -> bool:
+    return "pay" in run.tasks and run.tasks["pay"].status == "in_progress"
+
+
+def cancel_one(scene: Scene, runs: Runs, run_id: str, was_paying: bool = False) -> None:
+    if (run := runs.cancel(run_id, by="on-call")).status == "cancelled":
+        is_mid_payment = was_paying and bool(run.requests)
+        scene.note("cancels", run_id=run_id, life=run.inputs["life"], mid_payment=is_mid_payment)
+
+
+def prune(scene: Scene, chance: random.Random, is_over: c_int) -> None:
+    endings: dict[str, Ending] = {}
+    with scene.open_store() as store:
+        for _ in rounds(0.5, is_over):
+            with scene.noting_errors("pruner"):
+                for ending in prune_once(scene, store, endings, scene.longest_stall):
+                    if chance.random() < RESUBMIT_CHANCE:
+                        inputs = ending.inputs | {"life": ending.life + 1}
+                        submit_one(scene, store, ending.run_id, inputs)
+
+
+def prune_once(
+    scene: Scene, store: StoreProtocol, endings: dict[str, Ending], age: float
+) -> list[Ending]:
+    """Keeps for the audit how each run had ended, and gives the endings of those that went."""
+    runs, began = Runs(store), time.monotonic()
+    for row in (row for status in FINISHED for row in store.list_runs(status)):
+        if row.run_id not in endings or endings[row.run_id].open_requests:
+            endings[row.run_id] = ending_of(runs, row.run_id)
+    pruned = runs.prune(older_than=age + time.monotonic() - began)
+    gone = [endings.pop(id) for id in [*endings] if store.get_run(id) is None]
+    for ending in gone:
+        scene.note("pruned", **asdict(ending))
+    if pruned != len(gone):
+        raise AssertionError(f"{pruned} runs were pruned, but {len(gone)} finished ones are gone")
+    return gone
+
+
+# Each goes on until the last fault.
+CLERKS = (submit, visit, fork, cancel, prune)

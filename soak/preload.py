@@ -5,9 +5,9 @@ import gc
 import jsonschema  # noqa: F401
 import tenacity  # noqa: F401
 
-import soak.actors  # noqa: F401
-from examples.refund import plan
+import soak.people  # noqa: F401
+from soak.plan import plan
 
 plan.check()
-plan.preview(inputs={"order_id": "A-17"})
+plan.preview(inputs={"order_id": "A-17", "job": "refund-0", "life": 1})
 gc.freeze()

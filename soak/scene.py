@@ -1,4 +1,4 @@
-"""What the soak's processes share: the store, the ledger, and notes kept outside the store."""
+"""What the soak's processes share: the store, and notes kept outside it, such as the ledger."""
 
 import json
 import os
@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentic import strict_json
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-EDITED_AMOUNT = "120.00"
+from agentic import StoreError
+from agentic.stores import StoreProtocol, open_store
+
+Note = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -20,20 +23,30 @@ class Scene:
     has_leases: bool = False
 
     @property
-    def ledger(self) -> Path:
-        return self.folder / "ledger.txt"
+    def longest_stall(self) -> float:
+        """Seconds after which a payment or commit that has begun has ended, even if frozen."""
+        return 10 if self.has_leases else 3
+
+    def open_store(self) -> StoreProtocol:
+        """A process that starts while the server is down fails, and a supervisor restarts it."""
+        patience = stop_after_delay(20 if self.has_leases else 0)
+        again = retry_if_exception_type(StoreError)
+        retrying = Retrying(stop=patience, wait=wait_fixed(0.05), retry=again, reraise=True)
+        return retrying(open_store, self.store)
 
     def note(self, topic: str, **facts: Any) -> None:
         """One appending write, so that lines of several processes never mix."""
-        with (self.folder / f"{topic}.jsonl").open("a", encoding="utf-8") as lines:
-            lines.write(json.dumps(facts) + "\n")
+        with (self.folder / f"{topic}.jsonl").open("ab", buffering=0) as lines:
+            lines.write(json.dumps(facts).encode() + b"\n")
 
-    def notes(self, topic: str) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in _lines(self.folder / f"{topic}.jsonl")]
+    def notes(self, topic: str, about: str = "") -> list[Note]:
+        path = self.folder / f"{topic}.jsonl"
+        # What follows the last line's end is still being written.
+        lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
+        return [json.loads(line) for line in lines if about in line]
 
-    def payments(self) -> list[str]:
-        """The idempotency key of each payment made."""
-        return [line.rpartition(" ")[2] for line in _lines(self.ledger)]
+    def payments(self, job: str) -> list[Note]:
+        return self.notes("ledger", about=json.dumps(job))
 
     @contextmanager
     def noting_errors(self, who: str) -> Iterator[None]:
@@ -41,12 +54,3 @@ class Scene:
             yield
         except Exception as error:
             self.note("errors", who=who, pid=os.getpid(), error=repr(error))
-
-
-def payment_key(run_id: str, order_id: str, amount: str) -> str:
-    """The key under which the ledger has this run's payment of that amount."""
-    return strict_json.digest([run_id, "pay", {"order_id": order_id, "amount": amount}])
-
-
-def _lines(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8").splitlines() if path.exists() else []

@@ -1,18 +1,29 @@
+import random
 import sqlite3
 import sys
+import threading
 from contextlib import closing
+from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from agentic import HumanInterventionPortal
-from agentic.stores import open_store
-from examples.refund import plan
-from soak.audit import audit
+import soak.__main__ as command
+import soak.plan
+from agentic import HumanInterventionPortal, Runs
+from soak import actors
+from soak.audit import audit, endings
+from soak.figures import mishaps
+from soak.people import Person
+from soak.plan import copy_store, plan
 from soak.scene import Scene
 from tests.support import run_script
 
 SOAK, ROOT = [sys.executable, "-m", "soak"], Path(__file__).parents[2]
+JOB = "refund-1"
+LARGE, SMALL = ({"order_id": id, "job": JOB, "life": 1} for id in ("A-17", "B-02"))
 
 
 def test_twenty_kills_do_no_harm():
@@ -24,21 +35,54 @@ def test_twenty_kills_do_no_harm():
 
 
 def test_a_store_with_runs_is_refused(store_path):
-    plan.submit({"order_id": "A-17"})
+    plan.submit(LARGE)
     result = run_script(SOAK, "--store", str(store_path), cwd=ROOT)
     assert result.returncode == 2 and "no runs" in result.stderr
 
 
-def pay_again(scene):
-    scene.ledger.write_text(scene.ledger.read_text() * 2)
+@pytest.mark.parametrize(("faults", "status"), [("199", 0), ("200", 1)])
+def test_a_full_soak_fails_if_a_mishap_never_happened(faults, status, tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "mkdtemp", lambda prefix: tmp_path)
+    monkeypatch.setattr(command, "Fleet", lambda *args: StringIO())
+    monkeypatch.setattr(command, "inflict", lambda *args: {})
+    result = CliRunner().invoke(command.main, ["--faults", faults])
+    assert result.exit_code == status
+    assert ("never happened: forks" in result.output) == bool(status)
+
+
+@pytest.fixture
+def scene(tmp_path, store_path, monkeypatch):
+    for name in ("LATENCY_SECONDS", "COPY_CHANCE", "HANG_CHANCE"):
+        monkeypatch.setattr(soak.plan, name, 0)
+    return Scene(str(store_path), tmp_path)
+
+
+@pytest.fixture
+def store(scene):
+    with scene.open_store() as store:
+        yield store
+
+
+def drive(scene, run_id=JOB):
+    return plan.run(run_id=run_id, resources={"scene": scene})
+
+
+def decide(scene):
+    chance = random.Random()
+    chance.choice = lambda options: options[0]
+    Person(scene, "finance", chance).take_a_request()
+
+
+def findings(scene, store):
+    return [name for name, lines in vars(audit(scene, endings(scene, store))).items() if lines]
+
+
+def pay_again(scene, **changes):
+    scene.note("ledger", **scene.payments(JOB)[0] | changes)
 
 
 def accept_a_second_answer(scene):
-    scene.note("answers", **scene.notes("answers")[0] | {"by": "support", "action": "reject"})
-
-
-def leave_a_run(scene):
-    scene.note("submitted", run_id=plan.submit({"order_id": "B-02"}), order_id="B-02")
+    scene.note("answers", **scene.notes("answers")[0] | {"by": "support"})
 
 
 def meet_an_error(scene):
@@ -55,23 +99,93 @@ def lose_a_record(scene):
     ("harm", "finding"),
     [
         (pay_again, "repeated_effects"),
-        (lambda scene: scene.ledger.unlink(), "lost_answers"),
+        (lambda scene: (scene.folder / "ledger.jsonl").unlink(), "lost_answers"),
+        (lambda scene: (scene.folder / "answers.jsonl").unlink(), "lost_answers"),
         (accept_a_second_answer, "lost_answers"),
-        (leave_a_run, "stranded_runs"),
-        (meet_an_error, "lock_errors"),
+        (lambda scene: scene.note("cancels", run_id=JOB, life=1), "lost_answers"),
+        (lambda scene: scene.note("submitted", run_id=JOB, life=2), "lost_submits"),
+        (lambda scene: plan.submit(SMALL), "stranded_runs"),
+        (meet_an_error, "other_errors"),
         (lose_a_record, "broken_chains"),
     ],
 )
-def test_the_audit_finds_each_kind_of_harm(harm, finding, tmp_path, store_path, monkeypatch):
-    scene = Scene(str(store_path), tmp_path)
-    monkeypatch.setenv("REFUND_LEDGER", str(scene.ledger))
-    with open_store() as store:
-        request = plan.run({"order_id": "A-17"}, run_id="r").requests[0]
-        scene.note("submitted", run_id="r", order_id="A-17")
-        HumanInterventionPortal(store).approve(request.id, by="finance")
-        facts = {"request": request.id, "run_id": "r", "kind": "approval"}
-        scene.note("answers", **facts, by="finance", action="approve")
-        plan.run(run_id="r")
-        assert not any(vars(audit(scene, store)).values())
-        harm(scene)
-        assert [name for name, lines in vars(audit(scene, store)).items() if lines] == [finding]
+def test_the_audit_finds_each_kind_of_harm(harm, finding, scene, store):
+    actors.submit_one(scene, store, JOB, LARGE)
+    drive(scene)
+    decide(scene)
+    assert drive(scene).status == "completed"
+    assert findings(scene, store) == []
+    harm(scene)
+    assert findings(scene, store) == [finding]
+
+
+def fork(scene, store):
+    return plan.fork(JOB, ["pay"], run_id=f"{JOB}-fork", resources={"scene": scene})
+
+
+def prune_and_resubmit(scene, store):
+    [ending] = actors.prune_once(scene, store, {}, 0)
+    actors.submit_one(scene, store, ending.run_id, ending.inputs | {"life": 2})
+    return drive(scene)
+
+
+@pytest.mark.parametrize("start_again", [fork, prune_and_resubmit])
+@pytest.mark.parametrize("is_heeded", [True, False])
+def test_a_job_pays_once_if_people_heed_the_warning(start_again, is_heeded, scene, store):
+    actors.submit_one(scene, store, JOB, SMALL)
+    drive(scene)
+    [request] = start_again(scene, store).requests
+    decide(scene) if is_heeded else HumanInterventionPortal(store).approve(request.id)
+    drive(scene, request.run_id)
+    assert findings(scene, store) == ([] if is_heeded else ["repeated_effects"])
+    assert mishaps(scene)["warned-of starts rejected"] == is_heeded
+
+
+def test_a_payment_that_its_cancelled_run_does_not_show_is_found(scene, store):
+    actors.submit_one(scene, store, JOB, SMALL)
+    actors.cancel_one(scene, Runs(store), JOB)
+    assert findings(scene, store) == []
+    scene.note("ledger", job=JOB, run_id=JOB, life=1, amount=18)
+    assert findings(scene, store) == ["hidden_effects"]
+    [ending] = endings(scene, store)
+    for action, is_hidden in {"answer": False, "retry": True, "withdraw": True}.items():
+        resolutions = [{"request": "r", "kind": "unknown", "by": None, "action": action}]
+        found = audit(scene, [replace(ending, resolutions=resolutions)])
+        assert bool(found.hidden_effects) == is_hidden
+
+
+def test_nobody_repeats_or_denies_a_payment_that_may_still_come(scene, store, monkeypatch):
+    class SlowBank:
+        has_leases = False
+
+        def note(self, topic, **facts):
+            assert may_pay.wait(30)
+            scene.note(topic, **facts)
+            has_paid.set()
+
+    may_pay, has_paid = threading.Event(), threading.Event()
+    monkeypatch.setattr(Scene, "longest_stall", 60)
+    actors.submit_one(scene, store, JOB, SMALL)
+    plan.run(run_id=JOB, resources={"scene": SlowBank()})
+    decide(scene)
+    assert mishaps(scene)["retries refused, as too early"] == 1
+    actors.cancel_one(scene, Runs(store), JOB, was_paying=True)
+    decide(scene)
+    assert scene.notes("answers") == []
+
+    [request] = fork(scene, store).requests
+    assert Person(scene, "support", random.Random())._judge(request) == ("reject", {})
+    may_pay.set()
+    assert has_paid.wait(30)
+    decide(scene)
+    decide(scene)
+    drive(scene, request.run_id)
+    assert [answer["action"] for answer in scene.notes("answers")] == ["answer", "reject"]
+    assert findings(scene, store) == []
+
+
+@pytest.mark.parametrize("how", ["copy", "zip", "backup"])
+def test_each_way_of_copying_is_counted(how, scene, store):
+    copy_store(scene, how)
+    counted = mishaps(replace(scene, has_leases=how == "backup"))
+    assert counted[f"tasks that copied the store: {how}"] == 1

@@ -1,0 +1,77 @@
+"""A refund whose lookup now and then copies the store, and whose payment now and then hangs.
+
+A job may pay once, whichever run does it. A run's `life` counts the submits of its id.
+"""
+
+import random
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZipFile
+
+from agentic import Context, Plan, Runs, task
+from soak.scene import Scene
+
+TOTALS = {"A-17": 250, "B-02": 18}
+MOST_UNASKED = 100
+LATENCY_SECONDS = 0.04
+TIMEOUT_SECONDS = 0.5
+COPY_CHANCE, BACKUP_CHANCE, HANG_CHANCE = 0.05, 0.02, 0.08
+
+
+def _travel() -> None:
+    """As over a network, so that kills and cancels land on both sides of a payment."""
+    time.sleep(random.uniform(0, LATENCY_SECONDS))
+
+
+def copy_store(scene: Scene, how: str) -> None:
+    """In the worker's own process, where closing a copied file would end its POSIX locks."""
+    with TemporaryDirectory(dir=scene.folder) as folder:
+        if how == "backup":
+            with scene.open_store() as store:
+                Runs(store).backup(Path(folder, "backup.db"))
+        else:
+            path = Path(scene.store)
+            with ZipFile(Path(folder, "store.zip"), "w") as archive:
+                for file in path.parent.glob(f"{path.name}*"):
+                    with suppress(FileNotFoundError):
+                        archive.write(file) if how == "zip" else shutil.copy(file, folder)
+    scene.note("copies", how=how)
+
+
+@task
+def fetch(order_id: str, job: str, life: int, context: Context) -> dict[str, Any]:
+    scene = context.resources["scene"]
+    _travel()
+    # A server has no files within a task's reach, so there a task takes a backup.
+    if random.random() < (BACKUP_CHANCE if scene.has_leases else COPY_CHANCE):
+        with scene.noting_errors("copier"):
+            copy_store(scene, "backup" if scene.has_leases else random.choice(["copy", "zip"]))
+    _travel()
+    return {"job": job, "life": life, "total": TOTALS[order_id]}
+
+
+@task(
+    approval=lambda parameters: parameters["amount"] > MOST_UNASKED,
+    timeout=TIMEOUT_SECONDS,
+    on_failure="ask",
+)
+def pay(job: str, amount: int, context: Context) -> str:
+    life = context.output_of("order")["life"]
+    _travel()
+    if random.random() < HANG_CHANCE:
+        time.sleep(TIMEOUT_SECONDS * random.uniform(1.1, 2))
+        if random.random() < 0.5:
+            raise ConnectionError("the bank never got the order")
+    facts = {"job": job, "run_id": context.run_id, "life": life, "amount": amount}
+    context.resources["scene"].note("ledger", **facts)
+    _travel()
+    return f"refunded {amount}"
+
+
+plan = Plan("refund")
+order = plan.add("order", fetch, **{name: plan.input[name] for name in ("order_id", "job", "life")})
+plan.add("pay", pay, job=order.output["job"], amount=order.output["total"])
