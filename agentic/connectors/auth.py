@@ -8,7 +8,7 @@ import logging
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -57,9 +57,10 @@ def basic(user: str, password: Secret) -> Auth:
 
 
 class Credential:
-    """The secret's value, for one request. With no `auth` it sends and hides nothing."""
+    """The secret's value, for one request. `screen` masks the secrets among the parameters."""
 
-    def __init__(self, auth: Auth | None) -> None:
+    def __init__(self, auth: Auth | None, screen: Callable[[str], str] | None = None) -> None:
+        self._screen = screen or str
         self.headers: dict[str, str] = {}
         self._mask = Mask()
         if auth is None:
@@ -76,13 +77,15 @@ class Credential:
         self._mask = Mask([(name, value), (name, sent)])
 
     def redact(self, text: str) -> str:
-        return self._mask.redact_message(text)
+        return self._mask.redact_message(self._screen(text))
 
     def appears_in(self, text: str) -> bool:
         return self._mask.appears_in(text)
 
-    def fingerprint(self, salt: str) -> str:
+    def fingerprint(self, url: str, salt: str) -> str:
         """Tells credentials apart. It is slow to compute, so that it is no help in guessing one."""
+        if self._screen(url) != url:
+            return _stretch(json.dumps([self.headers, url]), salt)
         return _stretch(json.dumps(self.headers), salt) if self.headers else ""
 
     @contextmanager
@@ -101,8 +104,10 @@ _in_use: ContextVar[Credential | None] = ContextVar("credential", default=None)
 
 
 def _redact_record(record: logging.LogRecord) -> bool:
-    if (credential := _in_use.get()) and credential.appears_in(message := record.getMessage()):
-        record.msg, record.args = credential.redact(message), ()
+    if credential := _in_use.get():
+        message = record.getMessage()
+        if (masked := credential.redact(message)) != message:
+            record.msg, record.args = masked, ()
     return True
 
 

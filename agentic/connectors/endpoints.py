@@ -19,6 +19,7 @@ from agentic.errors import PlanError
 from agentic.inputs.references import Secret
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition, task
+from agentic.tasks.guards import is_in_once_task
 from agentic.tasks.options import is_count, is_seconds
 
 if TYPE_CHECKING:
@@ -140,6 +141,10 @@ class _Endpoint:
         self._api, self._method, self._path = api, method, path
         self._text, self._full, self._has_effect = text, full, has_effect
         self.__name__ = f"{method} /{path.text}"
+        # An approval is bound to this name. The base URL may be a credential, as a webhook's is.
+        account = api.auth and [api.auth.secret.name, api.auth.user]
+        target = strict_json.digest([api.base_url, account, api.headers])[:8]
+        self.__qualname__ = f"{self.__name__} at {target}"
         optional: dict[str, Any] = {"query": dict[str, Any] | None, "body": Any, "ctx": Context}
         if method == "GET":
             del optional["body"]
@@ -153,27 +158,33 @@ class _Endpoint:
         self.__signature__.bind(**parameters)
         api, ctx, body = self._api, parameters.get("ctx"), parameters.get("body")
         url = self._path.url(api.base_url, parameters, parameters.get("query"))
-        credential = Credential(api.auth)
+        screen = None if ctx is None else ctx._screen
+        credential = Credential(api.auth, screen)
         if api.cache is None or ctx is None or ctx.kernel is None:
             return self._output(self._send(url, body, credential, ctx))
         change_key = "http-change-" + strict_json.digest(api.base_url)
-        if self._method != "GET" or self._has_effect:
+        if self._method != "GET" or self._acts(ctx):
             try:
                 return self._output(self._send(url, body, credential, ctx))
             finally:
-                if self._has_effect or self._method != "POST":
+                if self._acts(ctx) or self._method != "POST":
                     Cache(ctx.kernel, api.cache).put(change_key, {"base_url": api.base_url})
         # The API's last change is part of the key, so nothing from before it is found again.
         kept = Cache(ctx.kernel, api.cache)
         change = kept.get(change_key)
         request = [url, api.headers, self._text, self._full, api.max_bytes, change and change.id]
-        key = "http-" + strict_json.digest([*request, credential.fingerprint(api.base_url)])
+        key = "http-" + strict_json.digest([*request, credential.fingerprint(url, api.base_url)])
         # A later attempt means that the last output was refused, or has expired.
         if ctx.attempt == 1 and (record := kept.get(key)):
             return record.payload["output"]
         output = self._output(reply := self._send(url, body, credential, ctx))
-        kept.put(key, {"output": output}, at_most=reply.fresh_for)
+        if screen is None or screen(output) == output:
+            kept.put(key, {"output": output}, at_most=reply.fresh_for)
         return output
+
+    def _acts(self, ctx: Context | None) -> bool:
+        """`with_options` or a plan document may have made the task `once` since it was defined."""
+        return self._has_effect or (ctx is not None and is_in_once_task())
 
     def _output(self, reply: Reply) -> Any:
         return vars(reply) if self._full else reply.body
@@ -201,7 +212,7 @@ class _Endpoint:
             timeout=api.timeout,
             max_bytes=api.max_bytes,
             as_text=self._text,
-            has_effect=self._has_effect,
+            has_effect=self._acts(ctx),
         ).perform()
 
 

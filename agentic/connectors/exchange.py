@@ -200,5 +200,5 @@ class Exchange:
         return self.credential.redact(text)[:_EXCERPT]
 
     def _say(self, what: str) -> str:
-        where = urlsplit(self.url)._replace(query="").geturl()[:_EXCERPT]
+        where = self._excerpt(urlsplit(self.url)._replace(query="").geturl())
         return printable(self.credential.redact(f"{self.method} {where} {what}"))

@@ -57,6 +57,10 @@ class under:
         _current.reset(self._token)
 
 
+def is_in_once_task() -> bool:
+    return (current := _current.get()) is not None and current.once
+
+
 def check_direct_call(
     name: str, options: Options, fn: Callable[..., Any], args: Any, kwargs: Any
 ) -> None:

@@ -297,3 +297,60 @@ def test_an_endpoint_has_a_description():
     assert refund.with_options(timeout=5).description == "Pay money back."
     with pytest.raises(PlanError, match="description must be text"):
         api.get("users", description=5)
+
+
+@pytest.mark.parametrize(
+    ("later", "is_same"),
+    [
+        (lambda url: http(url, timeout=5).post("notes"), True),
+        (lambda url: http(url).delete("notes"), False),
+        (lambda url: http(url).post("refunds"), False),
+        (lambda url: http(f"{url}/live").post("notes"), False),
+        (lambda url: http(url, auth=secret("KEY")).post("notes"), False),
+        (lambda url: http(url, headers={"account": "other"}).post("notes"), False),
+    ],
+)
+def test_an_approval_covers_one_endpoint(later, is_same, server, store):
+    def resume(endpoint):
+        plan = Plan("call")
+        plan.add("call", endpoint.with_options(approval=True))
+        return plan.run(run_id="r", store=store)
+
+    [request] = resume(http(server.url).post("notes")).requests
+    HumanInterventionPortal(store).approve(request.id)
+    assert resume(later(server.url)).status == ("completed" if is_same else "waiting")
+    assert len(server.seen) == is_same
+
+
+@pytest.mark.parametrize(
+    "define", [lambda api: api.get("x"), lambda api: api.post("x", once=False)]
+)
+def test_an_endpoint_that_is_made_once_later_is_not_sent_again(define, server, store):
+    server.replies.append((500, {}))
+    endpoint = define(http(server.url, cache=60)).with_options(once=True, retry_wait=0)
+    assert [request.kind for request in run(endpoint, store).requests] == ["unknown"]
+    assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize("place", ["query", "path"])
+@pytest.mark.parametrize(("status", "padding"), [(200, 0), (400, 275), (400, 280)])
+def test_a_secret_parameter_reaches_no_record_or_log(place, status, padding, server, store, caplog):
+    caplog.set_level(logging.DEBUG)
+    server.replies.append((status, {"echo": "x" * padding + KEY}))
+    # The padding puts the secret where an excerpt ends.
+    path = "x" * max(0, padding + 12 - len(f"{server.url}//")) + "/{id}"
+    given = (
+        {"id": 1, "query": {"key": secret("KEY")}} if place == "query" else {"id": secret("KEY")}
+    )
+    assert run(http(server.url, cache=60).get(path), store, **given).status == "failed"
+    assert KEY in unquote(server.seen[0].path)
+    assert KEY[:6] not in caplog.text + str(
+        [record.payload for _, record in store.feed(None, 1000)]
+    )
+
+
+def test_replies_to_a_secret_query_are_cached_for_that_secret(server, store, monkeypatch):
+    endpoint, query = http(server.url, cache=60).get("x"), {"key": secret("KEY")}
+    assert [output(endpoint, store, query=query) for _ in range(2)] == [{"n": 1}] * 2
+    monkeypatch.setenv("KEY", "another-key")
+    assert output(endpoint, store, query=query) == {"n": 2}
