@@ -16,6 +16,7 @@ from agentic.errors import PlanError
 from agentic.executors.loop import EventLoop
 from agentic.journal.result import RunResult
 from agentic.observers.inside import frozen_run, frozen_task
+from agentic.tasks.guards import Guards, under
 from agentic.tasks.options import is_count
 from agentic.tasks.task import Task
 
@@ -92,7 +93,7 @@ class Background:
 
     def _serve(self) -> None:
         """Until a drain finds nothing behind it."""
-        with closing(EventLoop()) as loop:
+        with closing(EventLoop()) as loop, under(Guards()):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting)

@@ -21,6 +21,7 @@ from agentic.journal.result import RunResult
 from agentic.observers.replays import Place, Replays
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Claim, Record, StoreLike, open_store
+from agentic.tasks.guards import Guards, under
 from agentic.tasks.options import is_seconds
 from agentic.tasks.task import Task
 
@@ -126,7 +127,8 @@ class Subscription:
                 done = self._cursor.events if self._cursor.partly == following else 0
                 place = Place(self._cursor.feed, following)
                 for receiver, args in islice(self._calls(record, place), done, None):
-                    loop.resolve(receiver(*args))
+                    with under(Guards()):
+                        loop.resolve(receiver(*args))
                     delivered, done = delivered + 1, done + 1
                     self._cursor = _Cursor(*place, done)
                 self._cursor = _Cursor(following)
@@ -155,7 +157,8 @@ class Subscription:
             return
         # What an observer has only queued would be lost in a crash.
         if (drain := getattr(self._observer, "drain", None)) is not None:
-            loop.resolve(drain())
+            with under(Guards()):
+                loop.resolve(drain())
         with self.store.transaction(self._key, claim):
             self.store.put_cursor(self._key, strict_json.dumps(list(self._cursor)))
         self._saved = self._cursor
