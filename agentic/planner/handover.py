@@ -41,6 +41,15 @@ class Handover:
         elif store.latest(self.run_id, _GATE_EVENT) is None or not store.get_run(self.planning_id):
             raise InputError(f"run {self.run_id!r} exists, and is no planner's; use another run id")
 
+    def outlived_approval(self) -> dict[str, Any] | None:
+        """What was approved, if the plan's run is there and its planning run has been pruned."""
+        gate = self._store.latest(self.run_id, _GATE_EVENT)
+        if gate is None or self._store.get_run(self.planning_id) is not None:
+            return None
+        if "approved" not in gate.payload:
+            raise NotFound(f"run {self.planning_id!r} was pruned, and with it the approved plan")
+        return dict(gate.payload["approved"])
+
     def update(self, event_type: str, task: Task, *args: Any) -> None:
         """As the planning run's first observer: others hear of a request after the proposal."""
         if (event_type, task.id) == ("output_available", DRAFT):
@@ -60,7 +69,7 @@ class Handover:
                 "planner", "plans", "PROPOSE", PROPOSAL, payload, self.planning_id, input_refs=refs
             )
 
-    def start(self, plan: Plan, inputs: dict[str, Any], user_context: Any) -> None:
+    def start(self, plan: Plan, approved: dict[str, Any], user_context: Any) -> None:
         """Create the plan's run, with the event that opens its gate and cites the approval."""
         store, proposal = self._store, self.propose()
         approval = RunState.load(store, self.planning_id).tasks[APPROVE].record
@@ -68,8 +77,11 @@ class Handover:
         with store.transaction(self.run_id):
             self.require_own_run()
             if store.get_run(self.run_id) is None:
+                inputs = approved["inputs"]
                 plan.submit(inputs, run_id=self.run_id, store=store, user_context=user_context)
-                event = {"name": GATE, "value": {"run_id": self.planning_id, "proposal": proposal}}
+                value = {"run_id": self.planning_id, "proposal": proposal}
+                # The planning run has finished, so it may be pruned while this one still waits.
+                event = {"name": GATE, "value": value, "approved": approved}
                 self._kernel.append(
                     "tool", "percepts", "COMMIT", _GATE_EVENT, event, self.run_id, input_refs=refs
                 )

@@ -69,6 +69,12 @@ class TaskPlanner:
         observers = list(settings.observers)
         with borrowed(settings.store) as store:
             handover = Handover(store, run_id)
+            own: RunOptions = {"run_id": run_id, "store": store, "observers": observers}
+            if (approved := handover.outlived_approval()) is not None:
+                if approved["goal"] != goal:
+                    raise InputError(f"run {run_id!r} has another goal; use another run id")
+                plan = checked_plan(approved["document"], approved["inputs"], self._catalog)
+                return plan.run(approved["inputs"], **(options | own))
             handover.require_own_run()
             handover.propose()
             planning = self._planning(goal, approve).run(
@@ -85,8 +91,7 @@ class TaskPlanner:
                 return planning
             approved = planning.tasks[APPROVE].input["parameters"]
             plan = checked_plan(approved["document"], approved["inputs"], self._catalog)
-            handover.start(plan, approved["inputs"], settings.user_context)
-            own: RunOptions = {"run_id": run_id, "store": store, "observers": observers}
+            handover.start(plan, approved, settings.user_context)
             return plan.run(approved["inputs"], **(options | own))
 
     def _planning(self, goal: str, approve: bool | Approval) -> Plan:

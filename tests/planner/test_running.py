@@ -17,6 +17,7 @@ from agentic import (
     RunFailed,
     Runs,
     TaskPlanner,
+    task,
 )
 from agentic.planner import Reply
 from agentic.planner.handover import Handover
@@ -160,6 +161,20 @@ def test_another_runs_id_is_refused_and_an_approval_is_spent_once(go, store):
     with pytest.raises(NotFound, match="pruned"):
         go()
     assert calls == REFUNDED
+
+
+def test_a_waiting_run_outlives_the_prune_of_its_planning_run(store, portal):
+    @task(approval=True)
+    def wire() -> str:
+        return "sent"
+
+    planner = TaskPlanner([wire], Scripted({"steps": [{"task": "wire", "with": {}}]}))
+    [request] = planner.run(GOAL, run_id="r", store=store, approve=False).requests
+    assert Runs(store).prune(0) == 1
+    portal.approve(request.id)
+    with pytest.raises(InputError, match="another goal"):
+        planner.run("Something else", run_id="r", store=store)
+    assert planner.run(GOAL, run_id="r", store=store).outputs["wire"] == "sent"
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from agentic.errors import InputError
 from agentic.journal.result import RunResult
 from agentic.operations.runs import Runs
 from agentic.planner import ModelError, OpenAIModel, Prompt, Reply, TaskPlanner
-from agentic.planner.handover import APPROVE, PLANNING
+from agentic.planner.handover import APPROVE, PLANNING, Handover
 
 _NO_MODEL = "name a model with --model NAME or $AGENTIC_MODEL"
 
@@ -99,11 +99,12 @@ def _no_model(prompt: Prompt) -> Reply:
 def _save(path: Path, store: str | None, run_id: str) -> None:
     """The plan as last proposed or approved, with its inputs as defaults."""
     with borrowed(store) as opened:
-        planning = Runs(opened).get(run_id + PLANNING)
-    approval, is_bad_edit = planning.tasks[APPROVE], any(r.failure for r in planning.requests)
-    if is_bad_edit or approval.status not in ("waiting", "completed"):
-        return
-    shown = approval.input["parameters"]
+        if (shown := Handover(opened, run_id).outlived_approval()) is None:
+            planning = Runs(opened).get(run_id + PLANNING)
+            is_bad_edit = any(request.failure for request in planning.requests)
+            if is_bad_edit or planning.tasks[APPROVE].status not in ("waiting", "completed"):
+                return
+            shown = planning.tasks[APPROVE].input["parameters"]
     defaults = {name: {"default": value} for name, value in shown["inputs"].items()}
     document = shown["document"] | {"inputs": {"type": "object", "properties": defaults}}
     try:
