@@ -150,6 +150,30 @@ def test_closing_a_store_leaves_the_applications_own_connection_its_locks(start,
     assert Path(f"{store_path}-wal").exists()
 
 
+def test_no_reader_gets_in_while_a_new_store_is_switched_to_its_log(start, store_path):
+    child = start("""
+        from agentic.stores.sqlite.connection import Connection
+
+        def wait_and_run(connection, sql, *parameters, run=Connection.run):
+            if sql == "PRAGMA journal_mode = WAL":
+                read_every_file()
+                say("switching")
+                sys.stdin.readline()
+            return run(connection, sql, *parameters)
+
+        Connection.run = wait_and_run
+        say(open_store(None)._rows("SELECT * FROM pragma_journal_mode, pragma_page_size"))
+    """)
+    assert heard(child) == "switching"
+    with (
+        closing(sqlite3.connect(store_path, timeout=0)) as reader,
+        pytest.raises(sqlite3.OperationalError, match="locked"),
+    ):
+        reader.execute("PRAGMA user_version")
+    tell(child)
+    assert heard(child) == "[('wal', 2048)]"
+
+
 def replace(path):
     Path(shutil.copy(path, f"{path}~")).replace(path)
 

@@ -51,13 +51,14 @@ def pauses(seconds: float) -> Iterator[None]:
 class Connection:
     """Used by one thread at a time. `path` None is a database in memory."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, takes_locks: bool = True) -> None:
         self.name = str(path or ":memory:")
         # SQLite may undo a whole transaction on an error; what follows must not be committed.
         self.failed = False
+        options = "mode=rw" if takes_locks else "mode=rw&vfs=unix-none"
         try:
             self._raw = sqlite3.connect(
-                f"{path.as_uri()}?mode=rw" if path else ":memory:",
+                f"{path.as_uri()}?{options}" if path else ":memory:",
                 uri=True,
                 timeout=0,
                 isolation_level=None,

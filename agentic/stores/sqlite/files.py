@@ -97,12 +97,13 @@ class Files:
     def _open_log(self, connection: Connection) -> None:
         format_of(connection)
         if connection.rows("PRAGMA journal_mode") != [("wal",)]:
-            self.locks.free(*_SQLITE_USES_DATABASE)
-            # A commit of one small record syncs a page of each index, so small pages are quicker.
-            connection.run("PRAGMA page_size = 2048")
-            # The switch writes one page. If its lock were dropped, a reader would undo a journal.
-            connection.rows("PRAGMA journal_mode = MEMORY")
-            connection.rows("PRAGMA journal_mode = WAL")
+            # Under our lock in place of SQLite's, which a task could drop.
+            self._wait(self.locks, "alone", *_SQLITE_USES_DATABASE)
+            with closing(Connection(self.path, takes_locks=False)) as alone:
+                # A commit syncs a page of each index, so small pages make it quicker.
+                alone.run("PRAGMA page_size = 2048")
+                alone.rows("PRAGMA locking_mode = EXCLUSIVE")
+                alone.rows("PRAGMA journal_mode = WAL")
             self._wait(self.locks, "shared", *_SQLITE_USES_DATABASE)
             format_of(connection)
         [(self.page_bytes,)] = connection.rows("PRAGMA page_size")
