@@ -19,6 +19,10 @@ from agentic.text import suggest
 if TYPE_CHECKING:
     from agentic.plans.plan import Plan
 
+# Plans are checked, run and read by recursion, for which Python has little room.
+MAX_DEPTH = 50
+_TOO_DEEP = f"sub-plans nest at most {MAX_DEPTH} deep; chain them as steps, or repeat with until()"
+
 
 class Placement:
     """A step with its place in the graph."""
@@ -87,6 +91,7 @@ class Blueprint:
             order = list(placements)
         self.placements = {id: placements[id] for id in order}
         self._inners = [placed.inner for placed in placements.values() if placed.inner]
+        self.depth: int = max((inner.depth + 1 for inner in self._inners), default=0)
         checker = PlanChecker(self)
         problems += checker.problems(parameters=check_parameters)
         # What is stored of the plan, so that its runs can be read without the code.
@@ -116,10 +121,16 @@ class Blueprint:
             problems.append(Problem(step.id, "a plan cannot contain itself; repeat with until()"))
             return None
         try:
-            return step.work.blueprint(enclosing)
+            if len(enclosing) <= MAX_DEPTH:
+                # One that was checked before has not counted these plans around it.
+                inner = step.work.blueprint(enclosing)
+                if len(enclosing) + inner.depth <= MAX_DEPTH:
+                    return inner
         except PlanError as error:
             problems += [Problem(f"{step.id}/{p.path}", p.message) for p in error.problems]
             return None
+        problems.append(Problem(step.id, _TOO_DEEP))
+        return None
 
     @property
     def is_current(self) -> bool:
