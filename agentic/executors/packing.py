@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import io
 import pickle
@@ -16,8 +17,13 @@ from typing import Any, get_args
 import cloudpickle
 
 from agentic.errors import AgenticError
-from agentic.tasks.definition import TaskDefinition
-from agentic.tasks.function import TaskFunction
+from agentic.tasks.definition import TaskDefinition, is_definition
+from agentic.tasks.exceptions import leaves, rebuilt
+from agentic.tasks.failure import Failure
+from agentic.tasks.function import TaskFunction, place_of
+
+# Pickle sends these by name, which a script's own functions do not have elsewhere.
+_CACHED: Any = type(functools.cache(len))
 
 
 def pack(value: Any) -> bytes:
@@ -30,16 +36,23 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if value is dataclasses.MISSING:  # a copy would pass for a field's default
             return getattr, (dataclasses, "MISSING")
-        if isinstance(value, TaskDefinition):
+        if is_definition(value):
             return TaskDefinition, (value.function, value._given)
         if isinstance(value, TaskFunction):
             called = inspect.unwrap(getattr(value.fn, "func", value.fn))
-            if _is_importable(getattr(called, "__module__", "")) and value.is_named:
+            if _is_importable(getattr(called, "__module__", "")) and place_of(value.fn):
                 return NotImplemented
             # A copy of a function has only the globals that its code uses.
             visible = {**getattr(called, "__globals__", {}), **(value.namespace or {})}
             return TaskFunction, (value.fn, _hinted_names(called, visible))
+        if type(value) is _CACHED:
+            place = place_of(value) if _is_importable(value.__module__) else None
+            return place or (_cached, (value.__wrapped__, value.cache_parameters()))
         return super().reducer_override(value)
+
+
+def _cached(fn: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(fn)
 
 
 def _is_importable(name: str) -> bool:
@@ -77,17 +90,40 @@ def _hinted_names(fn: Any, visible: Mapping[str, Any]) -> dict[str, Any]:
 
 def pack_error(error: BaseException, message: str) -> list[bytes]:
     """Forms of the error, the most faithful first, since the reader may lack its class."""
-    whole = []
-    with suppress(Exception):
+    if isinstance(error, BaseExceptionGroup):
+        held = [(leaf, Failure.of(leaf).message) for leaf in leaves(error)]
+        members = [_Member(pack_error(leaf, text), text) for leaf, text in held]
+        whole, args = [], (error.message, members)
+        plain_args: tuple[Any, ...] = args
+    else:
+        whole, plain_args = _whole(error), (message,)
+        args = error.args if _packed(error.args) else plain_args
+    attributes = {name: value for name, value in vars(error).items() if _packed(value)}
+    parts = [(type(error), args, attributes)]
+    parts += [
+        (cls, plain_args, {}) for cls in type(error).__mro__ if issubclass(cls, BaseException)
+    ]
+    return whole + list(filter(None, map(_packed, parts)))
+
+
+def _whole(error: BaseException) -> list[bytes]:
+    with suppress(BaseException):
         copy = pickle.loads(packed := pack(error))
         # A constructor that formats its arguments would do so twice.
         if type(copy) is type(error) and str(copy) == str(error):
-            whole.append(packed)
-    args = error.args if _packed(error.args) else (message,)
-    attributes = {name: value for name, value in vars(error).items() if _packed(value)}
-    parts = [(type(error), args, attributes)]
-    parts += [(cls, (message,), {}) for cls in type(error).__mro__ if issubclass(cls, Exception)]
-    return whole + list(filter(None, map(_packed, parts)))
+            return [packed]
+    return []
+
+
+@dataclasses.dataclass
+class _Member:
+    """Arrives as an error of a group. Each has its own forms, so that none spoils another."""
+
+    forms: list[bytes]
+    message: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpack_error, (self.forms, self.message)
 
 
 def unpack_error(forms: list[bytes], message: str) -> BaseException:
@@ -96,8 +132,7 @@ def unpack_error(forms: list[bytes], message: str) -> BaseException:
             if isinstance(loaded := pickle.loads(form), BaseException):
                 return loaded
             cls, args, attributes = loaded
-            error: BaseException = cls.__new__(cls)
-            error.args = args
+            error = rebuilt(cls, args)
             vars(error).update(attributes)
             return error
     return AgenticError(message)
@@ -106,6 +141,6 @@ def unpack_error(forms: list[bytes], message: str) -> BaseException:
 def _packed(value: Any) -> bytes | None:
     try:
         pickle.loads(packed := pack(value))
-    except Exception:
+    except BaseException:
         return None
     return packed

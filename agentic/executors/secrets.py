@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from agentic import strict_json
@@ -10,6 +11,7 @@ from agentic.errors import AgenticError, InputError, Problem
 from agentic.inputs.mask import Mask
 from agentic.inputs.references import Secret, find
 from agentic.inputs.traits import unset_in, with_unset
+from agentic.tasks.exceptions import leaves, rebuilt
 from agentic.tasks.failure import Failure
 
 
@@ -69,10 +71,19 @@ class Secrets:
 
 def bare_copy(error: BaseException, failure: Failure) -> BaseException:
     """An error of the same type if it can be, with the failure's message and nothing else."""
-    try:
-        copy = type(error).__new__(type(error))
-        copy.args = (failure.message,)
+    cls, args = type(error), [failure.message]
+    if isinstance(error, BaseExceptionGroup):
+        return _printable(cls, [*args, [bare_copy(leaf, failure) for leaf in leaves(error)]])
+    return _printable(cls, args)
+
+
+def _printable(cls: type[BaseException], args: list[Any]) -> BaseException:
+    with suppress(BaseException):
+        copy = rebuilt(cls, args)
         str(copy), repr(copy)
-    except Exception:
-        return AgenticError(str(failure))
-    return copy
+        return copy
+    # Its own text needs the attributes that were left out. A subclass still meets `retry_on`.
+    plain = {"__str__": BaseException.__str__, "__repr__": BaseException.__repr__}
+    with suppress(Exception):
+        return rebuilt(type(cls.__name__, (cls,), plain), args)
+    return AgenticError(f"{cls.__name__}: {args[0]}")

@@ -85,6 +85,10 @@ class RunResult:
             return task.request is not None
         return task.status not in ENDED and bool((task.request or {}).get("run_cancelled"))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy has the run's state with it, and needs no store."""
+        return _with_state, (self._row, self._state)
+
     def _repr_html_(self) -> str:
         from agentic.journal.notebook import run_html
 
@@ -92,3 +96,7 @@ class RunResult:
 
     def __repr__(self) -> str:
         return f"<RunResult {self.run_id!r} of {self.plan!r}: {self.status}>"
+
+
+def _with_state(row: RunRow, state: RunState) -> RunResult:
+    return RunResult(row, lambda: state)

@@ -7,15 +7,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeGuard, TypeVar, overload
 
 from agentic.errors import PlanError, Problem
 from agentic.inputs.secret_places import with_hinted
 from agentic.inputs.typed_validator import TypedValidator, validator_for
 from agentic.inputs.validator import Check, InputValidator
-from agentic.tasks.function import TaskFunction
+from agentic.tasks.function import TaskFunction, place_of
 from agentic.tasks.guards import check_direct_call
 from agentic.tasks.identity import identify, is_same
+from agentic.tasks.layers import check_decorators, hidden_by, layers
 from agentic.tasks.options import Options
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class TaskDefinition(Generic[P, R]):
         self.name = function.name
         self.options = Options.of(self.name, given)
         self._given = dict(given)
+        check_decorators(self.name, function.fn, is_once=self.options.once)
         fallback = self.options.fallback
         self.fallback = None if fallback is None else self._as_fallback(as_definition(fallback))
         self._given_validators = {
@@ -85,10 +87,29 @@ class TaskDefinition(Generic[P, R]):
         then, now = identity.split("\n"), self.identity.split("\n")
         return len(now) <= len(then) and all(map(is_same, then, now))
 
-    def __get__(self, instance: object, owner: type) -> Any:
-        if instance is None:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """It binds as its function would, and so does a fallback of the same class."""
+        fn: Any = self.function.fn
+        if not hasattr(type(fn), "__get__") or (bound := fn.__get__(instance, owner)) is fn:
             return self
-        return self.with_function(MethodType(self.function.fn, instance))
+        given, owner = self._given, owner or type(instance)
+        if (fallback := given.get("fallback")) is not None and any(
+            fallback is member for cls in owner.__mro__ for member in vars(cls).values()
+        ):
+            given = {**given, "fallback": fallback.__get__(instance, owner)}
+        return as_definition(bound).with_options(**given)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # By these `inspect.iscoroutinefunction`, and so a decorator above, knows an async task.
+            is_asked = name in ("__code__", "__defaults__", "__kwdefaults__")
+            if is_asked and inspect.iscoroutinefunction(self.fn):
+                return getattr(self.fn, name)
+            raise AttributeError(f"a task has no attribute {name!r}", name=name, obj=self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return place_of(self) or (TaskDefinition, (self.function, self._given))
 
     def __repr__(self) -> str:
         return f"<task {self.name}>"
@@ -171,28 +192,43 @@ def missing_outputs(required: tuple[str, ...] | list[str], output: Any) -> list[
     ]
 
 
+def is_definition(value: Any) -> TypeGuard[AnyDefinition]:
+    """A decorator's proxy would pass `isinstance`, and then be bypassed."""
+    return type(value) is TaskDefinition
+
+
 def as_definition(fn: Any) -> AnyDefinition:
     """A plain function counts as `@task`."""
-    if isinstance(fn, TaskDefinition):
+    if is_definition(fn):
         return fn
+    if type(fn) is MethodType and is_definition(fn.__func__):  # @classmethod, from Python 3.13
+        return as_definition(fn.__func__.__get__(fn.__self__))
     if inspect.iscoroutine(fn):
         fn.close()
         name = fn.__name__
         raise PlanError(f"got the call {name}(...), not the function; pass {name} and name=value")
-    if not callable(fn):
+    if not callable(fn) and not isinstance(fn, classmethod):
         raise PlanError(
             f"expected a function, got a {type(fn).__name__}; pass the function without calling "
             'it, as in plan.add("order", fetch, order_id=...), and options by name'
         )
+    for hidden in hidden_by(fn):
+        if _inherited_options(hidden):
+            raise PlanError(
+                f"a decorator hides task {hidden.__name__!r} and its options; put @task above it, "
+                "or give its wrapper @functools.wraps"
+            )
     return TaskDefinition(TaskFunction(fn), _inherited_options(fn))
 
 
 def _inherited_options(fn: Any) -> dict[str, Any]:
     """A partial of a task, or a decorator above `@task`, keeps its approval and other options."""
-    fn = inspect.unwrap(fn, stop=lambda layer: isinstance(layer, TaskDefinition | partial))
-    if isinstance(fn, TaskDefinition):
+    fn = next(
+        (each for each in layers(fn) if is_definition(each) or isinstance(each, partial)), None
+    )
+    if is_definition(fn):
         return fn._given
-    if not isinstance(fn, partial) or not (given := dict(_inherited_options(fn.func))):
+    if fn is None or not (given := dict(_inherited_options(fn.func))):
         return {}
     # The predicate and the fallback expect the parameters that the partial binds, too.
     bound = dict(zip(inspect.signature(fn.func).parameters, fn.args, strict=False)) | fn.keywords

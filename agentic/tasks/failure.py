@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from traceback import format_exception, format_exception_only
+from dataclasses import dataclass, replace
+from traceback import format_exception, format_tb
 from typing import Any
+
+from agentic.tasks.exceptions import leaves
 
 _LONGEST_TEXT = 20_000
 
@@ -18,12 +20,18 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> Failure:
         """The whole text. `to_dict` shortens it, so that secrets can be removed before."""
+        message = _message(error)
+        if isinstance(error, BaseExceptionGroup):
+            causes = (str(cls(type(leaf).__name__, _message(leaf))) for leaf in leaves(error))
+            message = f"{error.message}: {'; '.join(dict.fromkeys(causes))}"
+        failure = cls(type(error).__name__, message)
+        if error.__traceback__ is None:
+            return failure
         try:
-            message = str(error)
-        except Exception:
-            message = "".join(format_exception_only(error)).strip()
-        trace = "".join(format_exception(error)) if error.__traceback__ else ""
-        return cls(type(error).__name__, message, trace)
+            trace = format_exception(error)
+        except BaseException:  # it runs the error's own code, such as `__getattr__`
+            trace = [*format_tb(error.__traceback__), f"{failure}\n"]
+        return replace(failure, traceback="".join(trace))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -34,6 +42,13 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return "".join(str(error))  # plain text, whatever subclass it gave
+    except BaseException:
+        return "<exception str() failed>"
 
 
 def storable(text: str) -> str:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from functools import cached_property, reduce
+from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 from agentic.inputs.hints import FunctionHints
 from agentic.tasks.context import Context
+from agentic.tasks.layers import layers
+
+_imported: dict[tuple[str, str, int], TaskFunction] = {}
 
 
 class TaskFunction:
@@ -22,21 +27,32 @@ class TaskFunction:
     def hints(self) -> FunctionHints:
         return FunctionHints(self.fn, Context, namespace=self.namespace)
 
-    @property
-    def is_named(self) -> bool:
-        """Whether `@task` took the function's name in its module, where pickle looks for it."""
-        module = sys.modules.get(getattr(self.fn, "__module__", ""))
-        named = getattr(module, getattr(self.fn, "__qualname__", ""), None)
-        return getattr(getattr(named, "function", None), "fn", None) is self.fn
-
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.is_named:
-            return _import_function, (self.fn.__module__, self.fn.__qualname__)
-        return TaskFunction, (self.fn,)
+        place = place_of(self.fn)
+        return (TaskFunction, (self.fn,)) if place is None else (_function_at, place[1])
 
 
-def _import_function(module: str, name: str) -> Any:
-    return reduce(getattr, (name, "function"), import_module(module))
+def place_of(fn: Any) -> tuple[Any, tuple[str, str, int]] | None:
+    """How to import it, though `@task` or a decorator took the name that pickle looks for."""
+    module, name = getattr(fn, "__module__", None), getattr(fn, "__qualname__", "")
+    with suppress(AttributeError, KeyError):
+        for depth, layer in enumerate(layers(attrgetter(name)(sys.modules[module or ""]))):
+            if layer is fn:
+                return _layer_at, (str(module), name, depth)
+    return None
+
+
+def _layer_at(module: str, name: str, depth: int) -> Any:
+    return list(layers(attrgetter(name)(import_module(module))))[depth]
+
+
+def _function_at(module: str, name: str, depth: int) -> TaskFunction:
+    fn = _layer_at(module, name, depth)
+    # Its hints are then read once in a process, unless the module is loaded again.
+    known = _imported.get((module, name, depth))
+    if known is None or known.fn is not fn:
+        known = _imported[module, name, depth] = TaskFunction(fn)
+    return known
 
 
 def _local_names(fn: Callable[..., Any]) -> Mapping[str, Any] | None:

@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any
 
 from agentic import strict_json
+from agentic.tasks.layers import hidden_by
 
 
 def identify(fn: Callable[..., Any]) -> str:
@@ -30,6 +31,7 @@ def identify(fn: Callable[..., Any]) -> str:
         named, name = owner, f"{owner.__qualname__}.{fn.__name__}"
     elif name.endswith("<lambda>"):
         details += _code(named.__code__)
+    details += [each.__qualname__ for each in hidden_by(fn)]
     digest = f" {strict_json.digest(details)[:8]}" if details else ""
     return f"{_module(named)}:{name}{digest}"
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import tenacity
 
 from agentic.errors import PlanError
+from agentic.tasks.exceptions import leaves
 
 if TYPE_CHECKING:
     from agentic.tasks.options import Options
@@ -38,22 +39,39 @@ class RetryPolicy:
         retry: Any = options.retry_on or Exception
         if isinstance(retry, type | tuple):
             retry = tenacity.retry_if_exception_type(retry)
+        self._is_once = options.once
         self._retrying = tenacity.Retrying(
             stop=tenacity.stop_after_attempt(options.retries + 1),
             wait=wait if callable(wait) else tenacity.wait_fixed(wait),
             retry=retry,
         )
 
-    def covers(self, error: BaseException, failures: int) -> bool:
-        """Whether `retry_on` takes in this error."""
+    def covers(self, error: BaseException, failures: int, *, once: bool = False) -> bool:
+        """Whether `retry_on` takes in this error. Of a group: any, or for `once` every one."""
         # A negative predicate would also let SystemExit and cancellation through.
-        state = self._state(error, failures)
-        return isinstance(error, Exception) and bool(self._retrying.retry(state))
+        if not isinstance(error, Exception):
+            return False
+        covered = (self._takes(leaf, failures) for leaf in leaves(error))
+        if once or self._is_once:
+            return all(covered)
+        return any(covered) or self._names_group(error, failures)
 
     def wait_after(self, error: BaseException, failures: int) -> float | None:
         """Seconds until the next attempt, or None if `failures` have used up the retries."""
-        state = self._state(error, failures)
-        return None if self._retrying.stop(state) else max(0.0, self._retrying.wait(state))
+        if self._retrying.stop(self._state(error, failures)):
+            return None
+        causes = [error]
+        if isinstance(error, BaseExceptionGroup):
+            causes = [leaf for leaf in leaves(error) if self._takes(leaf, failures)] or causes
+        return max(0.0, *(self._retrying.wait(self._state(cause, failures)) for cause in causes))
+
+    def _takes(self, error: BaseException, failures: int) -> bool:
+        return bool(self._retrying.retry(self._state(error, failures)))
+
+    def _names_group(self, error: BaseException, failures: int) -> bool:
+        """A predicate that takes in all but some errors has said nothing of groups."""
+        is_taken = isinstance(error, BaseExceptionGroup) and self._takes(error, failures)
+        return is_taken and not self._takes(Exception(), failures)
 
     def _state(self, error: BaseException, failures: int) -> tenacity.RetryCallState:
         state = _StoredState(self._retrying, None, (), {})

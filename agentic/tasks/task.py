@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +69,21 @@ class Handmade:
                 "or pass an agent, as in perform(agent)"
             )
         return self.definition
+
+
+@dataclass
+class _Detached:
+    """What a pickled task keeps of its run."""
+
+    run_id: str | None
+    text: str
+    input: dict[str, Any]
+
+    def description(self, task: TaskState) -> str:
+        return self.text
+
+    def envelope(self, task: TaskState) -> dict[str, Any]:
+        return deepcopy(self.input)
 
 
 class Task:
@@ -155,6 +172,14 @@ class Task:
 
     def __repr__(self) -> str:
         return f"<Task {self.id!r} {self.status}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Once it has run, a copy is a snapshot."""
+        if self.run_id is None:
+            return vars(self)
+        state = self._state.snapshot()
+        state.run = _Detached(self.run_id, self.description, self.input)
+        return {"_state": state}
 
     def _by_hand(self) -> Handmade:
         if self._handmade is None:
