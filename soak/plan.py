@@ -18,7 +18,7 @@ from soak.scene import Scene
 TOTALS = {"A-17": 250, "B-02": 18}
 MOST_UNASKED = 100
 LATENCY_SECONDS = 0.04
-TIMEOUT_SECONDS = 0.5
+TIMEOUT_SECONDS = 0.25
 COPY_CHANCE, BACKUP_CHANCE, HANG_CHANCE = 0.05, 0.02, 0.08
 
 
@@ -63,7 +63,7 @@ def pay(job: str, amount: int, context: Context) -> str:
     life = context.output_of("order")["life"]
     _travel()
     if random.random() < HANG_CHANCE:
-        time.sleep(TIMEOUT_SECONDS * random.uniform(1.1, 2))
+        time.sleep(TIMEOUT_SECONDS * random.uniform(1.1, 6))
         if random.random() < 0.5:
             raise ConnectionError("the bank never got the order")
     facts = {"job": job, "run_id": context.run_id, "life": life, "amount": amount}
