@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
 from agentic.errors import InputError
 from agentic.extras import needs_extra
@@ -13,6 +16,8 @@ from agentic.tasks.options import is_count
 _LONGEST_ERROR = 1000
 # The client insists on a key, and a local server needs none.
 _NO_KEY = "no-key"
+# OpenAI refuses a strict schema that holds one of these in a name or a listed value.
+_UNSAYABLE = re.compile(r'["\\\x00-\x1f]')
 
 
 class OpenAIModel:
@@ -42,6 +47,9 @@ class OpenAIModel:
         self._max_tokens = max_tokens
         self._timeout = timeout
         self._options = options
+        # Other servers may ignore the newer name, and OpenAI's newer models refuse the older.
+        is_openai = self._base_url is None or urlsplit(self._base_url).hostname == "api.openai.com"
+        self._limit_name = "max_completion_tokens" if is_openai else "max_tokens"
 
     def __repr__(self) -> str:
         return f"<OpenAIModel {self.name!r}>"
@@ -73,14 +81,15 @@ class OpenAIModel:
 
         from agentic.connectors.urls import is_loopback
 
-        shape = {"name": "plan", "strict": True, "schema": prompt.schema}
+        is_strict = not _has_unsayable_name(prompt.schema)
+        shape = {"name": "plan", "strict": is_strict, "schema": _sayable(prompt.schema)}
         request: dict[str, Any] = {
             **self._options,
             "model": self.name,
             "messages": prompt.messages,
             "response_format": {"type": "json_schema", "json_schema": shape},
-            "max_completion_tokens": min(self._max_tokens, prompt.max_tokens or self._max_tokens),
         }
+        limit = min(self._max_tokens, prompt.max_tokens or self._max_tokens)
         # The client would send even a local server's prompt and key to $HTTP_PROXY.
         url = self._base_url
         is_local = url is not None and url.startswith("http:") and is_loopback(url)
@@ -88,9 +97,17 @@ class OpenAIModel:
         with openai.OpenAI(
             base_url=url, api_key=key, timeout=self._timeout, http_client=http
         ) as client:
-            completion = client.chat.completions.create(**request)
-        if not getattr(completion, "choices", None):
-            raise ValueError("the answer is no chat completion; a base URL usually ends in /v1")
+            completion = self._create(client, request, limit)
+        choices = getattr(completion, "choices", None)
+        # A gateway that has already sent status 200 can only put its error in the body.
+        for part in (completion, *(choices or ())):
+            if error := getattr(part, "error", None):
+                raise ValueError(f"the server answered with an error: {error}")
+        if not choices:
+            body = (
+                completion.to_dict(warnings=False) if hasattr(completion, "to_dict") else completion
+            )
+            raise ValueError(f"this is no chat completion (a base URL usually ends in /v1): {body}")
         choice = completion.choices[0]
         is_filtered = choice.finish_reason == "content_filter"
         return Reply(
@@ -99,3 +116,40 @@ class OpenAIModel:
             truncated=choice.finish_reason == "length",
             refusal=choice.message.refusal or ("a content filter" if is_filtered else None),
         )
+
+    def _create(self, client: Any, request: dict[str, Any], limit: int) -> Any:
+        import openai
+
+        name = self._limit_name
+        try:
+            return client.chat.completions.create(**request | {name: limit})
+        except openai.BadRequestError as error:
+            # One of OpenAI's models behind a gateway asks for the newer name.
+            if name != "max_tokens" or "max_completion_tokens" not in str(error):
+                raise
+        completion = client.chat.completions.create(**request | {"max_completion_tokens": limit})
+        self._limit_name = "max_completion_tokens"
+        return completion
+
+
+def _sayable(schema: Any) -> Any:
+    """Without the lists of values that cannot be sent. The draft's check still applies them."""
+    if isinstance(schema, list):
+        return [_sayable(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _sayable(value)
+        for key, value in schema.items()
+        if not (key == "enum" and isinstance(value, list) and _is_unsayable(value))
+    }
+
+
+def _has_unsayable_name(schema: Any) -> bool:
+    if isinstance(schema, dict):
+        return _is_unsayable(schema) or _has_unsayable_name([*schema.values()])
+    return isinstance(schema, list) and any(map(_has_unsayable_name, schema))
+
+
+def _is_unsayable(names: Iterable[Any]) -> bool:
+    return any(_UNSAYABLE.search(str(name)) for name in names)

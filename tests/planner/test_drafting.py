@@ -1,5 +1,6 @@
 import json
 import traceback
+from typing import Literal
 
 import jsonschema
 import pytest
@@ -140,7 +141,7 @@ def test_the_official_client_asks_for_strict_output_within_what_is_left(server):
     assert (proposal.attempts, proposal.tokens) == (2, 1100)
     (path, key, first), (_, _, second) = server.requests
     assert (path, key, first["temperature"]) == ("/v1/chat/completions", "Bearer sk-test-key", 0)
-    assert second["max_completion_tokens"] + 1000 < first["max_completion_tokens"] < 3000
+    assert second["max_tokens"] + 1000 < first["max_tokens"] < 3000
     shape = first["response_format"]["json_schema"]
     assert shape["strict"] is True
     jsonschema.validate(refund(), shape["schema"])
@@ -154,6 +155,58 @@ def test_the_official_client_asks_for_strict_output_within_what_is_left(server):
         return node
 
     json.loads(json.dumps(shape["schema"]), object_hook=require_closed)
+
+
+def limits(server):
+    return [{k: v for k, v in body.items() if "tokens" in k} for _, _, body in server.requests]
+
+
+def test_the_limit_goes_by_the_name_that_the_server_knows(server):
+    planner = TaskPlanner(TASKS, OpenAIModel("m", max_tokens=50))
+    server.says(refund())
+    server.answers.append((400, {"error": {"message": "Use 'max_completion_tokens' instead."}}))
+    server.says(refund())
+    server.says(refund())
+    for _ in range(3):
+        planner.plan(GOAL)
+    assert limits(server) == [{"max_tokens": 50}] * 2 + [{"max_completion_tokens": 50}] * 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"message": "No credit for sk-test-key"}},
+        {"error": "No credit", "choices": []},
+        {"choices": [{"finish_reason": "error", "error": {"message": "No credit"}}]},
+        {"detail": "No credit"},
+        ["No credit"],
+    ],
+)
+def test_an_error_under_status_200_is_passed_on(server, body):
+    server.answers.append((200, body))
+    with pytest.raises(ModelError, match="No credit") as caught:
+        TaskPlanner(TASKS, OpenAIModel("m")).plan(GOAL)
+    assert "sk-test-key" not in str(caught.value)
+
+
+@pytest.mark.parametrize("size", ['13"', "two\nlines", "a\\b"])
+def test_a_value_that_strict_mode_refuses_is_not_sent_but_is_checked(server, size):
+    def order(size, enum):
+        pass
+
+    order.__annotations__ = {"size": Literal[size, "big"], "enum": Literal["red", "tan"]}
+    server.says({"steps": [step("order", size="other", enum="red")]})
+    server.says({"steps": [step("order", size=size, enum="red")]})
+    assert TaskPlanner([order], OpenAIModel("m")).plan(GOAL).attempts == 2
+    shape = server.requests[0][2]["response_format"]["json_schema"]
+    assert shape["strict"] and "\\" not in json.dumps(shape) and '"red"' in json.dumps(shape)
+
+
+def test_a_name_that_strict_mode_refuses_is_sent_without_it(server):
+    order = task(lambda **given: None, input_schema={"properties": {'13"': {"type": "integer"}}})
+    server.says({"steps": [step("order", **{'13"': 1})]})
+    TaskPlanner({"order": order}, OpenAIModel("m")).plan(GOAL)
+    assert server.requests[0][2]["response_format"]["json_schema"]["strict"] is False
 
 
 def test_refusals_missing_usage_and_wrong_answers(server):
