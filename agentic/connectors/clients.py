@@ -28,13 +28,13 @@ def retry_after(headers: httpx.Headers) -> float | None:
     value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return float(value)
-    if (due := _timestamp(value)) is None:
+    if (due := timestamp(value)) is None:
         return None
     # By the server's own clock, where it gives one.
-    return max(0.0, due - (_timestamp(headers.get("date", "")) or time.time()))
+    return max(0.0, due - (timestamp(headers.get("date", "")) or time.time()))
 
 
-def _timestamp(text: str) -> float | None:
+def timestamp(text: str) -> float | None:
     try:
         return mktime_tz(parts) if (parts := parsedate_tz(text)) else None
     except (ValueError, OverflowError):

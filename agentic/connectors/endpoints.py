@@ -44,7 +44,7 @@ def http(
     allow_http: bool = False,
 ) -> Api:
     """An HTTP API. A bare `secret` as `auth` is a bearer token. Times are seconds."""
-    base_url = checked_base(base_url)
+    given, base_url = checked_base(base_url), base_url.rstrip("/")
     if auth is not None and not isinstance(auth, Auth):
         auth = bearer(auth)
     if auth and not (base_url.lower().startswith("https:") or is_loopback(base_url) or allow_http):
@@ -55,7 +55,7 @@ def http(
     if not is_count(max_bytes):
         raise PlanError(f"max_bytes must be a whole number, 1 or more, not {max_bytes!r}")
     sent = {**_HEADERS, **_checked_headers(headers or {}), "accept-encoding": "gzip"}
-    return Api(base_url, auth, sent, rate, cache, retries, timeout, max_bytes)
+    return Api(base_url, given, auth, sent, rate, cache, retries, timeout, max_bytes)
 
 
 def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
@@ -77,6 +77,8 @@ class Api:
     """
 
     base_url: str
+    # What an empty path asks for: with a slash at its end, it is another resource.
+    given_url: str
     auth: Auth | None
     headers: dict[str, str]
     rate: float | None
@@ -157,7 +159,7 @@ class _Endpoint:
     def __call__(self, **parameters: Any) -> Any:
         self.__signature__.bind(**parameters)
         api, ctx, body = self._api, parameters.get("ctx"), parameters.get("body")
-        url = self._path.url(api.base_url, parameters, parameters.get("query"))
+        url = self._path.url(api.given_url, parameters, parameters.get("query"))
         screen = None if ctx is None else ctx._screen
         credential = Credential(api.auth, screen)
         if api.cache is None or ctx is None or ctx.kernel is None:
@@ -179,7 +181,7 @@ class _Endpoint:
             return record.payload["output"]
         output = self._output(reply := self._send(url, body, credential, ctx))
         if screen is None or screen(output) == output:
-            kept.put(key, {"output": output}, at_most=reply.fresh_for)
+            kept.put(key, {"output": output}, at_most=min(api.cache, reply.fresh_for))
         return output
 
     def _acts(self, ctx: Context | None) -> bool:
@@ -187,7 +189,8 @@ class _Endpoint:
         return self._has_effect or (ctx is not None and is_in_once_task())
 
     def _output(self, reply: Reply) -> Any:
-        return vars(reply) if self._full else reply.body
+        full = {"status": reply.status, "headers": reply.headers, "body": reply.body}
+        return full if self._full else reply.body
 
     def _send(self, url: str, body: Any, credential: Credential, ctx: Context | None) -> Reply:
         from agentic.connectors.exchange import Exchange

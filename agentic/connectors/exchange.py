@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import gzip
 import io
+import math
 import os
-import re
 import time
 import zlib
 from contextlib import closing, suppress
@@ -25,6 +25,7 @@ from agentic.connectors.errors import (
     PermissionDeniedError,
     ServiceUnavailable,
 )
+from agentic.connectors.freshness import fresh_for
 from agentic.connectors.urls import is_below, is_loopback
 from agentic.errors import AgenticError, OutcomeUnknown
 from agentic.text import printable
@@ -32,6 +33,8 @@ from agentic.text import printable
 _MOST_REDIRECTS = 5
 _EXCERPT = 300
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+# The request was not carried out, and may be sent again; the others, if they say when.
+_PASSING, _PASSING_IF_TOLD = (408, 421, 425, 429), (403, 413)
 _REFUSALS = {401: AuthenticationError, 403: PermissionDeniedError}
 
 
@@ -44,15 +47,8 @@ class Reply:
     status: int
     headers: dict[str, str]
     body: Any
-
-    @property
-    def fresh_for(self) -> float | None:
-        """The most seconds that the server lets it be kept, if it says."""
-        rules = self.headers.get("cache-control", "").lower()
-        if "no-store" in rules or "no-cache" in rules or "*" in self.headers.get("vary", ""):
-            return 0
-        found = re.search(r'\bmax-age="?([0-9]{1,12})', rules)
-        return int(found[1]) if found else None
+    # The most seconds that it, and the redirects that led to it, may be kept.
+    fresh_for: float
 
 
 @cache
@@ -88,15 +84,17 @@ class Exchange:
         raise failure.with_traceback(None)
 
     def _follow(self, deadline: float) -> Reply:
-        url = self.url
+        url, keep = self.url, math.inf
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 with closing(self._send(url, deadline)) as response:
+                    keep = min(keep, fresh_for(response))
                     if response.is_success:
-                        return self._reply(response, deadline)
+                        return self._reply(response, deadline, keep)
                     if not response.has_redirect_location:
                         raise self._refusal(response, deadline)
                     url = self._redirect(url, response)
+                self._wait_to_follow(response, deadline)
         except httpx.TransportError as error:
             what = f"failed with {type(error).__name__}: {error}"
             if isinstance(error, httpx.TimeoutException):
@@ -110,13 +108,17 @@ class Exchange:
 
     def _send(self, url: str, deadline: float) -> httpx.Response:
         # Built here and not by the client, which would add cookies from other credentials' replies.
-        request = httpx.Request(
-            self.method,
-            url,
-            headers={**self.headers, **self.credential.headers},
-            content=self.content,
-            extensions={"timeout": httpx.Timeout(max(deadline - time.monotonic(), 0.01)).as_dict()},
-        )
+        timeout = httpx.Timeout(max(deadline - time.monotonic(), 0.01))
+        try:
+            request = httpx.Request(
+                self.method,
+                url,
+                headers={**self.headers, **self.credential.headers},
+                content=self.content,
+                extensions={"timeout": timeout.as_dict()},
+            )
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise HttpError(self._say(f"was not sent: its URL is not valid: {error}")) from None
         # On a kept connection, one that the server had just closed would look like a lost reply.
         client = _client(os.getpid(), not self.has_effect, is_loopback(url))
         return client.send(request, stream=True)
@@ -126,12 +128,21 @@ class Exchange:
         what = f"got {status}, a redirect to {self._excerpt(location)}"
         if self.method != "GET" and status not in (307, 308):
             raise self._failure(f"{what}, which only a GET follows", status)
-        with suppress(ValueError):
-            if is_below(target := urljoin(url, location), self.base_url):
+        with suppress(ValueError, httpx.InvalidURL):
+            # Compared as they would be sent: dot segments resolved, and the host in ASCII.
+            target = str(httpx.URL(urljoin(url, location)))
+            if is_below(target, str(httpx.URL(self.base_url))):
                 return target
         raise HttpError(self._say(f"{what}, which is outside the base URL"), status)
 
-    def _reply(self, response: httpx.Response, deadline: float) -> Reply:
+    def _wait_to_follow(self, redirect: httpx.Response, deadline: float) -> None:
+        wait = retry_after(redirect.headers) or 0
+        if wait and time.monotonic() + wait > deadline:
+            what = f"got {redirect.status_code}, to be followed after {wait:.0f} s; raise timeout="
+            raise HttpError(self._say(what), redirect.status_code, wait)
+        time.sleep(wait)
+
+    def _reply(self, response: httpx.Response, deadline: float, keep: float) -> Reply:
         status = response.status_code
         try:
             text = self._text(response, deadline)
@@ -149,7 +160,7 @@ class Exchange:
             for name, value in response.headers.items()
             if name != "set-cookie"
         }
-        return Reply(status, headers, body)
+        return Reply(status, headers, body, keep)
 
     def _text(self, response: httpx.Response, deadline: float) -> str:
         too_large = _Unreadable(f"the body is past max_bytes={self.max_bytes}; ask for less")
@@ -161,11 +172,13 @@ class Exchange:
                 raise too_large
             if time.monotonic() > deadline:
                 raise httpx.ReadTimeout("the body came too slowly")
-        data, coding = bytes(received), response.headers.get("content-encoding", "").lower()
-        if data and coding not in ("", "identity", "gzip"):
-            raise _Unreadable(f"the body is encoded as {coding}, though only gzip was accepted")
+        data, listed = bytes(received), response.headers.get_list("content-encoding", True)
+        codings = [name.lower() for name in listed if data and name.lower() not in ("", "identity")]
+        if len(codings) > 1 or not {"gzip", "x-gzip"}.issuperset(codings):
+            named = ", ".join(codings)
+            raise _Unreadable(f"the body is encoded as {named}, though only gzip was accepted")
         try:
-            if coding == "gzip":
+            if codings:
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(self.max_bytes + 1)
             if len(data) > self.max_bytes:
                 raise too_large
@@ -183,9 +196,10 @@ class Exchange:
         what += f": {self._excerpt(text)}" if text else ""
         if self.has_effect and status >= 500:
             return OutcomeUnknown(self._say(what))
-        if status not in (408, 429) and status < 500:
-            return _REFUSALS.get(status, HttpError)(self._say(what), status)
         wait = retry_after(response.headers)
+        is_passing = status in _PASSING or (status in _PASSING_IF_TOLD and wait is not None)
+        if status < 500 and not is_passing:
+            return _REFUSALS.get(status, HttpError)(self._say(what), status)
         if wait is not None and wait > LONGEST_RETRY_AFTER:
             what += f"; it asks for a wait of {wait:.0f} s, so resume the run then"
             return HttpError(self._say(what), status, wait)

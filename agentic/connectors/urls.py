@@ -26,7 +26,7 @@ def checked_base(url: str) -> str:
         raise PlanError('the base URL must look like "https://host/v1", with no query or fragment')
     if "@" in urlsplit(url).netloc:
         raise PlanError('the base URL holds a user name; use auth=basic("user", secret("NAME"))')
-    return url.rstrip("/")
+    return url
 
 
 def is_loopback(url: str) -> bool:
@@ -38,10 +38,14 @@ def is_loopback(url: str) -> bool:
 
 
 def is_below(url: str, base: str) -> bool:
-    parts, root = urlsplit(url), unquote(urlsplit(base).path)
+    parts, root = urlsplit(url), _segments(base.rstrip("/"))
     is_same_server = _origin(url) == _origin(base) and "@" not in parts.netloc
-    is_inside = f"{unquote(parts.path)}/".startswith(f"{root}/")
-    return is_same_server and is_inside and not _climbs(parts.path)
+    return is_same_server and _segments(url)[: len(root)] == root and not _climbs(parts.path)
+
+
+def _segments(url: str) -> list[str]:
+    """Split before they are decoded, since %2F divides none."""
+    return [unquote(segment) for segment in urlsplit(url).path.split("/")]
 
 
 def _origin(url: str) -> tuple[str, str, int | None]:
@@ -66,6 +70,7 @@ class PathTemplate:
                 "and give the step id=... and query={...}"
             )
         self.text = text.lstrip("/")
+        self._is_base = not text
         self.fields = list(dict.fromkeys(name for name, _ in _FIELD.findall(text)))
         for name in self.fields:
             if name in _RESERVED or keyword.iskeyword(name):
@@ -81,7 +86,7 @@ class PathTemplate:
                 raise InputError(f"a value would lead away from {self.text!r}", [problem])
             return escaped
 
-        url = f"{base}/{_FIELD.sub(fill, self.text)}" if self.text else base
+        url = base if self._is_base else f"{base.rstrip('/')}/{_FIELD.sub(fill, self.text)}"
         pairs = [
             (name, _query_text(name, item))
             for name, value in (query or {}).items()

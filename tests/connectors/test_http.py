@@ -3,9 +3,11 @@ import json
 import logging
 import socket
 import threading
+import time
 import tracemalloc
 from base64 import b64encode
 from concurrent.futures import ProcessPoolExecutor
+from email.utils import formatdate
 from multiprocessing import get_context
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -132,6 +134,46 @@ def test_retry_after_is_a_stored_wait(server, store, method, headers, seconds):
     server.replies.append((429, b"", headers))
     assert output(getattr(http(server.url), method)("a"), store) == {"n": 2}
     assert seconds <= store.clock.elapsed < seconds + 0.3
+
+
+@pytest.mark.parametrize("method", ["get", "post"])
+def test_a_refusal_that_passes_is_retried(server, store, method):
+    later = {"retry-after": "30"}
+    server.replies += [(403, b"", later), (413, b"", later), (421,), (425,)]
+    assert output(getattr(http(server.url, retries=4), method)("a"), store) == {"n": 5}
+    assert store.clock.elapsed >= 60
+
+
+def test_redirects_resolve_as_uris_do(server, monkeypatch):
+    get, waits = http(server.url).get("a/b"), []
+    monkeypatch.setattr(endpoints.time, "sleep", waits.append)
+    for location in (f"{server.url}/x/../c#part", "?page=2", "../d"):
+        server.replies.append((302, b"", {"location": location, "retry-after": "2"}))
+        get()
+    assert [seen.path for seen in server.seen[1::2]] == ["/v1/c", "/v1/a/b?page=2", "/v1/d"]
+    assert waits == [2, 2, 2]
+    server.replies += [(302, b"", {"location": "/v1%2Fa"})]
+    server.replies += [(302, b"", {"location": "c", "retry-after": "99"})]
+    for message in ("outside the base URL", "after 99 s; raise timeout="):
+        with pytest.raises(HttpError, match=message):
+            get()
+
+
+def test_a_slash_at_the_end_is_kept(server):
+    for base, path in [("", ""), ("", "/"), ("/", ""), ("/", "/a/")]:
+        http(server.url + base).get(path)()
+    assert [seen.path for seen in server.seen] == ["/v1", "/v1/", "/v1/", "/v1/a/"]
+
+
+def test_a_write_whose_url_cannot_be_sent_is_not_unknown(server):
+    with pytest.raises(HttpError, match="was not sent"):
+        http(server.url).post("{id}")(id="x" * 70_000)
+
+
+@pytest.mark.parametrize("coding", ["x-gzip", "GZip", "identity, gzip"])
+def test_other_spellings_of_gzip(server, coding):
+    server.replies.append((200, gzip.compress(b"[1]"), {"content-encoding": coding}))
+    assert http(server.url).get()() == [1]
 
 
 def test_a_get_is_retried_after_server_and_transport_errors(server, store):
@@ -262,6 +304,41 @@ def test_the_server_may_shorten_the_cache(server, store, rule):
     assert output(get, store) == "old"
     store.clock.advance(6)
     assert output(get, store) == {"n": 2}
+
+
+def date(seconds):
+    return formatdate(time.time() + seconds, usegmt=True)
+
+
+@pytest.mark.parametrize(
+    ("replies", "is_kept"),
+    [
+        (lambda: [(200, 0, {"cache-control": "max-age=100", "age": "95"})], False),
+        (lambda: [(200, 0, {"cache-control": "max-age=100", "date": date(-95)})], False),
+        (lambda: [(200, 0, {"cache-control": "max-age=100, max-age=1"})], False),
+        (lambda: [(200, 0, {"cache-control": "max-age=-1"})], False),
+        (lambda: [(200, 0, {"expires": "0"})], False),
+        (lambda: [(200, 0, {"expires": date(3605), "date": date(3600)})], False),
+        (lambda: [(200, 0, {"vary": "accept, *"})], False),
+        (lambda: [(202, 0)], False),
+        (lambda: [(307, b"", {"location": "v1/b"}), (200, 0)], False),
+        (lambda: [(301, b"", {"location": "v1/b"}), (200, 0)], True),
+        (lambda: [(200, 0, {"cache-control": 'max-age="100"', "expires": "0"})], True),
+        (lambda: [(200, 0, {"cache-control": 's-maxage=0, x-max-age=0, a="b,no-store"'})], True),
+        (lambda: [(200, 0, {"expires": date(600), "age": "soon"})], True),
+    ],
+)
+def test_a_reply_is_reused_only_while_http_calls_it_fresh(server, store, replies, is_kept):
+    server.replies += replies()
+    get = http(server.url, cache=60).get()
+    assert output(get, store) == 0
+    store.clock.advance(10)
+    assert (output(get, store) == 0) == is_kept
+
+
+def test_a_request_may_forbid_the_cache(server, store):
+    get = http(server.url, cache=60, headers={"Cache-Control": "no-store"}).get()
+    assert output(get, store) != output(get, store)
 
 
 def test_in_another_process_the_cache_misses(server):
