@@ -5,18 +5,16 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from itertools import dropwhile
+from typing import Any
 
 from agentic import strict_json
 from agentic.connectors.cells import CellReader, ColumnType
+from agentic.connectors.csv_rows import SAMPLE_ROWS, Misfit, Row, read_rows
 from agentic.errors import InputError, Problem
 from agentic.text import suggest
 
-_DELIMITERS = ",;\t|"
-_SAMPLE_ROWS = 200
 _MOST_PROBLEMS = 100
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _NUMERIC = re.compile(r"[-+]?[0-9][0-9.,/:-]*")
@@ -24,22 +22,8 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 # Also after a semicolon or tab, where a spreadsheet in another locale would start a cell.
 _FORMULA = re.compile(r'(^\s*|[;\t])(?="?[=+\-@\uff1d\uff0b\uff0d\uff20])')
+_OR_KEEP = "to leave it out, or pass skip=[] to keep it"
 _NAME_THE_HEADER = "pass header=LINE for the header's line, or header=[names] if there is none"
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-    follows_gap: bool
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell.strip() for cell in self.cells if cell.strip()]
-
-
-class _Misfit(Exception):
-    def __init__(self, line: int, message: str) -> None:
-        self.problem = Problem(f"line {line}", message)
 
 
 def parse_csv(
@@ -50,6 +34,7 @@ def parse_csv(
     header: int | list[str] | None,
     skip: list[int] | None,
     delimiter: str | None,
+    quoted: bool | None,
     cells: CellReader,
     is_tsv: bool,
 ) -> list[dict[str, Any]]:
@@ -63,100 +48,56 @@ def parse_csv(
         # Blanked and not cut, which keeps the line numbers.
         lines = ["\n" if number < header else line for number, line in enumerate(lines, 1)]
     try:
-        delimiter = delimiter or ("\t" if is_tsv else _delimiter(lines))
-        is_spaced = _is_spaced(lines, delimiter)
-        rows = list(_rows(lines, delimiter, strict=True, skipinitialspace=is_spaced))
+        rows = read_rows(lines, delimiter, quoted, is_tsv=is_tsv)
         if skip:
             left_out = {*skip, *(rows[n].line for n in skip if -len(rows) <= n < 0)}
             rows = [row for row in rows if row.line not in left_out]
         if isinstance(header, list):
-            head, body = _Row(1, header, False), rows
-        elif not rows:
-            raise _Misfit(header or 1, "there is no header: the file is empty from here on")
+            head, body = Row(1, header, False), rows
+        elif not (rows := list(dropwhile(lambda row: not row.filled, rows))):
+            if text and (header or 1) == 1:  # as a table with no rows is written
+                return []
+            raise Misfit(header or 1, "there is no header: the file is empty from here on")
         else:
             start = 0 if header else _header_index(rows, columns)
             head, body = rows[start], rows[start + 1 :]
         names = _names(head, body, is_stated=header is not None)
         _match_columns(names, columns, head.line)
+        if skip != []:
+            _refuse_repeated_header(head, body)
         if skip is None:
-            _refuse_notes(body)
+            _refuse_notes([row for row in body if row.filled])
         records, problems = _records(head, body, names, columns, cells)
-    except _Misfit as misfit:
+    except Misfit as misfit:
         problems = [misfit.problem]
     if problems:
         raise InputError(f"{source} cannot be read as CSV", problems)
     return records
 
 
-def _rows(lines: list[str], delimiter: str, **dialect: Any) -> Iterator[_Row]:
-    reader = csv.reader(lines, delimiter=delimiter, **dialect)
-    line, follows_gap = 1, False
-    try:
-        for cells in reader:
-            if is_filled := any(cell.strip() for cell in cells):
-                yield _Row(line, cells, follows_gap)
-            line, follows_gap = reader.line_num + 1, not is_filled
-    except csv.Error as error:
-        fix = 'close each quoted value, and write a quote inside one as ""'
-        raise _Misfit(line, f"{error}; {fix}") from None
-
-
-def _sample(lines: list[str], delimiter: str, **dialect: Any) -> list[_Row]:
-    try:
-        return list(islice(_rows(lines, delimiter, **dialect), _SAMPLE_ROWS))
-    except _Misfit:
-        return []
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The one that splits the most rows into the same number of cells."""
-    scores = {}
-    for delimiter in _DELIMITERS:
-        rows = _sample(lines, delimiter, skipinitialspace=True)
-        widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-        if widths and (len(rows[0].cells) > 1 or widths.total() * 2 >= len(rows)):
-            scores[delimiter] = max(widths.values())
-    best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1:
-        # Under the wrong one, quotes end in the middle of a cell.
-        quoted_well = [d for d in best if _sample(lines, d, strict=True, skipinitialspace=True)]
-        if len(quoted_well) != 1:
-            choices = " or ".join(map(repr, best))
-            raise _Misfit(1, f"the delimiter could be {choices}; pass delimiter=")
-        best = quoted_well
-    return best[0] if best else ","
-
-
-def _is_spaced(lines: list[str], delimiter: str) -> bool:
-    """Whether a space follows every delimiter, and so is no part of the values."""
-    plain, skipping = (_sample(lines, delimiter, skipinitialspace=on) for on in (False, True))
-    # The header decides: no name is meant to start with a space.
-    head = next((row for row in plain if len(row.filled) > 1), None)
-    return bool(skipping and head and all(cell[:1] in " " for cell in head.cells[1:]))
-
-
-def _header_index(rows: list[_Row], columns: Mapping[str, ColumnType]) -> int:
-    for index, row in enumerate(rows[:_SAMPLE_ROWS] if columns else ()):
+def _header_index(rows: list[Row], columns: Mapping[str, ColumnType]) -> int:
+    for index, row in enumerate(rows[:SAMPLE_ROWS] if columns else ()):
         if set(map(str.casefold, columns)) <= set(map(str.casefold, row.filled)):
             return index
-    index = next((n for n, row in enumerate(rows) if len(row.filled) > 1), 0)
-    head, titles = rows[index], rows[:index]
-    # A bare line above the rest could as well be the header of a file with one column.
-    if titles and not head.follows_gap and len(titles[-1].cells) == 1:
+    index = next((n for n, row in enumerate(rows) if len(row.cells) > 1), 0)
+    head, titles, below = rows[index], rows[:index], rows[index + 1 : index + 2]
+    # Only one bare line, set off from the table, is surely no row of it.
+    if titles and not (index == 1 and head.follows_gap and below and not below[0].follows_gap):
         what = f"has one cell and line {head.line} has {len(head.cells)}"
-        raise _Misfit(titles[-1].line, f"{what}; if it is a title, pass header={head.line}")
-    if any(map(_NUMERIC.fullmatch, head.filled if titles else head.filled[:1])):
-        raise _Misfit(head.line, f"looks like data, not a header; {_NAME_THE_HEADER}")
+        fix = f"if it is a title, pass header={head.line}; if not, delimiter= or header=[names]"
+        raise Misfit(titles[-1].line, f"{what}; {fix}")
+    if any(_NUMERIC.fullmatch(cell.strip()) for cell in head.cells[: None if titles else 1]):
+        raise Misfit(head.line, f"looks like data, not a header; {_NAME_THE_HEADER}")
     # A title with as many cells as the table shows only in the one gap below it.
-    gaps = [row for row in rows[index + 1 : index + _SAMPLE_ROWS] if row.follows_gap]
+    gaps = [row for row in rows[index + 1 : index + SAMPLE_ROWS] if row.follows_gap]
     if len(gaps) == 1 and (row := gaps[0]) in rows[index + 1 : index + 4] and row is not rows[-1]:
         has_figures = re.search(r"\d", "".join(row.cells))
         if len(row.filled) >= len(head.filled) and not has_figures:
-            raise _Misfit(head.line, f"this or line {row.line} is the header; {_NAME_THE_HEADER}")
+            raise Misfit(head.line, f"this or line {row.line} is the header; {_NAME_THE_HEADER}")
     return index
 
 
-def _names(head: _Row, body: list[_Row], is_stated: bool) -> dict[int, str]:
+def _names(head: Row, body: list[Row], is_stated: bool) -> dict[int, str]:
     """By position. A column with neither a name nor a value is left out."""
     used = {n for row in body for n, cell in enumerate(row.cells) if cell.strip()}
     positions: dict[str, int] = {}
@@ -165,13 +106,14 @@ def _names(head: _Row, body: list[_Row], is_stated: bool) -> dict[int, str]:
             if position not in used:
                 continue
             name = f"column_{position + 1}"
-            if not is_stated:
+            # pandas and R leave the column of row labels unnamed.
+            if position and not is_stated:
                 what = f"column {position + 1} has values but no name"
                 fix = f"pass header=LINE for the header's line (header={head.line} calls it {name})"
-                raise _Misfit(head.line, f"{what}; {fix}")
+                raise Misfit(head.line, f"{what}; {fix}")
         if name in positions:
             both = f"columns {positions[name] + 1} and {position + 1}"
-            raise _Misfit(head.line, f"{both} are both called {name!r}; rename one")
+            raise Misfit(head.line, f"{both} are both called {name!r}; rename one")
         positions[name] = position
     return {position: name for name, position in positions.items()}
 
@@ -183,35 +125,41 @@ def _match_columns(names: dict[int, str], columns: Mapping[str, ColumnType], lin
             continue
         alike = [n for n, name in names.items() if name.casefold() == wanted.casefold()]
         if len(alike) != 1 or names[alike[0]] in columns:
-            raise _Misfit(line, f"has no column {wanted!r}; {suggest(wanted, names.values())}")
+            raise Misfit(line, f"has no column {wanted!r}; {suggest(wanted, names.values())}")
         names[alike[0]] = wanted
 
 
-def _refuse_notes(body: list[_Row]) -> None:
+def _refuse_repeated_header(head: Row, body: list[Row]) -> None:
+    heading = head.filled
+    if len(heading) > 1 and (lines := [row.line for row in body if row.filled == heading]):
+        raise Misfit(lines[0], f"repeats the header; add {lines[:20]} to skip= {_OR_KEEP}")
+
+
+def _refuse_notes(body: list[Row]) -> None:
     """Rows of units or totals would pass for data, and a total would be counted twice."""
     if len(body) < 3:
         return
-    first, last, fix = body[0], body[-1], "to leave it out, or skip=[] to keep it"
+    first, last = body[0], body[-1]
     if _TOTAL.fullmatch(last.filled[0]) and not _TOTAL.fullmatch(body[-2].filled[0]):
-        raise _Misfit(last.line, f"looks like a row of totals; pass skip=[-1] {fix}")
+        raise Misfit(last.line, f"looks like a row of totals; pass skip=[-1] {_OR_KEEP}")
     above_figures = [
         top.strip()
-        for top, *rest in zip(*(row.cells for row in body[:_SAMPLE_ROWS]), strict=False)
+        for top, *rest in zip(*(row.cells for row in body[:SAMPLE_ROWS]), strict=False)
         if all(_NUMERIC.fullmatch(cell.strip()) for cell in rest)
     ]
     if len(above_figures) > 1 and any(above_figures) and not re.search(r"\d", "".join(first.cells)):
-        raise _Misfit(first.line, f"looks like a row of units; pass skip=[{first.line}] {fix}")
+        raise Misfit(first.line, f"looks like a row of units; pass skip=[{first.line}] {_OR_KEEP}")
 
 
 def _records(
-    head: _Row,
-    body: list[_Row],
+    head: Row,
+    body: list[Row],
     names: dict[int, str],
     columns: Mapping[str, ColumnType],
     cells: CellReader,
 ) -> tuple[list[dict[str, Any]], list[Problem]]:
     records, problems = [], list[Problem]()
-    needed, width, heading = max(names, default=0) + 1, len(head.cells), head.filled
+    needed, width = max(names, default=0) + 1, len(head.cells)
     # A spare empty cell on only some rows may be an unquoted delimiter that moved the values.
     is_even = len({len(row.cells) for row in body}) == 1
     for row in body:
@@ -224,8 +172,6 @@ def _records(
             what = f"has {count} cells and the header (line {head.line}) has {width}"
             fix = "give each row every cell, and quote values that hold the delimiter"
             problems.append(Problem(where, f"{what}; {fix}, or pass header=LINE or delimiter="))
-        elif len(heading) > 1 and row.filled == heading:
-            problems.append(Problem(where, "repeats the header; remove it"))
         else:
             record = {}
             for position, name in names.items():
@@ -243,6 +189,8 @@ def dump_csv(rows: Any, delimiter: str) -> str:
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise InputError("CSV takes a list of objects, one for each row; or write .json")
     names = list(dict.fromkeys(name for row in rows for name in row))
+    if rows and not any(name.strip() for name in names):
+        raise InputError("CSV needs a column with a name; or write .json")
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(_inert, names))

@@ -66,6 +66,7 @@ class _Disk:
         delimiter: str | None = None,
         decimal: Literal[".", ","] | None = None,
         date_format: str | None = None,
+        quoted: bool | None = None,
     ) -> Any:
         """Read a JSON, JSON Lines, YAML or CSV file."""
         name = os.fspath(path)
@@ -80,10 +81,11 @@ class _Disk:
                 header=header,
                 skip=skip,
                 delimiter=delimiter,
+                quoted=quoted,
                 cells=cells,
                 is_tsv=format == "tsv",
             )
-        if columns or header or skip or delimiter or decimal or date_format:
+        if columns or header or skip or delimiter or decimal or date_format or quoted is not None:
             raise InputError(f"{name!r} is {format}; leave out the options that are for CSV")
         parse = {"json": parse_json, "jsonl": parse_json_lines, "yaml": parse_yaml}[format]
         return parse(text, name)

@@ -51,6 +51,12 @@ def dump_json_lines(values: Any) -> str:
     return "".join(f"{strict_json.dumps(value)}\n" for value in values)
 
 
+def _with_point(number: float) -> str:
+    """To a reader of YAML 1.1, 1e-05 is text."""
+    text = repr(number)
+    return text if "." in text else text.replace("e", ".0e")
+
+
 def dump_yaml(value: Any) -> str:
     from ruamel.yaml import YAML
     from ruamel.yaml.representer import SafeRepresenter
@@ -60,6 +66,9 @@ def dump_yaml(value: Any) -> str:
 
     Quoting.add_representer(
         str, lambda self, text: self.represent_scalar("tag:yaml.org,2002:str", text, style='"')
+    )
+    Quoting.add_representer(
+        float, lambda self, n: self.represent_scalar("tag:yaml.org,2002:float", _with_point(n))
     )
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.Representer = Quoting

@@ -60,9 +60,13 @@ class _Reader:
         from ruamel.yaml.error import MarkedYAMLError
         from ruamel.yaml.reader import ReaderError
 
+        from agentic.formats.yaml_scanner import MendedScanner
+
         check_size(len(text), self._source)
         self._check_version(text)
-        self._events = YAML(typ="safe", pure=True).parse(text)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Scanner = MendedScanner
+        self._events = yaml.parse(text)
         try:
             return self._only_document()
         except MarkedYAMLError as error:

@@ -1,13 +1,17 @@
 import csv
 import os
 import tempfile
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentic import InputError, LimitError, Plan
 from agentic.connectors import FileError, files
+from agentic.connectors.file_formats import dump_yaml
 
 ROWS = [{"id": "007", "name": "Zoë, B"}, {"id": "8", "name": "no"}]
 CLEAN = 'id,name\n007,"Zoë, B"\n8,no\n'
@@ -34,7 +38,6 @@ def read(tmp_path):
         "id\tname\n007\tZoë, B\n8\tno\n",
         "sep=|\nid|name\n007|Zoë, B\n8|no\n",
         "Customers\n\n" + CLEAN,
-        "Customers,\n" + CLEAN,
         CLEAN.replace("id,name", " id ,name\u00a0"),
         'id, name\n007, "Zoë, B"\n8, no\n',
     ],
@@ -44,7 +47,12 @@ def test_csv_as_people_save_it(read, text):
 
 
 def test_only_tabs_divide_a_tsv_file(read):
-    assert read("last, first\nDoe, K\n", "a.tsv") == [{"last, first": "Doe, K"}]
+    one_column = "last, first\nDoe, K\n"
+    assert read(one_column, "a.tsv", delimiter="\t") == [{"last, first": "Doe, K"}]
+    assert read("name\nDoe\nRoe\nPoe, E\n", "a.tsv")[-1] == {"name": "Poe, E"}
+    for text in (one_column, CLEAN, '"a";"b"\n"1";"2"\n', "Title\n\na|b\n1|2\n"):
+        with pytest.raises(InputError, match=r"no tab divides this TSV file.*pass delimiter="):
+            read(text, "a.tsv")
     assert read("a,b\tc\n1,2\t3\n", "a.tsv") == [{"a,b": "1,2", "c": "3"}]
     assert read("sep=;\na;b\n1;2\n", "a.tsv") == read("a;b\n1;2\n", "a.tsv", delimiter=";")
 
@@ -60,7 +68,13 @@ def test_only_tabs_divide_a_tsv_file(read):
         ("name\nSmith, J\nDoe, K\n", "line 1: .*header=2"),
         ("Exported,today\n\n" + CLEAN, "line 1: this or line 3 is the header"),
         ("1,x\n2,y\n", "line 1: looks like data"),
-        (",a,b\n0,1,2\n", "column 1 has values but no name"),
+        ("a,,b\n0,1,2\n", "column 2 has values but no name.*header=1"),
+        ("colour,\napple,red\npear,green\n", "column 2 has values but no name.*header=1"),
+        ("Customers,\n,\n" + CLEAN, "line 1: .*header=LINE"),
+        ("colour\napple,red\npear,green\n", "line 1: .*header=2"),
+        ("name\nAnn\n\nSmith, J\nDoe, K\n", "line 2: .*header=4"),
+        ("name\n\nSmith, J\n\nDoe, K\n", "line 1: .*header=3"),
+        ('a,b\n"Blue" (live),1\n', "line 2: .*quoted=False"),
         ("a;b,c\n1;2,5\n", "pass delimiter="),
         (CLEAN + CLEAN, "line 4: repeats the header"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4: .*totals"),
@@ -75,8 +89,52 @@ def test_doubtful_csv_names_the_line_and_cause(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("head", [",colour", '"","colour"', "Fruit\n\n,colour"])
+def test_the_unnamed_index_of_pandas_and_r(read, head):
+    rows = [{"column_1": "apple", "colour": "red"}, {"column_1": "pear", "colour": "green"}]
+    assert read(f"{head}\napple,red\npear,green\n") == rows
+    assert read(",0\n0,x\n") == [{"column_1": "0", "0": "x"}]
+
+
+@given(st.lists(st.lists(st.sampled_from(["", "a", "b", "c", "1"]), min_size=2, max_size=3)))
+def test_no_row_is_dropped_without_a_message(table):
+    text = "".join(",".join(row) + "\n" for row in table)
+    with tempfile.TemporaryDirectory() as root, suppress(InputError):
+        Path(root, "a.csv").write_text(text)
+        assert len(files(root).read("a.csv")) == max(0, sum(map(any, table)) - 1)
+
+
+def test_a_long_cell_is_read_and_the_limit_of_the_process_stays(read):
+    usual = csv.field_size_limit()
+    assert read(f"a;b\n{'x' * 200_000};1\n") == [{"a": "x" * 200_000, "b": "1"}]
+    assert csv.field_size_limit() == usual
+
+
+def test_quotes_in_tsv(read):
+    def titles(*lines, **options):
+        text = "".join(f"{line}\t1\n" for line in lines)
+        return [row["title"] for row in read(f"title\tn\n{text}", "a.tsv", **options)]
+
+    assert titles('"Blue" (live)', '"Low"', '"open') == ['"Blue" (live)', '"Low"', '"open']
+    assert titles('"""Blue"" (live)"', '"two\nlines"') == ['"Blue" (live)', "two\nlines"]
+    with pytest.raises(InputError, match=r"line 2: .*quoted=True.*quoted=False"):
+        titles('"Blue', '12"')
+    assert titles('"Blue', '12"', quoted=False) == ['"Blue', '12"']
+    assert titles('"Blue', '12"', quoted=True) == ["Blue\t1\n12"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+@pytest.mark.parametrize("rows", [[], [{"a": ""}, {"a": "x,y"}], [{"a": "", "b": " "}] * 3])
+def test_empty_tables_and_rows_read_back(name, rows):
+    assert round_trip(name, rows) == rows
+    with pytest.raises(InputError, match="needs a column"):
+        round_trip(name, [{}])
+
+
 def test_options_settle_the_doubts(read):
     assert read(CLEAN + "Total,2\n", skip=[-1]) == ROWS
+    assert read(CLEAN + CLEAN, skip=[4]) == ROWS * 2
+    assert len(read(CLEAN + CLEAN, skip=[])) == 5
     assert read(CLEAN + "Total,2\n", skip=[]) == [*ROWS, {"id": "Total", "name": "2"}]
     assert read(CLEAN.replace("id", "ID"), columns={"id": "text"}) == ROWS
     assert read("Exported,today\n" + CLEAN, header=2) == ROWS
@@ -145,6 +203,11 @@ VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(st.text()
 @given(st.sampled_from(["a.json", "a.jsonl", "a.yaml"]), st.lists(VALUES, max_size=3))
 def test_what_is_written_reads_back(name, value):
     assert round_trip(name, value) == value
+
+
+@given(VALUES | st.sampled_from([1e-05, 1e16, -2e-300, 5e-324]))
+def test_written_yaml_means_the_same_in_version_1_1(value):
+    assert repr(yaml.safe_load(dump_yaml([value]))) == repr([value])
 
 
 CELL = st.text('a1 ,;|\t"\n\ré', max_size=5)

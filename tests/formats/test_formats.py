@@ -24,6 +24,24 @@ def test_what_only_looks_like_another_type_stays_text(text):
     assert parse_yaml(f"{text}: {text}") == {text: text}
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a: |\n \n  x\n", "\nx\n"),
+        ("a: >\n      \n  x\n  y\n", "\nx y\n"),
+        ("a: |\n    \n", ""),
+        ("a: |-\t# note\n  x\ty\n  \tz\n", "x\ty\n\tz"),
+        ("a:\t1", 1),
+        ("a\t: \t'x'\t# note", "x"),
+        ("a: x\ty\t# note\n\t\n\t# more\n", "x\ty"),
+        ("a:\t\n  -\t1\t\n  - &b\t[2,\t3]\t\n  - *b\t", [1, [2, 3], [2, 3]]),
+        ("---\t\na: x\t\n  y", "x y"),
+    ],
+)
+def test_tabs_between_tokens_and_blank_lines_in_blocks(text, value):
+    assert parse_yaml(text) == parse_yaml(text.replace("\n", "\r\n")) == {"a": value}
+
+
 def test_yaml_types_and_aliases():
     value = parse_yaml("a: &a [0, -3, 0.5, 1e3, 0x1F, true, ~, '7']\nb: *a\n200: |\n  1\n---\n")
     items = [0, -3, 0.5, 1000.0, 31, True, None, "7"]
@@ -45,6 +63,9 @@ def test_yaml_types_and_aliases():
         (parse_yaml, "a: {{ b }}", "line 1: a key must be text"),
         (parse_yaml, "a: 1\n---\nb: 2", "line 2: a second document"),
         (parse_yaml, "a:\n\tb: 2", "line 2: .* indent with spaces"),
+        (parse_yaml, "a:\n  b: 1\n\t\tc: 2", "line 3: .* indent with spaces"),
+        (parse_yaml, "a:\n \t- 1", "line 2: .* indent with spaces"),
+        (parse_yaml, "-\ta: 1", "line 1: .* indent with spaces"),
         (parse_yaml, "a: 1\nb: \x07", "line 2: holds the control character U.0007"),
         (parse_yaml, 'a: "\\UFFFFFFFF"', "escape"),
         (parse_yaml, "[" * 500, "100 levels"),
