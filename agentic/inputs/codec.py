@@ -57,12 +57,13 @@ class Codec:
         kinds = {part["type"] for part in parts}
         self._loader: Any = self.adapter.validator
         self._writer: Any = self.adapter.serializer
-        if "generator" in kinds:
+        self._has_iterables = "generator" in kinds
+        if self._has_iterables:
             core = _with_lists(self.adapter.core_schema)
             self._loader, self._writer = SchemaValidator(core), SchemaSerializer(core)
         self._is_json = kinds <= _JSON_KINDS and all(map(_has_text_keys, parts))
         self._has_union = "union" in kinds and not self._is_json
-        self._has_traits = not kinds.isdisjoint(("model", "datetime"))
+        self._has_traits = not kinds.isdisjoint(("model", "datetime", "generator"))
         # Or a branch that ignores some of the fields could win.
         is_closed = self._has_union and not any(map(_takes_extras, parts))
         self._extra = "forbid" if is_closed else None
@@ -80,12 +81,11 @@ class Codec:
         """A value that has met the schema, in the hinted type. They share nothing."""
         try:
             loaded = self._load(value)
+            return round_trip.with_traits(loaded, value) if self._has_traits else loaded
         except ValidationError as error:
             problems = type_errors.problems_of(error, value)
         except Exception as error:
             problems = [type_errors.raised_by_validator(error, value)]
-        else:
-            return round_trip.with_traits(loaded, value) if self._has_traits else loaded
         raise Refused(problems)
 
     def _load(self, value: Any) -> Any:
@@ -126,6 +126,7 @@ class Codec:
         try:
             dumped = json_copy(value)
         except Refused:
+            value = self._with_lists(value) if self._has_iterables else value
             round_trip.refuse_unstorable(value)
             dumped = self._written(value)
             if problems := json_problems(dumped):
@@ -139,6 +140,14 @@ class Codec:
                 itself = self._loader.validate_python(json_copy(value), strict=True)
                 round_trip.require_same_classes(itself, back)
         return dumped
+
+    @staticmethod
+    def _with_lists(value: Any) -> Any:
+        try:
+            return round_trip.with_lists(value)
+        except ValidationError as error:
+            problems = type_errors.problems_of(error, None)
+        raise Refused(problems)
 
     def _checked(self, dumped: Any) -> Any:
         problems = self._secrets.problems(dumped) if self._secrets else None

@@ -129,9 +129,9 @@ def with_traits(value: Any, stored: Any) -> Any:
     if type(value) in _SCALARS:
         return value
     if isinstance(value, datetime):
-        moved = value.astimezone(ZoneInfo(stored.zone)) if _is_zoned(value, stored) else value
-        # A validator may have moved it to another zone.
-        return moved if moved.utcoffset() == value.utcoffset() else value
+        return _in_its_zone(value, stored.zone) if isinstance(stored, Zoned) else value
+    if _is_lazy(value):
+        return str(stored) if isinstance(stored, str) else with_traits(list(value), stored)
     if unwrapped(value) is not value:
         value.__dict__["root"] = with_traits(value.root, stored)
     elif isinstance(stored, list) and isinstance(value, SEQUENCES) and len(value) == len(stored):
@@ -157,8 +157,34 @@ def with_traits(value: Any, stored: Any) -> Any:
     return value
 
 
-def _is_zoned(value: datetime, stored: Any) -> bool:
-    return isinstance(stored, Zoned) and value.tzinfo is not None and not zone_of(value)
+def _in_its_zone(value: datetime, zone: str) -> datetime:
+    """Unless a validator has moved it to another."""
+    zoned = (value.replace(tzinfo=ZoneInfo(zone), fold=fold) for fold in (0, 1))
+    same = (each for each in zoned if each.utcoffset() == value.utcoffset())
+    return value if zone_of(value) else next(same, value)
+
+
+def _is_lazy(value: Any) -> bool:
+    """What a model's own validator makes of an `Iterable` field, even of a list."""
+    return type(value).__name__ == "ValidatorIterator"
+
+
+def with_lists(value: Any, depth: int = MAX_DEPTH) -> Any:
+    """The value with a list for each such iterator. In place, since reading uses them up."""
+    if type(value) in _SCALARS:
+        return value
+    if not depth:
+        raise Refused.at((), TOO_DEEP)
+    if _is_lazy(value):
+        value = list(value)
+    if isinstance(value, dict | list):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            value[key] = with_lists(value[key], depth - 1)
+    elif is_record(value):
+        for name, item in fields_of(value).items():
+            if (listed := with_lists(item, depth - 1)) is not item:
+                object.__setattr__(value, name, listed)
+    return value
 
 
 def require_same_classes(given: Any, back: Any, path: Path = ()) -> None:
@@ -275,8 +301,6 @@ def _same(given: Any, back: Any) -> bool:
         # In the hour that a clock change repeats, `==` across time zones is always false.
         return given.isoformat() == back.isoformat() or given == back
     related = isinstance(given, type(back)) or isinstance(back, type(given))
-    if isinstance(given, _SETS):
-        related = isinstance(back, _SETS)
     return (related or (type(given), type(back)) == (int, float)) and bool(given == back)
 
 

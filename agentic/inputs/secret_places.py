@@ -22,6 +22,7 @@ from agentic.inputs.references import Reference, Secret
 from agentic.strict_json import MAX_DEPTH, Path, format_path
 
 NEVER_STORED = 'is secret, so it is never stored; give secret("NAME"), and set that variable'
+_STRAY = 'is not a known field; correct its name, and if it is the secret, give secret("NAME")'
 # In a schema that replaces a function's hints: the hints' own schemas, if they have secrets.
 HINTED = "x-hinted"
 
@@ -96,8 +97,20 @@ class SecretPlaces:
     def _is_secret(self) -> bool:
         return any(is_secret(part) for _, part in self._parts())
 
+    def _is_stray(self, key: str | int, value: Any) -> bool:
+        """Whether it could be a model's secret field, misspelt or under another of its aliases."""
+        objects = [part for _, part in self._parts(value) if "properties" in part]
+        if isinstance(key, int) or not all("title" in part for part in objects):
+            return False
+        names = [name for part in objects for name in part["properties"]]
+        is_unknown = all(property_schemas(part, key) == [False] for part in objects)
+        return is_unknown and any(self.child(name, value)._is_secret for name in names)
+
     def parts_of(self, value: Any, path: Path = ()) -> Iterator[tuple[Path, Any, SecretPlaces]]:
-        """What lies at a secret place, and each reference whose value would reach one."""
+        """What lies at a secret place, and each reference whose value would reach one.
+
+        Also text under an unknown name beside a secret field, which comes with no places.
+        """
         if not self or value is None or value is HIDDEN or len(path) > MAX_DEPTH + 5:
             return
         if isinstance(value, Reference):
@@ -107,15 +120,18 @@ class SecretPlaces:
                 yield path, value, self
         elif isinstance(value, dict | list):
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                yield from self.child(key, value).parts_of(item, (*path, key))
+                if isinstance(item, str) and self._is_stray(key, value):
+                    yield (*path, key), item, SecretPlaces()
+                else:
+                    yield from self.child(key, value).parts_of(item, (*path, key))
         elif any(is_secret(part) for _, part in self._parts(value)):
             yield path, value, self
 
     def problems(self, value: Any) -> list[Problem]:
         """One for each value that is given in clear."""
         return [
-            Problem(format_path(path), NEVER_STORED)
-            for path, part, _ in self.parts_of(value)
+            Problem(format_path(path), NEVER_STORED if places else _STRAY)
+            for path, part, places in self.parts_of(value)
             if not isinstance(part, Secret | Reference)
         ]
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, time
 from enum import Enum
 from typing import Any
 
@@ -117,8 +117,10 @@ def plain_scalar(value: Any) -> Any:
 
 def zone_of(value: Any, path: Path = ()) -> str | None:
     """The name of a datetime's zone, unless its offset says it all."""
-    if not isinstance(value, datetime) or value.tzinfo is None:
+    if not isinstance(value, (datetime, time)) or value.tzinfo is None:
         return None
+    if isinstance(value, time) and value.utcoffset() is None:
+        raise Refused.at(path, "a time without a date would lose its zone; use a datetime")
     if isinstance(name := getattr(value.tzinfo, "key", None), str):
         return name
     if value.tzinfo.utcoffset(None) is None:

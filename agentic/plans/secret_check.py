@@ -53,7 +53,7 @@ class SecretChecker:
         for path, part, below in places.parts_of(template, start):
             if isinstance(part, Reference):
                 yield from self._in_reference(part, below, path)
-            elif literals and not isinstance(part, Secret):
+            elif literals and below and not isinstance(part, Secret):
                 yield path, NEVER_STORED
 
     def _in_reference(

@@ -4,7 +4,8 @@ import json
 import pickle
 import random
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from copy import deepcopy
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -133,8 +134,14 @@ def portrait(value):
 
 def moment(rng):
     zone = rng.choice([None, UTC, timezone(timedelta(hours=5.5)), NEW_YORK, ZoneInfo("Asia/Tokyo")])
-    # The second is an hour that New York repeats.
-    day = rng.choice([datetime(2026, 3, 7, 9), datetime(2026, 11, 1, 1, 30, fold=rng.randrange(2))])
+    # New York repeats the second, and skips the third.
+    day = rng.choice(
+        [
+            datetime(2026, 3, 7, 9),
+            datetime(2026, 11, 1, 1, 30, fold=rng.randrange(2)),
+            datetime(2026, 3, 8, 2, 30),
+        ]
+    )
     return day.replace(tzinfo=zone)
 
 
@@ -175,6 +182,8 @@ DOUBTFUL = [
     (date | str, one_of(date(2030, 1, 31), "2030-01-31")),
     (tuple[int, ...] | list[int], one_of((1,), [1])),
     (Sequence[int], one_of((1,), [1])),
+    (Set[int], one_of({1}, frozenset({1}))),
+    (time, one_of(time(9), time(9, tzinfo=NEW_YORK))),
     (dict[datetime, int], lambda rng: {moment(rng): 1}),
 ]
 
@@ -337,6 +346,8 @@ CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{
 )
 def test_the_model_vendors_messages_arrive_as_lists_and_text(hint, value):
     assert passed_on(hint, value) == value
+    chat = create_model("Chat", messages=(hint, ...))
+    assert passed_on(chat, chat(messages=deepcopy(value))).messages == value
 
 
 def test_a_vendors_reply_passes():

@@ -168,6 +168,13 @@ def test_nothing_else_that_is_stored_feeds_one(wire):
         plan.run({"key": TEXT})
 
 
+def test_a_secret_under_a_wrong_name_is_not_stored_either():
+    plan = Plan("p")
+    plan.add("t", taking(Login | None), value=plan.input["login"])
+    with pytest.raises(InputError, match="not a known field"):
+        plan.run({"login": {"apiKey": TEXT}})
+
+
 def test_declared_inputs_and_user_context():
     plan = Plan("p", inputs=Login)
     plan.add("t", taking(Login), value=plan.input)
