@@ -1,16 +1,46 @@
 """One blinker signal per event. The task sends it, once the event is stored."""
 
-from blinker import Namespace
+import logging
+from collections.abc import Callable, Generator
+from typing import Any
 
-_namespace = Namespace()
+from blinker import NamedSignal
 
-status_change = _namespace.signal("status_change")
-output_available = _namespace.signal("output_available")
-failure_occurred = _namespace.signal("failure_occurred")
-verification_complete = _namespace.signal("verification_complete")
-intervention_requested = _namespace.signal("intervention_requested")
-intervention_resolved = _namespace.signal("intervention_resolved")
-progress = _namespace.signal("progress")
-chunk = _namespace.signal("chunk")
+from agentic import strict_json
 
-BY_EVENT = dict(_namespace)
+
+def log_error(observer: object) -> None:
+    logging.getLogger("agentic").exception("The observer %r raised; the run goes on", observer)
+
+
+class _Isolated:
+    """A receiver with its own copy of the values, whose error keeps no other from its call."""
+
+    def __init__(self, receiver: Callable[..., Any]) -> None:
+        self._receiver = receiver
+
+    def __call__(self, sender: Any, /, **values: Any) -> Any:
+        try:
+            return self._receiver(sender, **strict_json.copy(values))
+        except (Exception, SystemExit):
+            log_error(self._receiver)
+
+    def __repr__(self) -> str:
+        return repr(self._receiver)
+
+
+class _EventSignal(NamedSignal):
+    def receivers_for(self, sender: Any) -> Generator[Callable[..., Any], None, None]:
+        yield from map(_Isolated, list(super().receivers_for(sender)))
+
+
+status_change = _EventSignal("status_change")
+output_available = _EventSignal("output_available")
+failure_occurred = _EventSignal("failure_occurred")
+verification_complete = _EventSignal("verification_complete")
+intervention_requested = _EventSignal("intervention_requested")
+intervention_resolved = _EventSignal("intervention_resolved")
+progress = _EventSignal("progress")
+chunk = _EventSignal("chunk")
+
+BY_EVENT = {name: signal for name, signal in vars().items() if isinstance(signal, _EventSignal)}

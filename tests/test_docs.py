@@ -164,7 +164,9 @@ def test_the_reference_lists_exactly_the_public_names():
     ("heading", "options"), [("Task options", Options), ("Run options", RunSettings)]
 )
 def test_the_reference_lists_exactly_the_options(heading, options):
-    assert listed(REFERENCE, heading) == sorted(field.name for field in fields(options))
+    assert listed(REFERENCE, heading) == sorted(
+        field.name for field in fields(options) if field.init
+    )
 
 
 def test_the_reference_lists_the_names_of_each_public_module():

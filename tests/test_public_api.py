@@ -45,9 +45,10 @@ PUBLIC = {
     "agentic.planner": """
         DraftError Model ModelError OpenAIModel Prompt Proposal Reply TaskPlanner
     """,
+    "agentic.stores.postgres": "PostgresStore",
     "agentic.stores": """
-        Claim MemoryStore Provenance Record RecordError RequestRow RunRow Scope Slot SqliteStore
-        StoreLike StoreProtocol TraceInUse WriteMode open_store
+        Claim ClaimLost Head MemoryStore Provenance Record RecordError RequestRow RunRow Scope Slot
+        SqliteStore StoreLike StoreProtocol Tail TraceInUse TransactionLost WriteMode open_store
     """,
     "agentic.stores.contract": "ManualClock StoreContract",
     "agentic.testing": """

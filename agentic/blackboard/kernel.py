@@ -4,19 +4,17 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from agentic.blackboard.batch import Batch, union
 from agentic.blackboard.gates import Gates
-from agentic.blackboard.payloads import PROPOSALS, check_kind, check_shape, names
-from agentic.blackboard.permissions import Role, check_permission
+from agentic.blackboard.payloads import PROPOSALS
+from agentic.blackboard.permissions import Role
 from agentic.blackboard.validators import ValidationResult
 from agentic.stores import MemoryStore, Record, Scope, Slot, StoreLike, WriteMode, open_store
 from agentic.stores.base import unknown_record
 from agentic.stores.chain import SLOTS
 from agentic.stores.checks import (
     MAX_NAME,
-    check_name,
-    check_object,
     checked_confidence,
-    checked_refs,
 )
 
 
@@ -96,43 +94,24 @@ class Kernel:
         ts_ms: int | None = None,
     ) -> str:
         """As `write`, but gives only the id."""
-        check_permission(role, slot, mode)
-        check_kind(kind)
-        check_shape(slot, mode, payload)
-        check_name(trace_id, "the trace id")
-        with self.store.transaction(trace_id):
-            lapsed = self._lapsed_with(kind, trace_id) if slot == "percepts" else ()
-            record_id = self.store.append(
-                trace_id,
+        with self.store.transaction(trace_id), self.batch(trace_id) as batch:
+            return batch.append(
+                role,
                 slot,
                 mode,
                 kind,
                 payload,
-                role,
-                input_refs=input_refs,
-                evidence_refs=evidence_refs,
-                confidence=confidence,
-                ttl_ms=ttl_ms,
-                scope=scope,
-                ts_ms=ts_ms,
+                input_refs,
+                evidence_refs,
+                ts_ms,
+                ttl_ms,
+                confidence,
+                scope,
             )
-            for belief in lapsed:
-                self.store.invalidate(belief.id, f"BELIEF_LAPSED: with percept {kind!r}")
-        return record_id
 
-    def _lapsed_with(self, kind: str, trace_id: str) -> Sequence[Record]:
-        """The beliefs that lapsed with the current percept, which a new one must not revive."""
-        if not self.store.count(trace_id, "beliefs"):
-            return ()
-        check_name(kind, "the kind")
-        percept = self.store.latest(trace_id, kind, "percepts")
-        if percept is None or self._gates.support({kind: percept}).ok:
-            return ()
-        return [
-            belief
-            for belief in self.store.newest_by_kind(trace_id, "beliefs")
-            if belief.status == "ACTIVE" and kind in names(belief.payload, "depends_on")
-        ]
+    def batch(self, trace_id: str) -> Batch:
+        """For many writes to one trace, inside a transaction on it: one insert for them all."""
+        return Batch(self.store, self._gates, trace_id)
 
     def invalidate(self, record_id: str, reason: str) -> None:
         """Make the record INVALIDATED. If it is already, the first reason stands."""
@@ -225,32 +204,10 @@ class Kernel:
         A refusal writes nothing. `context["record_id"]` is the commit's id. Such an action may
         have waited for days, so the beliefs that its predictions require must still hold.
         """
-        check_kind(kind)
-        check_name(trace_id, "the trace id")
-        check_object(action, "an action")
-        check_object(detail, "an action's detail")
-        with self.store.transaction(trace_id):
-            result = self._gates.action(
-                kind, action, trace_id, require_prediction, recheck_predictions=True
+        with self.store.transaction(trace_id), self.batch(trace_id) as batch:
+            return batch.commit_action(
+                kind, action, detail, input_refs, evidence_refs, ts_ms, require_prediction
             )
-            if not result.ok:
-                return result
-            if checked := result.context["records"]:
-                evidence_refs = _union(checked_refs(evidence_refs, "evidence_refs"), checked)
-            payload = {**detail, "action": action} if action else detail
-            result.code = "COMMITTED"
-            result.context["record_id"] = self.store.append(
-                trace_id,
-                "actions",
-                "COMMIT",
-                kind,
-                payload,
-                "kernel",
-                input_refs=input_refs,
-                evidence_refs=evidence_refs,
-                ts_ms=ts_ms,
-            )
-        return result
 
     def _settle(
         self,
@@ -299,7 +256,7 @@ class Kernel:
             proposal.payload,
             "kernel",
             input_refs=proposal.prov.input_refs,
-            evidence_refs=_union(cited, proposal.evidence_refs),
+            evidence_refs=union(cited, proposal.evidence_refs),
             confidence=proposal.prov.confidence,
             ttl_ms=proposal.prov.ttl_ms,
         )
@@ -333,7 +290,3 @@ class Kernel:
         if record is None:
             raise unknown_record(record_id)
         return record
-
-
-def _union(first: Sequence[str], second: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys([*first, *second]))

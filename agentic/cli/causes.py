@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from agentic.cli.output import indented
-from agentic.engine.run import borrowed
 from agentic.errors import NotFound
 from agentic.intervention.holds import Holds
 from agentic.intervention.lead_up import FIRST_PHASES
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.observers.inside import state_of
 from agentic.stores import StoreLike
+from agentic.stores.borrowing import borrowed
 from agentic.text import brief, count, shorten
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import complain, say
 from agentic.cli.report import report
 from agentic.engine.opening import new_run_id
-from agentic.engine.run import borrowed
 from agentic.errors import RunBusy, RunFailed
 from agentic.journal.result import RunResult
 from agentic.observers.inside import state_of
 from agentic.operations.runs import Runs
 from agentic.plans.plan import Plan, RunOptions
 from agentic.stores import StoreLike
+from agentic.stores.borrowing import borrowed
 from agentic.tasks.task import Task
 from agentic.text import shorten
 

@@ -1,109 +1,225 @@
-"""Which thread takes the driver's next step."""
+"""`Driver`: one loop that serves any number of runs, and meets their needs together."""
 
 from __future__ import annotations
 
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
+from heapq import heappop, heappush
+from itertools import count
 from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
-from agentic.executors.threads import Crew
+from agentic.engine import commits
+from agentic.engine.needs import Mailbox, Need, Needs, ReleaseClaim, TakeClaim, Wait
+from agentic.journal.writer import Journal, Turn
+from agentic.stores import StoreProtocol
 
-# What another thread wants the driver to do.
-Letter = Callable[[], None]
-# Gives the seconds until the next step is due, or None when the driver is done.
-Step = Callable[[], float | None]
-_FIRST_WAIT_SECONDS = 0.1
+POLL_SECONDS = 0.1
+
+N = TypeVar("N")
+T = TypeVar("T")
+# Gets a run's result, or its error.
+Done = Callable[[Any, BaseException | None], None]
 
 
-class Relay:
-    """Runs steps one at a time, on the caller's thread or on the one whose task just ended.
+class Driven:
+    """A run as its driver sees it. It goes on in the context variables of whoever made this."""
 
-    The second way runs a chain with no change of thread. It is not taken while anyone listens,
-    because observers may rely on the caller's thread.
-    """
+    is_waiting = False
+    # It was woken while it was not waiting, so its next wait is over at once.
+    is_woken = False
+    wake_at = math.inf
+    journal: Journal | None = None
 
+    def __init__(self, needs: Needs[Any], mailbox: Mailbox, plan: str, done: Done) -> None:
+        self.mailbox = mailbox
+        self.plan = plan
+        self._needs = needs
+        self._done = done
+        self._variables = copy_context()
+
+    def advance(self, value: Any, error: BaseException | None) -> Need | None:
+        """Run it up to its next need. None once it has ended."""
+        try:
+            if error is None:
+                return self._variables.run(self._needs.send, value)
+            return self._variables.run(self._needs.throw, error)
+        except StopIteration as stop:
+            self._done(stop.value, None)
+        except BaseException as raised:
+            self._done(None, raised)
+        return None
+
+
+class Driver:
     def __init__(self) -> None:
-        self.crew = Crew()
-        self.letters: deque[Letter] = deque()
-        self._bell: SimpleQueue[None] = SimpleQueue()
-        self._lock = threading.Lock()
-        self._is_over = False
-        self._is_queued = False
-        self._error: BaseException | None = None
-        self._caller_wakes_at = math.inf
+        # What other threads want done on the one that serves.
+        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._runs: set[Driven] = set()
+        self._ready: deque[tuple[Driven, Any, BaseException | None]] = deque()
+        self._claiming: dict[Driven, TakeClaim] = {}
+        self._committing: dict[Driven, Turn] = {}
+        self._releasing: dict[Driven, ReleaseClaim] = {}
+        self._timers: list[tuple[float, int, Driven]] = []
+        self._arrivals = count()
+        self._poll_at = time.monotonic() + POLL_SECONDS
 
-    def ring(self) -> None:
-        """Wake the caller's thread. Safe in a signal handler."""
-        self._bell.put(None)
+    def add(self, run: Driven) -> None:
+        """From any thread."""
+        run.mailbox.wake = partial(self._inbox.put, partial(self._wake, run))
+        self._inbox.put(partial(self._admit, run))
 
-    def post(self, letter: Letter) -> None:
-        self.letters.append(letter)
-        self.ring()
+    def _admit(self, run: Driven) -> None:
+        self._runs.add(run)
+        self._ready.append((run, None, None))
 
-    def post_from_crew(self, letter: Letter) -> None:
-        """`post`, as the last act of one of the crew's jobs."""
-        self.letters.append(letter)
-        if self._is_heard():
-            self.ring()
-        elif not self._is_queued:
-            # Behind the jobs that are waiting, so that quick ones share a turn.
-            self._is_queued = True
-            self.crew.jobs.append(self._step_on_crew)
+    def serve(self) -> bool:
+        """Until no run is left. False if another thread has taken over."""
+        while self._runs or not self._inbox.empty():
+            self._read_inbox()
+            # Only those that are ready now, so that none can put off the others' commit.
+            for _ in range(len(self._ready)):
+                if not self._advance(*self._ready.popleft()):
+                    return False
+            if time.monotonic() >= self._poll_at:
+                self._poll()
+            if self._committing:
+                self._commit()
+            if self._releasing:
+                self._release()
+            if self._claiming:
+                self._claim()
+        return True
 
-    def run(self, step: Step, is_heard: Callable[[], bool], *, uses_crew: bool) -> None:
-        self.context = copy_context()
-        self.crew.share_callers_threads()
-        self._step, self._is_heard = step, is_heard
+    def _advance(self, run: Driven, value: Any, error: BaseException | None) -> bool:
+        self._note(run, run.advance(value, error))
+        return True
+
+    def _note(self, run: Driven, need: Need | None) -> None:
+        if isinstance(need, Turn):
+            self._committing[run] = need
+        elif isinstance(need, Wait):
+            self._wait(run, need)
+        elif isinstance(need, TakeClaim):
+            self._claiming[run] = need
+        elif isinstance(need, ReleaseClaim):
+            run.journal, self._releasing[run] = None, need
+        elif need is None:
+            self._runs.remove(run)
+            run.mailbox.wake = lambda: None
+        else:
+            need.add_done_callback(lambda done: self._inbox.put(partial(self._resume, run, done)))
+
+    def _resume(self, run: Driven, future: Future[Any]) -> None:
         try:
-            begins_on_crew = uses_crew and not is_heard()
-            seconds = self._hand_over() if begins_on_crew else self._step_on_caller()
-            while seconds is not None:
-                self._wait(seconds)
-                seconds = self._step_on_caller()
-        finally:
-            # Letting go of the driver frees it at once, with no work for the garbage collector.
-            self._is_over, self._step = True, lambda: None
-            self.crew.close()
-        if self._error is not None:
-            raise self._error
+            self._ready.append((run, future.result(), None))
+        except BaseException as error:
+            self._ready.append((run, None, error))
 
-    def _hand_over(self) -> float:
-        """With every step on one thread, a short run stays in one processor's caches."""
-        self._caller_wakes_at = time.monotonic() + _FIRST_WAIT_SECONDS
-        self.post_from_crew(lambda: None)
-        return _FIRST_WAIT_SECONDS
+    # Waiting
 
-    def _wait(self, seconds: float) -> None:
-        self.crew.rouse()
-        try:
-            self._bell.get(seconds > 0, seconds if seconds > 0 else None)
-        except Empty:
-            return
-        for _ in range(self._bell.qsize()):
-            self._bell.get()
+    def _wait(self, run: Driven, need: Wait) -> None:
+        run.is_waiting, run.journal = True, need.journal
+        if run.is_woken or need.seconds <= 0:
+            self._wake(run)
+        elif need.seconds < math.inf:
+            run.wake_at = time.monotonic() + need.seconds
+            heappush(self._timers, (run.wake_at, next(self._arrivals), run))
 
-    def _step_on_caller(self) -> float | None:
-        with self._lock:
-            seconds = None if self._is_over else self._step()
-            self._is_over = seconds is None
-            self._caller_wakes_at = time.monotonic() + (seconds or 0)
-            return seconds
+    def _wake(self, run: Driven, error: BaseException | None = None) -> None:
+        run.is_woken = not run.is_waiting
+        if run.is_waiting:
+            run.is_waiting, run.wake_at = False, math.inf
+            self._ready.append((run, None, error))
 
-    def _step_on_crew(self) -> None:
-        with self._lock:
-            self._is_queued = False
-            if self._is_over or not self.letters:
-                return
+    def _read_inbox(self) -> None:
+        inbox, timers = self._inbox, self._timers
+        if not self._ready and inbox.empty():
+            until = min(self._poll_at, timers[0][0]) if timers else self._poll_at
+            with suppress(Empty):
+                inbox.get(timeout=max(0, until - time.monotonic()))()
+        for _ in range(inbox.qsize()):
+            inbox.get()()
+        # A timer whose wait ended early stays in the heap until it is first.
+        while timers and (timers[0][2].wake_at != timers[0][0] or timers[0][0] <= time.monotonic()):
+            at, _, run = heappop(timers)
+            if run.wake_at == at:
+                self._wake(run)
+
+    # The store, for many runs at a time
+
+    def _poll(self) -> None:
+        """A run that is about to commit will read its news anyway."""
+        self._poll_at = time.monotonic() + POLL_SECONDS
+        polled = {r: r.journal for r in self._runs if r.journal and r not in self._committing}
+        for store, journals in _by_store(polled, lambda journal: journal.store):
             try:
-                seconds = self.context.run(self._step)
-            except BaseException as error:
-                seconds, self._error = None, error
-            self._is_over = seconds is None
-            due = time.monotonic() + (seconds or 0)
-            if self._is_over or due < self._caller_wakes_at - 0.001:
-                self._caller_wakes_at = due
-                self.ring()
+                seqs = store.last_seqs([journal.state.run_id for journal in journals.values()])
+            except Exception as error:
+                for run in journals:
+                    self._wake(run, error)
+                continue
+            for (run, journal), seq in zip(journals.items(), seqs, strict=True):
+                if seq != journal.seq:
+                    journal.has_news = True
+                    self._wake(run)
+
+    def _commit(self) -> None:
+        committing, self._committing = self._committing, {}
+        for store, turns in _by_store(committing, lambda turn: turn.journal.store):
+            commits.commit(store, [*turns.values()])
+            self._ready += [(run, None, turn.error) for run, turn in turns.items()]
+
+    def _claim(self) -> None:
+        claiming, self._claiming = self._claiming, {}
+        for store, needs in _by_store(claiming, lambda need: need.store):
+            try:
+                claims = store.claim_many([need.run_id for need in needs.values()])
+                self._ready += [
+                    (run, claim, None) for run, claim in zip(needs, claims, strict=True)
+                ]
+            except Exception as error:
+                self._ready += [(run, None, error) for run in needs]
+
+    def _release(self) -> None:
+        releasing, self._releasing = self._releasing, {}
+        for store, needs in _by_store(releasing, lambda need: need.store):
+            try:
+                store.release_many([need.claim for need in needs.values()])
+                self._ready += [(run, None, None) for run in needs]
+            except Exception as error:
+                self._ready += [(run, None, error) for run in needs]
+
+
+def _by_store(
+    needs: dict[Driven, N], store_of: Callable[[N], StoreProtocol]
+) -> list[tuple[StoreProtocol, dict[Driven, N]]]:
+    grouped: dict[StoreProtocol, dict[Driven, N]] = {}
+    for run, need in needs.items():
+        grouped.setdefault(store_of(need), {})[run] = need
+    return list(grouped.items())
+
+
+def drive_here(needs: Needs[T], mailbox: Mailbox) -> T:
+    """For a caller that waits anyway: its own thread serves, which observers may rely on."""
+    ended: list[Any] = []
+    driver = Driver()
+    driver.add(run := Driven(needs, mailbox, "", lambda *end: ended.extend(end)))
+    while not ended:
+        try:
+            driver.serve()
+        except BaseException as interrupt:
+            # A signal handler has raised. The run must still give back what it holds.
+            driver = Driver()
+            driver._runs.add(run)
+            driver._ready.append((run, None, interrupt))
+    if ended[1] is not None:
+        raise ended.pop()
+    result: T = ended[0]
+    return result

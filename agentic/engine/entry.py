@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from contextvars import copy_context
 from typing import Any
 
 from agentic.engine import interrupts
-from agentic.engine.live import LiveRun
+from agentic.engine.driver import Done, Driven, drive_here
+from agentic.engine.needs import Needs
 from agentic.engine.opening import Opening, new_run_id
 from agentic.engine.orchestrator import PlanOrchestrator
 from agentic.engine.preview import Previewer
-from agentic.engine.run import RunSession, borrowed
+from agentic.engine.run import Run, wire
 from agentic.engine.settings import RunSettings
+from agentic.engine.shared_driver import drive_shared
 from agentic.errors import StoreError
 from agentic.executors.loop import EventLoop
 from agentic.journal import names
@@ -24,61 +23,70 @@ from agentic.journal.state import RunState, no_such_run
 from agentic.journal.writer import Journal
 from agentic.plans.plan import Plan
 from agentic.stores import MemoryStore, StoreLike, StoreProtocol
+from agentic.stores.borrowing import borrowed
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.guards import Guards, under
 from agentic.tasks.task import Task
 
 
-def session_for(plan: Plan, inputs: Any, options: Mapping[str, Any], **more: Any) -> RunSession:
-    settings = RunSettings.of(options)
-    return RunSession(plan.blueprint(), inputs, settings, PlanOrchestrator.steer, **more)
-
-
-def _execute(session: RunSession) -> RunResult:
-    with interrupts.deferred(session.control.stop):
-        return session.execute()
+def hand_over(run: Run, needs: Needs[RunResult], done: Done) -> None:
+    """To the driver that the process's runs on that store share."""
+    store = run.settings.store
+    driven = Driven(needs, run.control.mailbox, run.blueprint.plan.name, done)
+    drive_shared(store if isinstance(store, str) else id(store), driven)
 
 
 class Engine:
+    prepare = Run
+
+    @staticmethod
+    def execute(run: Run) -> RunResult:
+        with interrupts.deferred(run.control.stop):
+            return drive_here(run.execute(), run.control.mailbox)
+
     @staticmethod
     def run(plan: Plan, inputs: Any, options: Mapping[str, Any]) -> RunResult:
-        return _execute(session_for(plan, inputs, options))
+        settings = RunSettings.of(options)
+        return Engine.execute(Run(plan.blueprint(), inputs, settings))
 
     @staticmethod
     def fork(
         plan: Plan, source: str, redo: Collection[str], options: Mapping[str, Any]
     ) -> RunResult:
-        return _execute(session_for(plan, None, options, fork=(names.check_run_id(source), redo)))
+        settings, fork = RunSettings.of(options), (names.check_run_id(source), redo)
+        return Engine.execute(Run(plan.blueprint(), None, settings, fork=fork))
 
     @staticmethod
     async def arun(plan: Plan, inputs: Any, options: Mapping[str, Any]) -> RunResult:
-        """The same driver on a thread of its own, so that no commit stalls the loop."""
+        """The driver has a thread of its own, so that no commit stalls the loop."""
         import asyncio
 
-        session = session_for(plan, inputs, options, loop=EventLoop(asyncio.get_running_loop()))
-        done: Future[RunResult] = Future()
+        settings, loop = RunSettings.of(options), asyncio.get_running_loop()
+        settings.loop = EventLoop(loop)
+        run = Run(plan.blueprint(), inputs, settings)
+        ended: asyncio.Future[tuple[RunResult, BaseException | None]] = loop.create_future()
 
-        def drive() -> None:
-            try:
-                done.set_result(session.execute())
-            except BaseException as error:
-                done.set_exception(error)
+        def done(result: RunResult, error: BaseException | None) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(ended.set_result, (result, error))
 
-        finished, cancellation = asyncio.wrap_future(done), None
-        with interrupts.deferred(session.control.stop):
-            threading.Thread(target=copy_context().run, args=(drive,), daemon=True).start()
-            while not finished.done():
+        cancellation = None
+        with interrupts.deferred(run.control.stop):
+            hand_over(run, run.execute(), done)
+            while not ended.done():
                 try:
-                    await asyncio.wait([finished])
+                    await asyncio.shield(ended)
                 except asyncio.CancelledError as cancelled:
                     cancellation = cancelled
-                    session.control.stop_soon()
+                    run.control.stop_soon()
         if cancellation is not None:
-            finished.exception()
             raise cancellation
         # Lets the cancellation that Ctrl-C has just asked for arrive here.
         await asyncio.sleep(0)
-        return finished.result()
+        result, error = ended.result()
+        if error is not None:
+            raise error
+        return result
 
     @staticmethod
     def perform(task: Task, agent: Callable[..., Any] | None, options: dict[str, Any]) -> None:
@@ -122,7 +130,5 @@ class Engine:
                 opening.create(journal)
             else:
                 raise no_such_run(run_id)
-            run = LiveRun(plan.blueprint(), journal, 1)
-            PlanOrchestrator.steer(run)
             with under(Guards()):
-                return Previewer(run).labels()
+                return Previewer(wire(plan.blueprint(), journal, 1)).labels()

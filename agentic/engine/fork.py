@@ -6,17 +6,17 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from agentic.engine.live import LiveRun, sources_of
 from agentic.engine.node import End, Node
-from agentic.engine.parameters import Resolved, conditions_hold
 from agentic.engine.resume import Restorer
 from agentic.engine.rules.family import shape, twin_of
-from agentic.engine.steps import group as groups
+from agentic.engine.steps.group import Group
+from agentic.engine.steps.sub_plan import Root
 from agentic.errors import PlanError, Problem
+from agentic.journal import changes
 from agentic.journal.names import step_path
 from agentic.journal.state import RunState
 from agentic.plans.blueprint import Blueprint
-from agentic.tasks.state import TaskState
+from agentic.tasks.state import Change, TaskState
 from agentic.text import suggest
 
 
@@ -52,8 +52,8 @@ class Forker(Restorer):
 
     _looks_ahead = True
 
-    def __init__(self, run: LiveRun, source: RunState, redo: Collection[str]) -> None:
-        super().__init__(run)
+    def __init__(self, root: Root, source: RunState, redo: Collection[str]) -> None:
+        super().__init__(root)
         self._source = source
         self._redo = set(redo)
 
@@ -61,18 +61,18 @@ class Forker(Restorer):
         prior = self._source.tasks.get(node.id)
         if prior is None or node.unmet or not self._redo.isdisjoint((node.id, step_path(node.id))):
             return
-        if node.layer != "task" and prior.group == node.layer:
+        if isinstance(node, Group) and prior.group == node.kind:
             self._adopt_group(node, prior)
-        elif node.layer == "task" and prior.status == "completed":
+        elif not isinstance(node, Group) and prior.status == "completed":
             self._adopt_output(node, prior)
         elif prior.status == "skipped" and not prior.lost and self._is_left_out(node, prior):
-            change = {"status": "skipped", "by_person": prior.by_person, "note": prior.note}
-            self._run.change(node, change, [prior.record])
+            change: Change = {**changes.skipped(), "by_person": prior.by_person, "note": prior.note}
+            node.record(change, [prior.record])
 
     @staticmethod
     def _is_left_out(node: Node, prior: TaskState) -> bool:
         with suppress(Exception):
-            return prior.by_person or node.verdict() is End.LEFT_OUT or not conditions_hold(node)
+            return prior.by_person or node.verdict() is End.LEFT_OUT or not node.conditions_hold()
         return False
 
     def _adopt_output(self, node: Node, prior: TaskState) -> None:
@@ -80,36 +80,19 @@ class Forker(Restorer):
         if self._source.has_refreshed:
             # The source may have kept an output whose inputs it later refreshed.
             self.conflicts.pop(node.id, None)
-        kept = (
-            "output",
-            "parameters",
-            "produced_ms",
-            "by_person",
-            "once",
-            "note",
-            "tool",
-            "version",
-        )
-        change = {name: getattr(prior, name) for name in kept if name in vars(prior)}
-        packed = None
+        change, packed = changes.kept_from(prior), None
         with suppress(Exception):
-            resolved = Resolved(self._run, node)
+            resolved = node.resolve()
             packed = resolved.packed(prior.parameters)
             change["basis"] = prior.basis and resolved.basis
-        sources = [prior.record, *sources_of(node)]
-        self._run.change(node, {"status": "completed", **change}, sources, packed)
+        node.record(change, [prior.record, *node.sources()], packed)
 
-    def _adopt_group(self, node: Node, prior: TaskState) -> None:
+    def _adopt_group(self, group: Group, prior: TaskState) -> None:
         try:
-            groups.open_group(self._run, node)
+            group.open()
         except Exception:
             return  # The visit meets the same error, and fails the step with it.
-        self._restore_members(node)
-        if node.layer == "until":
-            for _ in (prior.members or ())[1:]:
-                if node.unended:
-                    break
-                self._restore(groups.add_round(self._run, node))
-        if not node.unended and (node.layer != "until" or prior.ended):
+        self._restore_members(group)
+        if group.follow(prior, self._restore) and not group.unended:
             with suppress(Exception):
-                groups.close_group(self._run, node)
+                group.close()

@@ -14,9 +14,7 @@ from agentic.tasks.state import TaskState
 
 
 class LocalLink:
-    # Set when the attempt runs in another process, which has to be told.
-    on_cancel: Callable[[], None] | None = None
-    _cancelled = False
+    cancelled = False
 
     def __init__(
         self,
@@ -31,16 +29,6 @@ class LocalLink:
         self.tell = tell
         self._run = run
         self._task = task.snapshot()
-
-    @property
-    def cancelled(self) -> bool:
-        return self._cancelled
-
-    @cancelled.setter
-    def cancelled(self, value: bool) -> None:
-        is_news, self._cancelled = value and not self._cancelled, value
-        if is_news and self.on_cancel is not None:
-            self.on_cancel()
 
     def envelope(self) -> dict[str, Any]:
         return self._run.envelope(self._task)

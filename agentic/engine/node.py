@@ -1,16 +1,25 @@
-"""The nodes of a running plan, and the one rule for its edges."""
+"""A node of a running plan: its edges, and the way from pending to an end that all kinds share."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from agentic.inputs.transformer import InputTransformer
-from agentic.plans.blueprint import Placement
+from agentic.engine.parameters import Resolved
+from agentic.intervention import decisions
+from agentic.journal import changes
+from agentic.journal.entries import Entry
 from agentic.plans.step import Edge
-from agentic.tasks.state import TaskState
+from agentic.tasks.state import Change, TaskState
+from agentic.tasks.status import ENDED
+
+if TYPE_CHECKING:
+    from agentic.engine.scheduler import Scheduler
+    from agentic.engine.steps.group import Group
+    from agentic.journal.state import RunState
+    from agentic.journal.writer import Journal
+    from agentic.plans.blueprint import Placement
 
 
 class End(IntEnum):
@@ -36,6 +45,18 @@ _PASSED_DOWN = {
     End.FAILED: End.BLOCKED,
 }
 _ENDS = {"completed": End.COMPLETED, "rejected": End.REJECTED, "cancelled": End.LOST}
+_OUTCOME_STATUS = {
+    End.COMPLETED: "completed",
+    End.LEFT_OUT: "skipped",
+    End.LOST: "skipped",
+    End.TOLERATED: "failed",
+    End.REJECTED: "rejected",
+    End.BLOCKED: "pending",
+    End.FAILED: "failed",
+}
+
+# By the name that `Placement.kinds` gives. A subclass adds itself.
+KINDS: dict[str, type[Node]] = {}
 
 
 def end_of(task: TaskState) -> End:
@@ -47,49 +68,125 @@ def end_of(task: TaskState) -> End:
     return End.LOST if task.lost else End.LEFT_OUT
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """A task, or one layer of a step that has members: "each", "until" or "plan"."""
+    """A kind of step is a subclass that defines `open`: `class Sleep(Node, kind="sleep")`."""
 
-    state: TaskState
-    id: str
-    layer: str
-    # The root has neither: it is the "plan" layer of the run itself.
-    placed: Placement = field(init=False)
-    parent: Node = field(init=False)
+    kind: ClassVar[str]
+    # Whether fresh evidence leaves its result as it is, and whether that result is evidence.
+    is_final: ClassVar[bool] = False
+    is_evidence: ClassVar[bool] = True
 
-    depth: int = 0  # which of its step's layers it is; only layer 0 has edges
-    position: int = 0  # its item's index, or its round's
-    key: Any = None
+    journal: Journal
+    scheduler: Scheduler
+    # Defaults live on the class, so that a run of a million nodes holds little for each.
+    position = 0  # among its group's members
+    key: Any = None  # its item's
     needs: Sequence[tuple[Node, Edge]] = ()
     dependents: Sequence[tuple[Node, Edge]] = ()
-    unmet: int = 0
-    has_had_bad_need: bool = False  # one has ended, at some time, in any way but completed
+    unmet = 0
     end: End | None = None
-
-    # A group, once it is opened
-    members: list[Node] | None = None
-    steps: dict[str, Node] = field(init=False)
-    values: dict[str, Any] = field(init=False)
-    unended: int = 0
-    transformer: InputTransformer | None = None
-
-    # A task
-    is_queued: bool = False
-    is_running: bool = False
+    members: list[Node] | None = None  # a group's, once it is opened
+    error: BaseException | None = None  # behind its failure, if this driver saw that
+    is_queued = False
+    is_running = False
     due_ms: int | None = None
     lane: Any = None
-    cleared: str | None = None  # the parameters that were found to need no approval
-    is_inherited: bool = False  # its request was opened by an earlier driver, perhaps other code
+    is_inherited = False  # its request was opened by an earlier driver, perhaps of other code
     fresh_since: int | None = None
     awaited: tuple[Node, ...] = ()  # what it waits for besides its dependencies
 
-    def __repr__(self) -> str:
-        return f"<Node {self.id!r}>"
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls.kind, KINDS[kind] = kind, cls
 
-    def lineage(self) -> list[Node]:
-        """This node and the groups around it, from the inside out, but for the root."""
-        return [self, *self.parent.lineage()] if self.id else []
+    def __init__(self, state: TaskState, placed: Placement, parent: Group, depth: int) -> None:
+        self.state = state
+        self.id = state.id
+        self.placed = placed
+        self.parent = parent
+        # Which of its step's layers it is. Only the first has edges.
+        self.depth = depth
+        self.journal, self.scheduler = parent.journal, parent.scheduler
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id!r}>"
+
+    # What a kind of step defines
+
+    def open(self) -> bool:
+        """All that it needs has completed: take its next step. True asks for a start."""
+        raise NotImplementedError
+
+    def resolve(self) -> Resolved:
+        return Resolved(self, self.parent.parameters_of(self))
+
+    def take_answer(self, value: Any) -> bool:
+        """A person has given its output. False leaves the answer to `open`."""
+        self.record({**changes.answered(value), "basis": self.basis()})
+        return True
+
+    def has_changed_since(self, request: dict[str, Any]) -> bool:
+        return bool(self.basis() != request["basis"])
+
+    def matches(self, stored: TaskState) -> bool:
+        """Whether a completed task would get the same parameters today."""
+        return self.resolve().basis == stored.basis
+
+    def restore(self) -> None:
+        """Take up what an earlier driver left."""
+
+    def cut_off(self, *, is_killed: bool = False) -> None:
+        """It was running when its process ended."""
+        self.record(changes.retrying())
+
+    def revive(self) -> None:
+        """Its run is resumed after it failed."""
+        self.reopen(changes.revived())
+
+    def preview(self) -> str:
+        """For a node that has not ended: "ask" or "run"."""
+        return "ask" if any(d.options.approval for d in self.placed.step.definitions) else "run"
+
+    def on_failure(self, known: Change, error_types: set[str]) -> str:
+        """One of "fail", "continue" or "ask", for an error of these classes."""
+        return str(getattr(self.placed.step.work, "on_failure", "fail"))
+
+    @property
+    def stands(self) -> bool:
+        """Fresh evidence never has it produced again, as for answers, events and failures."""
+        if self.end in (End.LEFT_OUT, End.LOST):
+            return self.state.by_person or self.state.once
+        return self.is_final or self.end is not End.COMPLETED or self.state.by_person
+
+    @property
+    def ttl(self) -> float | None:
+        return None
+
+    def outcome(self) -> Any:
+        """What `.outcome` gives, once it has ended."""
+        assert self.end is not None
+        output = self.state.output if self.end is End.COMPLETED else None
+        told = {"failure": self.state.failure, "note": self.state.note}
+        return {"status": _OUTCOME_STATUS[self.end], "output": output, **told}
+
+    # The way to an end
+
+    def visit(self) -> bool:
+        """Take the next step that can be taken now. Gives whether it asks for a start."""
+        state = self.state
+        if state.status in ENDED:
+            self.scheduler.settle(self, end_of(state))
+        elif state.request is not None:
+            self._watch_request(state.request)
+        elif (state.decision and self._obey(state.decision)) or (end := self.verdict()) is None:
+            pass
+        elif end is not End.COMPLETED:
+            self.leave(end)
+        elif not self.conditions_hold():
+            self.leave(End.LEFT_OUT)
+        else:
+            return self.open()
+        return False
 
     def verdict(self, *, afresh: bool = False) -> End | None:
         """COMPLETED if it may start, else how it must end. None until that is known.
@@ -110,37 +207,123 @@ class Node:
             around = around.parent
         return verdict
 
-    @property
-    def current_members(self) -> list[Node]:
-        """Without the items that fresh evidence took out, which stay only until they end."""
-        return [member for member in self.members or () if not member.state.retired]
+    def conditions_hold(self) -> bool:
+        conditions = self.placed.step.conditions
+        return bool(self.depth) or not conditions or all(map(self.parent.evaluate, conditions))
+
+    def leave(self, end: End) -> None:
+        """End it without a start."""
+        if end is not End.BLOCKED:
+            self.record(changes.skipped(is_lost=end is End.LOST), self.sources())
+            return
+        self.scheduler.settle(self, end)
+        if self.state.status != "pending":
+            self.record(changes.pending())
+
+    def _obey(self, decision: dict[str, Any]) -> bool:
+        """End the task, if that is what was decided."""
+        self.scheduler.clear_timer(self)
+        action = decision["action"]
+        if action in ("reject", "expire"):
+            self.record(changes.rejected(has_expired=action == "expire"))
+        elif action == "skip":
+            self.record(changes.skipped_by_person())
+        else:
+            return action == "answer" and self.take_answer(decision["value"])
+        return True
+
+    def _watch_request(self, request: dict[str, Any]) -> None:
+        if decisions.has_expired(request, self.now_ms()):
+            self.scheduler.to_close.append((request["id"], "expire"))
+            return
+        if "expires_ms" in request:
+            self.scheduler.set_timer(self, request["expires_ms"])
+        is_before_start = request["kind"] in ("approval", "question")
+        if is_before_start and self.is_inherited and (verdict := self.verdict()) is not None:
+            self.is_inherited = False
+            if verdict is not End.COMPLETED or self.has_changed_since(request):
+                self.scheduler.to_close.append((request["id"], "withdraw"))
+
+    # For kinds of step and for rules
 
     @property
-    def deciding_members(self) -> list[Node]:
-        """Those that the group's result comes from: for a loop, only its last round."""
-        return (self.members or [])[-1:] if self.layer == "until" else self.current_members
+    def run(self) -> RunState:
+        return self.journal.state
 
-    @property
-    def previous_round(self) -> Node | None:
-        loop = self.parent
-        is_later_round = loop.layer == "until" and self.position
-        return loop.members[self.position - 1] if is_later_round and loop.members else None
+    def now_ms(self) -> int:
+        return self.journal.store.clock.now_ms()
 
-    @property
-    def _counts(self) -> bool:
-        is_optional = self.depth == 0 and self.placed.step.is_optional
-        return not (is_optional and self.end and self.end < End.BLOCKED)
+    def record(
+        self, change: Change, sources: Sequence[TaskState | str] = (), packed: Change | None = None
+    ) -> None:
+        self.journal.stage(Entry(self.state, change, sources, packed))
 
-    def worst_member(self) -> End:
-        members = self.deciding_members
-        ends = {member.end for member in members if member.end is not None and member._counts}
-        if self.state.dropped:
-            ends.add(End[self.state.dropped.upper()])
-        elif self.layer == "plan" and End.COMPLETED in ends:
-            # A branch not taken spoils a sub-plan no more than it does a run.
-            ends.discard(End.LEFT_OUT)
-        return max(ends, default=End.COMPLETED)
+    def reopen(self, change: Change) -> None:
+        """Take back its end with this change, and with it the ends that followed from it."""
+        for node in self.scheduler.unsettle(self):
+            if node is self:
+                self.record(change)
+            elif node.state.status in ("skipped", "failed"):
+                node.record(changes.no_longer_lost())
+            if node.state.ended:
+                node.record(changes.group_ended(None))
+
+    def ask(
+        self,
+        kind: str,
+        question: str,
+        parameters: Mapping[str, Any],
+        basis: str | None,
+        *,
+        expires: float | None = None,
+        also: Change | None = None,
+        **details: Any,
+    ) -> None:
+        """Open a request. It holds all that deciding it takes, because the portal has no plan."""
+        request = decisions.new_request(self.run, self.id, kind, question, self.now_ms())
+        request |= {"parameters": parameters, "basis": basis}
+        request |= {key: value for key, value in details.items() if value not in (None, [])}
+        self.fresh_since, self.is_inherited = None, False
+        if expires is not None:
+            request["expires_ms"] = due_ms = request["created_ms"] + round(expires * 1000)
+            self.scheduler.set_timer(self, due_ms)
+        evidence = (record["id"] for record in details.get("evidence") or ())
+        self.record(changes.asked(request, also or {}), [*self.sources(), *evidence])
+
+    def sources(self) -> list[TaskState | str]:
+        """What its parameters, and its right to start, rest on."""
+        sources: list[TaskState | str] = [need.state for need, _ in self.needs]
+        if self.parent.id or self.placed.reads_input:
+            sources.append(self.parent.state)
+        if previous := self.parent.before(self):
+            sources.append(previous.state)
+        return sources
+
+    def basis(self) -> str | None:
+        try:
+            return self.resolve().basis
+        except Exception:
+            return None
+
+    def lineage(self) -> list[Node]:
+        """This node and the groups around it, from the inside out, but for the root."""
+        found, node = [], self
+        while node.id:
+            found.append(node)
+            node = node.parent
+        return found
 
     def outcome_readers(self) -> list[Node]:
         step_id = self.placed.step.id
         return [node for node, _ in self.dependents if step_id in node.placed.outcomes_read]
+
+    @property
+    def is_outdated(self) -> bool:
+        """A refresh has changed, or is changing, something that it read."""
+        read_at = self.state.read_at
+        if self.parent.state.regrouped_at > read_at:
+            return True
+        sources = [need.state for need, _ in self.needs]
+        if previous := self.parent.before(self):
+            sources.append(previous.state)
+        return any(source.changed_at > read_at or source.is_being_redone for source in sources)

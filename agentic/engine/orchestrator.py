@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from agentic.engine import interrupts
-from agentic.engine.live import LiveRun
 from agentic.engine.node import end_of
-from agentic.engine.run import RunSession
+from agentic.engine.scheduler import Scheduler
 from agentic.engine.settings import RunSettings
 from agentic.errors import PlanError
 from agentic.inputs.references import Reference
 from agentic.journal.result import RunResult
+from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.plans.plan import Plan
 from agentic.stores import StoreLike
+from agentic.tasks.engine import engine
 from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, RUNNING
 from agentic.tasks.task import Task
@@ -24,7 +24,7 @@ Agent = Callable[..., Any]
 
 
 class PlanOrchestrator:
-    """Made by hand, it runs `Task` objects and keeps them up to date.
+    """Each run has one. Made by hand, it runs `Task` objects and updates them.
 
     A second `execute_plan` resumes the same run, unless it is given another `run_id`.
     """
@@ -39,20 +39,18 @@ class PlanOrchestrator:
         self._agents: dict[str, Agent] = {}
         self._place: dict[str, Any] = {"store": store}
 
-    @staticmethod
-    def steer(run: LiveRun) -> None:
-        """Tell the scheduler of each status change, before the turn commits."""
-        scheduler = run.scheduler
+    def attach(self, journal: Journal, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        journal.status_change.connect(self.on_status_change, weak=False)
 
-        def on_status_change(task: TaskState, old: str, new: str) -> None:
-            if (node := scheduler.nodes.get(task.id)) is None or new in RUNNING:
-                return
-            if new in ENDED:
-                scheduler.settle(node, end_of(task))
-            else:
-                scheduler.agenda.append(node)
-
-        run.journal.status_change.connect(on_status_change, weak=False)
+    def on_status_change(self, task: TaskState, old: str, new: str) -> None:
+        """Release the dependents of a task that has ended, before the turn commits."""
+        if new in RUNNING or (node := self._scheduler.nodes.get(task.id)) is None:
+            return
+        if new in ENDED:
+            self._scheduler.settle(node, end_of(task))
+        else:
+            self._scheduler.look_at(node)
 
     def add_task(self, task: Task, dependencies: Iterable[str | Task] = ()) -> None:
         """`dependencies` are the ids of the tasks that must complete first."""
@@ -79,16 +77,15 @@ class PlanOrchestrator:
         inputs = options.pop("inputs", None)
         observers = [*self._observers, *options.get("observers", ())]
         settings = RunSettings.of({**self._place, **options, "observers": observers})
-        session = RunSession(self._blueprint(), inputs, settings, self.steer, handmade=self.tasks)
-        self._place = {"store": settings.store, "run_id": session.run_id}
+        run = engine().prepare(self._blueprint(), inputs, settings, handmade=self.tasks)
+        self._place = {"store": settings.store, "run_id": run.run_id}
         try:
-            with interrupts.deferred(session.control.stop):
-                return session.execute()
+            return engine().execute(run)
         finally:
             # Tasks that an earlier process finished, or that never started, had no event.
             for id, task in self.tasks.items():
-                if session.state is not None and id in session.state.tasks:
-                    task._state = session.state.tasks[id].snapshot()
+                if run.state is not None and id in run.state.tasks:
+                    task._state = run.state.tasks[id].snapshot()
 
     def _blueprint(self) -> Blueprint:
         plan = Plan(self.plan_id)

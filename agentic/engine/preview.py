@@ -5,12 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from agentic.engine.node import End, Node
-from agentic.engine.parameters import conditions_hold
 from agentic.engine.resume import Restorer
-from agentic.engine.rules.approval import approval_question
-from agentic.engine.start import Candidate
-from agentic.engine.steps import group as groups
-from agentic.plans.builtins import Ask
+from agentic.engine.steps.group import Group
 from agentic.tasks.status import ENDED
 
 
@@ -21,32 +17,23 @@ class Previewer(Restorer):
 
     def labels(self) -> dict[str, str]:
         self.restore()
-        nodes = (self._scheduler.nodes.get(task.id) for task in self._run.state.walk())
-        labels = {node.id: self._label(node) for node in nodes if node and node.state.is_task}
+        nodes = (self._scheduler.nodes.get(task.id) for task in self._run.walk())
+        labels = {node.id: _label(node) for node in nodes if node and node.state.is_task}
         return labels | dict.fromkeys(self.conflicts, "conflict")
 
     def _restore(self, node: Node) -> None:
-        state = node.state
-        is_unopened = node.layer != "task" and state.group is None and state.status == "pending"
-        if is_unopened and node.verdict() is End.COMPLETED:
+        is_unopened = node.state.group is None and node.state.status == "pending"
+        if isinstance(node, Group) and is_unopened and node.verdict() is End.COMPLETED:
             with suppress(Exception):
-                if conditions_hold(node):
-                    groups.open_group(self._run, node)
+                if node.conditions_hold():
+                    node.open()
                     self._restore_members(node)
                     return
         super()._restore(node)
 
-    def _label(self, node: Node) -> str:
-        state, action = node.state, (node.state.decision or {}).get("action")
-        if state.status in ENDED or action in ("reject", "expire", "skip", "answer"):
-            return "keep"
-        if state.request is not None or isinstance(node.placed.step.work, Ask):
-            return "ask"
-        candidate = Candidate(self._run, node)
-        if node.layer == "task" and node.placed.step.definitions:
-            with suppress(Exception):
-                candidate.prepare()
-                return "run" if approval_question(candidate) is None else "ask"
-        # Its parameters are not known yet, so a predicate may go either way.
-        may_ask = any(definition.options.approval for definition in node.placed.step.definitions)
-        return "ask" if may_ask else "run"
+
+def _label(node: Node) -> str:
+    state, action = node.state, (node.state.decision or {}).get("action")
+    if state.status in ENDED or action in ("reject", "expire", "skip", "answer"):
+        return "keep"
+    return "ask" if state.request is not None else node.preview()

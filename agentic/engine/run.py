@@ -1,45 +1,47 @@
-"""One call to `run`, from its claim on the run to its result."""
+"""One call to `run`: open the store, claim the run, restore it, take its turns, give the result."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack
 from typing import Any
 
+# The library must be loaded before a turn needs it, or that turn would stall the other runs.
+import agentic.inputs.judge  # noqa: F401
 from agentic.engine.fork import Forker, describe_fork
-from agentic.engine.live import LiveRun
-from agentic.engine.observers import Audience
+from agentic.engine.needs import Needs, ReleaseClaim, TakeClaim
+from agentic.engine.observers import Observers
 from agentic.engine.opening import Opening, new_run_id
+from agentic.engine.orchestrator import PlanOrchestrator
 from agentic.engine.resume import Restorer
 from agentic.engine.rules.family import tell_source
-from agentic.engine.rules.once import closed_after_stragglers
 from agentic.engine.rules.versions import upgrade_inputs
+from agentic.engine.scheduler import Scheduler
 from agentic.engine.settings import RunSettings
-from agentic.engine.turns import Control, Driver
-from agentic.errors import InputError, NotFound, RunBusy, RunFailed, StoreError
-from agentic.executors.loop import EventLoop
+from agentic.engine.steps.sub_plan import Root
+from agentic.engine.turns import Control, Turns
+from agentic.errors import InputError, RunBusy, RunFailed, StoreError
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.result import RunResult
-from agentic.journal.state import RunState
+from agentic.journal.state import RunState, no_such_run
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
-from agentic.stores import Claim, SqliteStore, StoreLike, StoreProtocol, open_store
+from agentic.stores import Claim, StoreProtocol
+from agentic.stores.borrowing import borrowed
 from agentic.tasks.guards import Guards, under
 from agentic.tasks.status import FINAL_RUNS
 from agentic.tasks.task import Task
 
 
-def borrowed(store: StoreLike, *, create: bool = True) -> AbstractContextManager[StoreProtocol]:
-    """The store, closed afterwards unless it is the caller's own object."""
-    opened = open_store(store, create=create)
-    if opened is store:
-        return nullcontext(opened)
-    # A URL may have a password, and a path may be relative.
-    location = (
-        opened.path if isinstance(opened, SqliteStore) else store or os.environ["AGENTIC_STORE"]
-    )
-    return closed_after_stragglers(opened, location)
+def wire(blueprint: Blueprint, journal: Journal, concurrency: int) -> Root:
+    """A run's graph, with the receivers that steer it connected to its journal's signals."""
+    scheduler = Scheduler(concurrency)
+    orchestrator = PlanOrchestrator(blueprint.plan.name)
+    orchestrator.attach(journal, scheduler)
+    portal = HumanInterventionPortal(journal.store)
+    journal.intervention_requested.connect(portal.on_intervention_requested, weak=False)
+    return Root(blueprint, journal, scheduler)
 
 
 def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
@@ -51,122 +53,139 @@ def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
     return observers
 
 
-class RunSession:
+class Run:
     def __init__(
         self,
         blueprint: Blueprint,
         inputs: Any,
         settings: RunSettings,
-        steer: Callable[[LiveRun], None],
         *,
-        loop: EventLoop | None = None,
         handmade: Mapping[str, Task] | None = None,
         fork: tuple[str, Collection[str]] | None = None,
     ) -> None:
+        if getattr(settings.store, "in_transaction", False):
+            raise StoreError(
+                "a run commits each of its turns, so it cannot be inside store.transaction(); "
+                "run it after the block, or queue it there with plan.submit()"
+            )
         self.control = Control()
         self.run_id = settings.run_id or new_run_id(blueprint.plan.name)
+        self.settings = settings
         self.state: RunState | None = None
-        self._blueprint = blueprint
-        self._settings = settings
-        self._steer = steer
+        self.blueprint = blueprint
         self._fork = fork
-        self._loop = loop or EventLoop()
         self._opening = Opening(blueprint, inputs, settings.user_context)
-        self._audience = Audience(_observers(blueprint, settings), self._loop, handmade or {})
+        self._observers = Observers(_observers(blueprint, settings), settings.loop, handmade or {})
+        self._turns: Turns | None = None
 
-    def execute(self) -> RunResult:
-        with self._open_store() as store:
-            if getattr(store, "in_transaction", False):
-                raise StoreError(
-                    "a run commits each of its turns, so it cannot be inside store.transaction(); "
-                    "run it after the block, or queue it there with plan.submit()"
-                )
-            if (claim := store.claim(self.run_id)) is not None:
-                return self.execute_claimed(store, claim)
-            row = store.get_run(self.run_id)
-            if row is None or row.status not in FINAL_RUNS or self._fork is not None:
-                raise RunBusy(
-                    f"run {self.run_id!r} is being driven by another process or thread; "
-                    "Runs(store).get(run_id) shows how it is going"
-                )
-            # Whoever holds it can change nothing now.
-            self.state = RunState.load(store, self.run_id)
-            self._opening.require_same(self.state)
-            return RunResult.of(self.state)
+    def execute(self) -> Needs[RunResult]:
+        with ExitStack() as closing:
+            store = self._open_store(closing)
+            claim = yield TakeClaim(store, self.run_id)
+            if claim is None:
+                # It may take a while to tell whether the holder has died.
+                claim = yield self._claim_on_a_thread(store)
+            if claim is None:
+                return self._as_stored(store)
+            return (yield from self.execute_claimed(store, claim, may_create=True))
 
-    def execute_claimed(self, store: StoreProtocol, claim: Claim) -> RunResult:
+    def execute_claimed(
+        self, store: StoreProtocol, claim: Claim, *, may_create: bool = False
+    ) -> Needs[RunResult]:
         """`execute`, for a caller that has claimed the run already. It releases the claim."""
-        try:
-            with under(Guards()):
-                return self._drive(Journal(store, self.run_id, claim))
-        finally:
-            claim.release()
-            self._audience.drain()
-            self._loop.close()
+        with under(Guards()):
+            try:
+                return (yield from self._drive(Journal(store, self.run_id, claim), may_create))
+            finally:
+                yield ReleaseClaim(store, claim)
+                if self._turns is not None:
+                    yield from self._turns.let_tasks_clean_up()
+                yield from self._observers.drain()
 
-    def _open_store(self) -> AbstractContextManager[StoreProtocol]:
+    def _open_store(self, closing: ExitStack) -> StoreProtocol:
         """Bad inputs must not even leave an empty store behind."""
+        store = self.settings.store
         if self._fork is not None:
-            return borrowed(self._settings.store, create=False)
+            return closing.enter_context(borrowed(store, create=False))
         try:
             self._opening.valid_inputs()
         except InputError as error:
             # Unless the run exists, and needs none.
             try:
-                return borrowed(self._settings.store, create=False)
+                return closing.enter_context(borrowed(store, create=False))
             except StoreError:
                 raise error from None
-        return borrowed(self._settings.store)
+        return closing.enter_context(borrowed(store))
 
-    def _drive(self, journal: Journal) -> RunResult:
+    def _claim_on_a_thread(self, store: StoreProtocol) -> Future[Claim | None]:
+        def take() -> None:
+            try:
+                taken.set_result(store.claim(self.run_id))
+            except BaseException as error:
+                taken.set_exception(error)
+
+        taken: Future[Claim | None] = Future()
+        self.settings.threads.submit(take)
+        return taken
+
+    def _as_stored(self, store: StoreProtocol) -> RunResult:
+        row = store.get_run(self.run_id)
+        if row is None or row.status not in FINAL_RUNS or self._fork is not None:
+            raise RunBusy(
+                f"run {self.run_id!r} is being driven by another process or thread; "
+                "Runs(store).get(run_id) shows how it is going"
+            )
+        # Whoever holds it can change nothing now.
+        self.state = RunState.load(store, self.run_id)
+        self._opening.require_same(self.state)
+        return RunResult.of(self.state)
+
+    def _drive(self, journal: Journal, may_create: bool) -> Needs[RunResult]:
         # An id that was made up just now has no records.
-        journal.load(is_new=self._settings.run_id is None)
-        state = journal.state
-        run = LiveRun(self._blueprint, journal, self._settings.concurrency)
-        restorer = self._open(run)
+        journal.load(is_new=self.settings.run_id is None)
+        state, root = journal.state, wire(self.blueprint, journal, self.settings.concurrency)
+        if state.plan is None and not may_create:
+            raise no_such_run(self.run_id)
+        restorer = self._open(root)
         if state.status in FINAL_RUNS:
             self.state = state
             return RunResult.of(state)
-        self._steer(run)
-        HumanInterventionPortal.steer(journal)
         restorer.restore()
         restorer.require_fit()
         if self._fork is not None and isinstance(restorer, Forker):
             tell_source(journal.store, self._fork[0], self.run_id)
         self.state = state
-        Driver(run, self._settings, self._audience, self._loop, self.control).drive()
+        self._turns = Turns(root, self.settings, self._observers, self.control)
+        yield from self._turns.take()
         result = RunResult.of(state)
-        if result.status == "failed" and self._settings.check:
-            failed = [node.state for node in run.scheduler.failed]
-            first = next((task for task in failed if task.id in run.errors), failed[0])
+        if result.status == "failed" and self.settings.check:
+            failed = [*root.scheduler.failed]
+            first = next((node for node in failed if node.error), failed[0])
             others = f" ({len(failed) - 1} more failed too)" if failed[1:] else ""
             raise RunFailed(
                 f"run {self.run_id!r} failed at task {first.id!r}{others}: "
-                f"{Task._showing(first).failure}",
+                f"{Task._showing(first.state).failure}",
                 result,
-            ) from run.errors.get(first.id)
+            ) from first.error
         return result
 
-    def _open(self, run: LiveRun) -> Restorer:
-        journal, state, opening = run.journal, run.state, self._opening
+    def _open(self, root: Root) -> Restorer:
+        journal, state, opening = root.journal, root.run, self._opening
         if state.plan is not None:
             opening.require_same(state)
             self._require_same_fork(state)
         elif self._fork is not None:
             source = RunState.load(journal.store, self._fork[0])
             opening.require_same(source)
-            fork = {"fork": describe_fork(self._blueprint, source, self._fork[1])}
-            opening.create_with(
-                journal, upgrade_inputs(self._blueprint, source), source.root.basis, fork
-            )
+            fork = {"fork": describe_fork(self.blueprint, source, self._fork[1])}
+            inputs = upgrade_inputs(self.blueprint, source)
+            opening.create_with(journal, inputs, source.root.basis, fork)
             opening.update_context(journal, source.user_context)
-            return Forker(run, source, self._fork[1])
-        elif self.control.only_resumes:
-            raise NotFound(f"run {self.run_id!r} was pruned")
+            return Forker(root, source, self._fork[1])
         else:
             opening.create(journal)
         opening.update_context(journal)
-        return Restorer(run)
+        return Restorer(root)
 
     def _require_same_fork(self, state: RunState) -> None:
         stored = state.fork and (state.fork["source"], state.fork["redo"])

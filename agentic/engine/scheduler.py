@@ -7,64 +7,54 @@ node's dependents and its group. Looking at a node too often is harmless.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
 from heapq import heappop, heappush
 from itertools import count
+from typing import TYPE_CHECKING
 
 from agentic.engine.node import End, Node
 from agentic.engine.slots import Slots
-from agentic.plans.blueprint import Blueprint, Placement
 from agentic.plans.step import Edge
-from agentic.tasks.state import TaskState
 from agentic.tasks.status import RunStatus
+
+if TYPE_CHECKING:
+    from agentic.engine.steps.group import Group
 
 
 class Scheduler:
-    def __init__(self, root: TaskState, tasks: Mapping[str, TaskState], concurrency: int) -> None:
-        self.root = Node(root, "", "plan")
+    def __init__(self, concurrency: int) -> None:
         self.nodes: dict[str, Node] = {}
-        self.agenda: deque[Node] = deque()
         self.slots = Slots(concurrency)
         # Ordered sets.
         self.failed: dict[Node, None] = {}
         self.rejected: dict[Node, None] = {}
         self.backing_off: dict[Node, None] = {}
+        # By the record of the constraint that holds them.
         self.held: dict[str, list[Node]] = {}
-        self._tasks = tasks
+        # Requests to close after this turn, with the action. A person may yet get there first.
+        self.to_close: list[tuple[str, str]] = []
+        self._agenda: deque[Node] = deque()
+        self._lifted: set[str] = set()
         self._timers: list[tuple[int, int, Node]] = []
         self._listeners: dict[str, dict[Node, None]] = {}
         self._waiters: dict[Node, list[Node]] = {}
         self._arrivals = count()
 
-    # Growing the graph
-
-    def add_steps(self, group: Node, blueprint: Blueprint) -> None:
-        prefix = f"{group.id}/" if group.id else ""
-        steps: dict[str, Node] = {}
-        group.members, group.steps = [], steps
-        for id, placed in blueprint.placements.items():
-            node = steps[id] = self._add(group, prefix + id, placed, 0)
-            needs: list[tuple[Node, Edge]] = []
-            node.needs, node.dependents, node.unmet = needs, [], len(placed.edges)
-            for need, edge in placed.edges.items():
-                needs.append((steps[need], edge))
-                steps[need].dependents.append((node, edge))  # type: ignore[attr-defined]
-            if not node.unmet:
-                self.agenda.append(node)
-
-    def add_member(self, group: Node, id: str) -> Node:
-        node = self._add(group, id, group.placed, group.depth + 1)
-        self.agenda.append(node)
-        return node
-
-    def _add(self, group: Node, id: str, placed: Placement, depth: int) -> Node:
-        node = self.nodes[id] = Node(self._tasks[id], id, placed.layers[depth])
+    def add(self, node: Node) -> None:
+        group = node.parent
         assert group.members is not None
-        node.placed, node.parent, node.depth = placed, group, depth
-        node.position = len(group.members)
+        self.nodes[node.id], node.position = node, len(group.members)
         group.members.append(node)
         group.unended += 1
-        return node
+
+    def look_at(self, node: Node) -> None:
+        self._agenda.append(node)
+
+    def next_to_look_at(self) -> Node | None:
+        return self._agenda.popleft() if self._agenda else None
+
+    @property
+    def has_agenda(self) -> bool:
+        return bool(self._agenda)
 
     # Events
 
@@ -72,24 +62,22 @@ class Scheduler:
         node.end = end
         self.clear_timer(node)
         if end:
-            self._spoil(node, end)
+            self._note_bad_end(node, end)
         for dependent, edge in node.dependents:
             dependent.unmet -= 1
             if not dependent.unmet or (end >= End.BLOCKED and edge is not Edge.OUTCOME):
-                self.agenda.append(dependent)
+                self._agenda.append(dependent)
         if self._waiters:
-            self.agenda.extend(self._waiters.pop(node, ()))
+            self._agenda.extend(self._waiters.pop(node, ()))
         node.parent.unended -= 1
-        if not node.parent.unended and node.parent.id:
-            self.agenda.append(node.parent)
+        if node.parent.member_ended(node):
+            self._agenda.append(node.parent)
 
-    def _spoil(self, node: Node, end: End) -> None:
+    def _note_bad_end(self, node: Node, end: End) -> None:
         if node.state.is_task and end is End.FAILED:
             self.failed[node] = None
         elif node.state.is_task and end is End.REJECTED:
             self.rejected[node] = None
-        for dependent, _ in node.dependents:
-            dependent.has_had_bad_need = True
 
     def unsettle(self, node: Node) -> list[Node]:
         """Take back a node's end, and every end that only followed from it. Gives them all."""
@@ -99,7 +87,7 @@ class Scheduler:
                 continue
             node.end = None
             self.failed.pop(node, None)
-            self.agenda.append(node)
+            self._agenda.append(node)
             undone.append(node)
             for dependent, _ in node.dependents:
                 dependent.unmet += 1
@@ -123,12 +111,22 @@ class Scheduler:
         while listeners:
             del listeners[node := next(iter(listeners))]
             if node.end is None:
-                self.agenda.append(node)
+                self._agenda.append(node)
                 return
+
+    def keep_if_held(self, node: Node, record_id: str) -> bool:
+        """Until that constraint is known to have been lifted."""
+        if is_held := record_id not in self._lifted:
+            self.held.setdefault(record_id, []).append(node)
+        return is_held
+
+    def found_in_force(self, record_id: str) -> None:
+        self._lifted.discard(record_id)
 
     def holds_changed(self, in_force: set[str]) -> None:
         for record_id in [id for id in self.held if id not in in_force]:
-            self.agenda.extend(self.held.pop(record_id))
+            self._lifted.add(record_id)
+            self._agenda.extend(self.held.pop(record_id))
 
     # Time
 
@@ -149,7 +147,7 @@ class Scheduler:
             due_ms, _, node = heappop(self._timers)
             if node.due_ms == due_ms:
                 self.clear_timer(node)
-                self.agenda.append(node)
+                self._agenda.append(node)
 
     def next_due(self) -> int | None:
         timers, opening = self._timers, self.slots.next_opening()
@@ -167,8 +165,8 @@ class Scheduler:
         """Something will start without anyone's help."""
         return bool(self.backing_off or self.slots.has_queued)
 
-    def final_status(self) -> RunStatus:
-        if self.root.unended:
+    def final_status(self, root: Group) -> RunStatus:
+        if root.unended:
             return RunStatus.WAITING
         if self.failed:
             return RunStatus.FAILED

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentic.errors import InputError
+from agentic.executors.loop import EventLoop, shared_loop
+from agentic.executors.threads import Threads, of_this_thread
 from agentic.journal.names import check_run_id
+from agentic.plans.plan import RunOptions
 from agentic.stores import StoreLike
+from agentic.stores.borrowing import locate
 from agentic.tasks.options import is_count
 from agentic.text import suggest
 
@@ -25,10 +30,15 @@ class RunSettings:
     concurrency: int = 16
     wait: bool = False
     check: bool = True
+    # Where its sync and async functions run.
+    threads: Threads = field(init=False, default_factory=of_this_thread)
+    loop: EventLoop = field(init=False, default_factory=shared_loop)
+    # The longest back-off to stay for, in seconds. A worker leaves the run to wait in the store.
+    patience: float = field(init=False, default=math.inf)
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> RunSettings:
-        known = cls.__dataclass_fields__
+        known = RunOptions.__annotations__
         for name in options:
             if name not in known:
                 raise InputError(
@@ -38,6 +48,7 @@ class RunSettings:
         return cls(**options)
 
     def __post_init__(self) -> None:
+        self.store = locate(self.store)
         if self.run_id is not None:
             check_run_id(self.run_id)
         if not is_count(self.concurrency):

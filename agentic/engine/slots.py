@@ -57,11 +57,6 @@ class Slots:
         node.lane = self._lane(node, options) if options.concurrency or options.rate else None
         heappush(self._ready, (_RANKS[options.priority], next(self._arrivals), node))
 
-    def is_clear_for(self, options: Options) -> bool:
-        """Whether such a task would be the next to be taken, with no lane to mind."""
-        is_limited = options.concurrency or options.rate
-        return self._free > 0 and not (self._ready or self._stalled or is_limited)
-
     def take(self, now_ms: int) -> Node | None:
         """The next task that has room to start. It holds no slot until `occupy`."""
         while self._free > 0 and (self._ready or self._stalled):

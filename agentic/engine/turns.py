@@ -1,48 +1,47 @@
-"""The one loop behind `run`, `arun`, `perform` and the worker: decide, commit, announce, launch."""
+"""A run's turns: read what has happened, decide, commit, announce, launch."""
 
 from __future__ import annotations
 
 import math
 import time
 
+from agentic.engine import driver
 from agentic.engine.attempts import Attempts
-from agentic.engine.driver import Relay
-from agentic.engine.live import LiveRun
-from agentic.engine.observers import Audience
+from agentic.engine.needs import Mailbox, Needs, Wait
+from agentic.engine.observers import Observers
+from agentic.engine.rules.quotas import QuotaPlaces
 from agentic.engine.rules.refusals import start_refused
 from agentic.engine.settings import RunSettings
-from agentic.engine.start import Candidate
-from agentic.engine.starter import Visitor
-from agentic.executors.loop import EventLoop
+from agentic.engine.start import Start
+from agentic.engine.starter import Starter
+from agentic.engine.steps.sub_plan import Root
 from agentic.intervention import decisions
 from agentic.intervention.cancel import end_tasks
 from agentic.journal import names
-from agentic.journal.writer import Rest
+from agentic.journal.writer import IdleStatus
 from agentic.stores import Record
 from agentic.stores.fleet import watching
 from agentic.tasks.status import RunStatus
 
 GRACE_SECONDS = 10.0
-_POLL_SECONDS = 0.1
 # A quick check then shares its task's commit.
 _CHECK_SECONDS = 0.002
+# For a cancelled async task, once no other grace is left.
+_LAST_SECONDS = 0.2
 
 
 class Control:
-    """The handle by which a signal handler, or another thread, stops a driver."""
+    """The handle by which a signal handler, or another thread, stops a run's turns."""
 
     def __init__(self) -> None:
-        self.relay = Relay()
+        self.mailbox = Mailbox()
         self.stop_at: float | None = None
         self.spares_only_once = False
-        # A worker sets these: the longest back-off to stay for, and that it creates no run.
-        self.patience = math.inf
-        self.only_resumes = False
 
     def stop(self) -> None:
         """Start nothing more, and wait a while for what runs; a second call ends the wait."""
         self.stop_at = time.monotonic() + (GRACE_SECONDS if self.stop_at is None else 0)
-        self.relay.ring()
+        self.mailbox.wake()
 
     def stop_soon(self) -> None:
         """`stop`, but wait only for `once` tasks: the others can simply run again."""
@@ -50,167 +49,185 @@ class Control:
         self.stop()
 
 
-class Driver:
+class Turns:
     def __init__(
-        self,
-        run: LiveRun,
-        settings: RunSettings,
-        audience: Audience,
-        loop: EventLoop,
-        control: Control,
+        self, root: Root, settings: RunSettings, observers: Observers, control: Control
     ) -> None:
-        self._run = run
-        self._journal = run.journal
-        self._scheduler = run.scheduler
-        self._waits_for_people = settings.wait
-        self._uses_crew = settings.executor is None and run.blueprint.has_sync_task
-        self._audience = audience
+        self._root = root
+        self._run = root.run
+        self._journal = root.journal
+        self._scheduler = root.scheduler
+        self._clock = root.journal.store.clock
+        self._settings = settings
+        self._observers = observers
         self._control = control
-        self._visitor = Visitor(run)
-        self._attempts = Attempts(run, settings, audience, loop, control.relay)
-        self._rest: Rest | None = None
-        self._poll_at = time.monotonic() + _POLL_SECONDS
-        self._has_news = False
-        self._commit_by: float | None = None
+        self._quotas = QuotaPlaces(root.journal.store)
+        self._starter = Starter(root.scheduler, self._quotas)
+        self._attempts = Attempts(root.journal, settings, observers, control.mailbox)
+        # As it was last committed, if nothing has happened since.
+        self._idle: IdleStatus | None = None
+        self._holds_checked_at = time.monotonic()
 
-    def drive(self) -> None:
-        relay, run_id = self._control.relay, self._run.state.run_id
+    def take(self) -> Needs[None]:
+        """Until nothing more can be done."""
+        mailbox, attempts = self._control.mailbox, self._attempts
         try:
-            with watching(self._journal.store, run_id, lambda: relay.post(self._poll_now)):
-                relay.run(self._step, self._audience.is_listening, uses_crew=self._uses_crew)
+            with watching(self._journal.store, self._run.run_id, self._notified):
+                while True:
+                    self._journal.is_heard = self._observers.is_listening
+                    mailbox.read()
+                    if attempts.checking:
+                        yield from self._wait_for_checks()
+                    while attempts.told:
+                        yield from self._observers.send(*attempts.told.pop(0))
+                    if not (yield from self._turn()):
+                        break
+                    self._close_requests()
+                    yield Wait(self._seconds_to_wait(), self._journal)
         finally:
-            self._attempts.abandon()
-            self._attempts.store_late_results()
-            self._visitor.permits.release()
-        if self._attempts.interrupt is not None:
-            raise self._attempts.interrupt
+            attempts.close()
+            self._quotas.release()
+        if attempts.interrupt is not None:
+            raise attempts.interrupt
 
-    def _poll_now(self) -> None:
-        self._poll_at = 0
+    def let_tasks_clean_up(self) -> Needs[None]:
+        """A cancelled async task's `finally` would be cut off if the process ended now."""
+        began, control = time.monotonic(), self._control
+        for call in self._attempts.cancelled:
+            call.then(control.mailbox.wake)
+            while not call.is_over:
+                until = max(control.stop_at or began + GRACE_SECONDS, began + _LAST_SECONDS)
+                if (seconds := until - time.monotonic()) <= 0:
+                    return
+                yield Wait(seconds)
 
-    def _step(self) -> float | None:
-        """Take in what has happened, and take a turn. Gives the seconds until the next step."""
-        letters, attempts, now = self._control.relay.letters, self._attempts, time.monotonic()
-        self._journal.is_heard = self._audience.is_listening()
-        # Only what is there now, so that a chatty task cannot put off the commit.
-        for _ in range(len(letters)):
-            letters.popleft()()
-        if attempts.checking:
-            self._commit_by = self._commit_by or now + _CHECK_SECONDS
-            if now < self._commit_by:
-                return self._commit_by - now
-            attempts.checking.clear()
-        self._commit_by = None
-        if now >= self._poll_at:
-            self._poll_at = now + _POLL_SECONDS
-            self._has_news |= self._journal.owes_summary or self._journal.has_news()
-            self._check_holds()
+    def _notified(self) -> None:
+        self._control.mailbox.post(self._look_for_news)
+
+    def _look_for_news(self) -> None:
+        self._journal.look_for_news()
+        self._check_holds()
+
+    def _wait_for_checks(self) -> Needs[None]:
+        until = time.monotonic() + _CHECK_SECONDS
+        while self._attempts.checking and (seconds := until - time.monotonic()) > 0:
+            yield Wait(seconds, self._journal)
+            self._control.mailbox.read()
+        self._attempts.checking.clear()
+
+    def _turn(self) -> Needs[bool]:
+        """One commit at most. Gives whether there will be another turn."""
+        run, journal, attempts, control = self._run, self._journal, self._attempts, self._control
         if attempts.timed:
             attempts.enforce_timeouts()
-        if not self._turn():
-            return None
-        while to_close := self._visitor.to_close:
-            decisions.close(self._journal.store, *to_close.pop())
-            self._has_news = True
-        return self._seconds_to_wait()
-
-    def _turn(self) -> bool:
-        """One commit at most. Gives whether there will be another turn."""
-        run, attempts, control = self._run, self._attempts, self._control
-        is_cancelled = run.state.status == "cancelled"
+        if self._scheduler.held and time.monotonic() > self._holds_checked_at + driver.POLL_SECONDS:
+            self._check_holds()
+        is_cancelled = run.status == "cancelled"
         if (is_cancelled or attempts.interrupt) and control.stop_at is None:
             control.stop()
         if control.stop_at is not None:
             self._wind_down(is_cancelled, is_over=time.monotonic() >= control.stop_at)
-        starts = [] if is_cancelled else self._visitor.advance(control.stop_at is None)
-        if starts:
-            with attempts.placed(starts):
-                self._commit(starts, None)
+        if not is_cancelled and (
+            starts := self._starter.advance(self._clock.now_ms(), control.stop_at is None)
+        ):
+            yield from self._commit(starts, None)
             return True
-        rest = None if is_cancelled else self._rest_now()
-        is_at_rest = rest is not None and rest == self._rest and not self._journal.staged
-        if self._journal.staged or self._has_news or (rest and not is_at_rest):
-            is_at_rest = self._commit([], rest)
-        if is_at_rest and not (self._waits_for_people and run.state.status == "waiting"):
+        idle = None if is_cancelled else self._idle_status()
+        is_idle = idle is not None and idle == self._idle and not journal.staged
+        if journal.staged or journal.has_news or journal.owes_summary or (idle and not is_idle):
+            is_idle = yield from self._commit([], idle)
+        if is_idle and not (self._settings.wait and run.status == "waiting"):
             return False
-        has_leftovers = (
-            bool(self._journal.staged) or (run.state.status == "cancelled") != is_cancelled
-        )
+        has_leftovers = bool(journal.staged) or (run.status == "cancelled") != is_cancelled
         return control.stop_at is None or bool(attempts.running) or has_leftovers
 
     def _wind_down(self, is_cancelled: bool, is_over: bool) -> None:
         attempts = self._attempts
         if is_over or is_cancelled or self._control.spares_only_once:
-            attempts.abandon(spare_once=not is_over)
+            attempts.stop(spare_once=not is_over)
         if is_cancelled:
             for attempt in attempts.running.values():
-                if attempt.link is not None:
-                    attempt.link.cancelled = True
+                attempt.warn()
             end_tasks(self._journal, spare=attempts.running)
 
-    def _rest_now(self) -> Rest | None:
+    def _idle_status(self) -> IdleStatus | None:
         scheduler = self._scheduler
-        if scheduler.slots.in_use or self._visitor.to_close or self._visitor.permits.waiting:
+        if scheduler.slots.in_use or scheduler.to_close or self._quotas.waiting:
             return None
         due_ms = scheduler.next_due()
         if scheduler.has_work_ahead:
-            seconds = 0 if due_ms is None else (due_ms - self._run.clock.now_ms()) / 1000
-            if seconds <= self._control.patience:
+            seconds = 0 if due_ms is None else (due_ms - self._clock.now_ms()) / 1000
+            if seconds <= self._settings.patience:
                 return None
-        status = scheduler.final_status()
+        status = scheduler.final_status(self._root)
         is_waiting = status is RunStatus.WAITING
-        return Rest(status, due_ms if is_waiting else None, tuple(scheduler.held))
+        return IdleStatus(status, due_ms if is_waiting else None, tuple(scheduler.held))
 
-    def _commit(self, starts: list[Candidate], rest: Rest | None) -> bool:
-        has_asked = bool(self._journal.request_rows)
-        verdicts, news, is_at_rest = self._journal.commit([start.entry for start in starts], rest)
-        self._attempts.unstored.clear()
-        self._rest, self._has_news = rest if is_at_rest else None, False
-        for record in news:
+    def _commit(self, starts: list[Start], idle: IdleStatus | None) -> Needs[bool]:
+        """Gives whether the run is idle."""
+        journal, attempts = self._journal, self._attempts
+        once = [start for start in starts if "once" in start.entry.change]
+        for start in once:
+            attempts.once.place(start)
+        yield (turn := journal.turn([start.entry for start in starts], idle))
+        journal.stored(turn)
+        attempts.once.committed()
+        self._idle = idle if turn.is_idle else None
+        for record in turn.news:
             self._hear(record)
-        if self._journal.happenings:
-            self._audience.announce(self._run.state, self._journal.take_happenings())
-        if any(start.node.state.once for start in starts):
-            # Observers may have taken long enough for a lease to lapse.
-            self._journal.require_claim()
-        for start, verdict in zip(starts, verdicts):  # noqa: B905
-            if isinstance(verdict, str):
+        unheard, journal.unheard = journal.unheard, []
+        if is_heard := bool(unheard) and self._observers.is_listening:
+            yield from self._observers.announce(self._run, unheard)
+        if once and is_heard:
+            # The observers may have taken long enough for a lease to lapse.
+            journal.require_claim()
+        for start, verdict in zip(starts, turn.verdicts, strict=False):
+            if verdict.ok:
                 self._scheduler.slots.started(start.node, start.node.state.started_ms)
-                self._attempts.launch(start)
+                attempts.launch(start)
             else:
-                start_refused(self._run, start, verdict)
-        if rest is not None and not is_at_rest:
+                start_refused(start, verdict)
+        attempts.once.forget_unlaunched()
+        if idle is not None and not turn.is_idle:
             self._check_holds()
-        elif (has_asked or self._run.state.status == "waiting") and self._journal.has_news():
+        elif is_heard and self._run.waiting and journal.look_for_news():
             # An observer has just answered.
-            self._rest, self._has_news, is_at_rest = None, True, False
-        return is_at_rest
+            self._idle = None
+        return self._idle is not None
 
     def _hear(self, record: Record) -> None:
-        if (task := self._run.state.subject_of(record)) is not None:
+        if (task := self._run.subject_of(record)) is not None:
             if (node := self._scheduler.nodes.get(task.id)) is not None:
-                self._scheduler.agenda.append(node)
+                self._scheduler.look_at(node)
         elif record.kind.startswith(names.EVENT):
             self._scheduler.event_arrived(record.payload["name"])
 
     def _check_holds(self) -> None:
         if self._scheduler.held:
-            records = self._journal.kernel.constraints_in_force(self._run.state.run_id)
-            in_force = {record.id for record in records}
-            self._run.lifted.update(id for id in self._scheduler.held if id not in in_force)
-            self._scheduler.holds_changed(in_force)
+            self._holds_checked_at = time.monotonic()
+            records = self._journal.kernel.constraints_in_force(self._run.run_id)
+            self._scheduler.holds_changed({record.id for record in records})
+
+    def _close_requests(self) -> None:
+        while to_close := self._scheduler.to_close:
+            decisions.close(self._journal.store, *to_close.pop())
+            self._journal.has_news = True
 
     def _seconds_to_wait(self) -> float:
-        run, scheduler = self._run, self._scheduler
-        if scheduler.agenda or self._has_news or self._journal.staged:
+        scheduler, journal, stop_at = self._scheduler, self._journal, self._control.stop_at
+        if scheduler.has_agenda or journal.has_news or journal.staged:
             return 0
-        is_idle = not (self._attempts.running or self._visitor.permits.waiting)
-        if is_idle and self._rest is None and not scheduler.has_work_ahead:
+        is_idle = not (self._attempts.running or self._quotas.waiting)
+        if is_idle and self._idle is None and not scheduler.has_work_ahead:
             return 0
-        seconds = self._poll_at - time.monotonic()
-        if self._attempts.timed:
-            seconds = min(seconds, self._attempts.seconds_to_timeout())
-        if self._control.stop_at is None and (due_ms := scheduler.next_due()) is not None:
-            to_due = (due_ms - run.clock.now_ms()) / 1000
-            seconds = min(seconds, run.clock.idle_until(due_ms) if is_idle else to_due)
-        return seconds if seconds > 0 else 0
+        seconds = self._attempts.seconds_to_timeout() if self._attempts.timed else math.inf
+        due_ms = scheduler.next_due()
+        # Nothing announces a free place, a lifted hold or a change of the store's clock.
+        if scheduler.held or self._quotas.waiting or journal.keeps_summary or due_ms is not None:
+            seconds = min(seconds, driver.POLL_SECONDS)
+        if stop_at is not None:
+            return min(seconds, stop_at - time.monotonic())
+        if due_ms is not None:
+            to_due = (due_ms - self._clock.now_ms()) / 1000
+            return min(seconds, self._clock.idle_until(due_ms) if is_idle else to_due)
+        return seconds

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextvars import Context
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentic.errors import PlanError
+from agentic.executors.loop import EventLoop
+from agentic.executors.threads import Threads
 from agentic.journal.writer import Journal
 from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.failure import Failure
@@ -16,6 +19,14 @@ from agentic.tasks.verification import VerificationResult
 
 # A check's name, and the check with its argument bound.
 BoundCheck = tuple[str, Callable[[], Any]]
+
+
+class Verification(NamedTuple):
+    definition: AnyDefinition
+    hubs: list[VerificationHub]
+    output: Any
+    variables: Callable[[], Context]
+    done: Callable[[VerificationResult], None]
 
 
 class VerificationHub:
@@ -30,18 +41,22 @@ class VerificationHub:
             raise PlanError("VerificationHub takes functions, as in VerificationHub(check, other)")
         self.checks = checks
 
-    @staticmethod
-    def steer(journal: Journal, verify: Callable[[TaskState], None]) -> None:
+    def attach(self, journal: Journal, threads: Threads, loop: EventLoop) -> None:
+        """Make this the run's own hub, which applies each task's checks and the other hubs'."""
+        # By task id: the outputs that are about to be `verifying`.
+        self.expected: dict[str, Verification] = {}
+        self._threads, self._loop = threads, loop
+        journal.status_change.connect(self.on_status_change, weak=False)
+
+    def on_status_change(self, task: TaskState, old: str, new: str) -> None:
         """Start a task's checks as soon as it is `verifying`, before the turn commits."""
-
-        def on_status_change(task: TaskState, old: str, new: str) -> None:
-            if new == "verifying":
-                verify(task)
-
-        journal.status_change.connect(on_status_change, weak=False)
+        if new == "verifying":
+            definition, hubs, output, variables_for, done = self.expected.pop(task.id)
+            checks, variables = _bind_checks(definition, hubs, task, output), variables_for()
+            self._threads.submit(lambda: done(variables.run(judge, checks, self._loop.resolve)))
 
 
-def bind_checks(
+def _bind_checks(
     definition: AnyDefinition, hubs: Iterable[VerificationHub], task: TaskState, output: Any
 ) -> list[BoundCheck]:
     """The task's own checks, which see the typed output, and then the hubs', which see the task."""

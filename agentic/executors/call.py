@@ -79,21 +79,29 @@ class Call:
     _began: float = 0.0
 
     def run(self) -> Outcome:
-        try:
-            with under(self.guards):
-                value = self._call()
-                if hasattr(value, "__await__"):
-                    import asyncio
+        """Where no loop of ours is at hand."""
+        if isinstance(given := self.begin(), Outcome):
+            return given
+        import asyncio
 
-                    value = asyncio.run(_awaited(value))
-            return self._returned(value)
+        try:
+            return asyncio.run(self.arun(given))
         except BaseException as error:
             return self._raised(error)
 
-    async def arun(self) -> Outcome:
+    def begin(self) -> Outcome | Awaitable[Any]:
+        """Call the function. What it gives to await is for `arun`."""
         try:
             with under(self.guards):
-                value = await self._call()
+                value = self._call()
+            return value if hasattr(value, "__await__") else self._returned(value)
+        except BaseException as error:
+            return self._raised(error)
+
+    async def arun(self, awaitable: Awaitable[Any] | None = None) -> Outcome:
+        try:
+            with under(self.guards):
+                value = await (self._call() if awaitable is None else awaitable)
             return self._returned(value)
         except BaseException as error:
             return self._raised(error)
@@ -142,7 +150,3 @@ class Call:
             for chunk in self._secrets.last_chunks() if self._secrets else ():
                 self.context._link.tell("chunk", {"chunk": chunk})
         return outcome
-
-
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable

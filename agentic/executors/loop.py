@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,7 +19,10 @@ class EventLoop:
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self._loop = loop
         self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self.thread: threading.Thread | None = None
+
+    def call_soon(self, callback: Callable[[], Any]) -> None:
+        self._running().call_soon_threadsafe(callback)
 
     def submit(self, awaitable: Awaitable[Any]) -> Future[Any]:
         import asyncio
@@ -25,13 +30,16 @@ class EventLoop:
         async def job() -> Any:
             return await awaitable
 
-        with self._lock:
-            self._loop = self._loop or self._start()
-        return asyncio.run_coroutine_threadsafe(job(), self._loop)
+        return asyncio.run_coroutine_threadsafe(job(), self._running())
 
     def resolve(self, value: Any) -> Any:
         """What a sync or async function gave, waited for if need be. Not for the loop's thread."""
         return self.submit(value).result() if isinstance(value, Awaitable) else value
+
+    def _running(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            self._loop = self._loop or self._start()
+        return self._loop
 
     def _start(self) -> asyncio.AbstractEventLoop:
         import asyncio
@@ -39,18 +47,44 @@ class EventLoop:
         started: Future[asyncio.AbstractEventLoop] = Future()
         self._closing: Future[None] = Future()
 
-        async def serve() -> None:
-            started.set_result(asyncio.get_running_loop())
-            await asyncio.wrap_future(self._closing)
+        def serve() -> None:
+            with asyncio.Runner() as runner:
+                started.set_result(loop := runner.get_loop())
+                closing = asyncio.wrap_future(self._closing, loop=loop)
+                while not closing.done():
+                    # One asyncio task's `sys.exit` must not end the loop for every run.
+                    with suppress(SystemExit, KeyboardInterrupt, RuntimeError):
+                        loop.run_until_complete(closing)
 
-        self._thread = threading.Thread(
-            target=asyncio.run, args=(serve(),), name="agentic-loop", daemon=True
-        )
-        self._thread.start()
+        self.thread = threading.Thread(target=serve, name="agentic-loop", daemon=True)
+        self.thread.start()
         return started.result()
 
     def close(self) -> None:
         """Cancel what still runs on our own loop, and give its clean-up a moment."""
-        if self._thread is not None:
+        if self.thread is not None:
             self._closing.set_result(None)
-            self._thread.join(0.2)
+            self.thread.join(0.2)
+
+
+# The first serves the process. Each further one serves the runs that block the one before it.
+_shared = [EventLoop()]
+
+
+def shared_loop() -> EventLoop:
+    """One loop for all runs, so that a client made in one of them works in the next."""
+    here = threading.current_thread()
+    for depth, loop in enumerate(_shared):
+        if loop.thread is here:
+            if depth + 1 == len(_shared):
+                _shared.append(EventLoop())
+            return _shared[depth + 1]
+    return _shared[0]
+
+
+def _start_afresh() -> None:
+    _shared[:] = [EventLoop()]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

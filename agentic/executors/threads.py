@@ -8,95 +8,85 @@ from collections import deque
 from collections.abc import Callable
 
 _NAME = "agentic-task"
-# Starting a thread costs as much as a task, so one that is idle stays this long for the next run.
-_LINGER_SECONDS = 0.1
+# Starting a thread costs as much as a task, so one that is idle stays this long.
+_IDLE_SECONDS = 0.1
 
 
-class Crew:
+class Threads:
     """Daemon threads, as many as there are jobs that block.
 
     A task that timed out may never return. It must hold up neither other tasks nor the
     interpreter's exit, and in a `ThreadPoolExecutor` it would do both.
 
-    Waking a thread costs more than a quick job does. So one is woken at a time, by a thread that
-    takes a job and sees another behind it; a job that adds the next one wakes nobody.
+    Waking a thread costs more than a quick job does. So one is woken at a time: each that takes a
+    job, and sees another behind it, wakes the next.
     """
 
     def __init__(self) -> None:
-        # Jobs do not raise. Call `rouse` after adding one, unless that ends a job of this crew's.
-        self.jobs: deque[Callable[[], None]] = deque()
+        self._jobs: deque[Callable[[], None]] = deque()
         self._waking = threading.Lock()
-        self._idle: dict[_Hand, bool] = {}
+        # Each idle thread waits for its own lock.
+        self._idle: dict[threading.Lock, bool] = {}
 
-    def share_callers_threads(self) -> None:
-        """Take the idle threads of this thread's earlier runs, and leave ours to its later ones.
+    def submit(self, job: Callable[[], None]) -> None:
+        """The job must not raise."""
+        self._jobs.append(job)
+        self._wake_one()
 
-        No other thread's, so that a thread-local reaches no further than under plain calls.
-        """
-        self._idle = _caller.idle
-
-    def rouse(self) -> None:
-        if not (self.jobs and self._waking.acquire(False)):
+    def _wake_one(self) -> None:
+        if not self._waking.acquire(False):
             return
         try:
-            _Hand.send(self, self._idle)
+            self._idle.popitem()[0].release()
+        except KeyError:
+            self._start_thread()
+
+    def _start_thread(self) -> None:
+        try:
+            threading.Thread(target=self._work, name=_NAME, daemon=True).start()
         except RuntimeError:
             # The system allows no more threads. Those that we have will get to the job.
             self._waking.release()
-            if threading.current_thread().name != _NAME:
+            if not any(thread.name == _NAME for thread in threading.enumerate()):
                 raise
 
-    def drain(self) -> None:
-        """For the thread that `rouse` woke."""
-        self._waking.release()
-        jobs = self.jobs
+    def _work(self) -> None:
+        woken = threading.Lock()
+        woken.acquire()
+        while True:
+            self._waking.release()
+            self._take_jobs()
+            self._idle[woken] = True
+            # If it is no longer listed when its time is up, it is just being woken.
+            if not woken.acquire(True, _IDLE_SECONDS):
+                if self._idle.pop(woken, False):
+                    return
+                woken.acquire()
+
+    def _take_jobs(self) -> None:
+        jobs = self._jobs
         while jobs:
             try:
                 job = jobs.popleft()
             except IndexError:
                 return
             if jobs:
-                self.rouse()
+                self._wake_one()
             job()
 
-    def close(self) -> None:
-        """Drop the jobs that have not begun."""
-        self.jobs.clear()
 
-
-class _Hand:
-    """A thread that works for one crew at a time."""
-
-    def __init__(self, crew: Crew, idle: dict[_Hand, bool]) -> None:
-        self._crew: Crew | None = crew
-        self._idle = idle
-        self._bed = threading.Lock()
-        self._bed.acquire()
-
-    @staticmethod
-    def send(crew: Crew, idle: dict[_Hand, bool]) -> None:
-        try:
-            hand, _ = idle.popitem()
-        except KeyError:
-            threading.Thread(target=_Hand(crew, idle)._work, name=_NAME, daemon=True).start()
-        else:
-            hand._crew = crew
-            hand._bed.release()
-
-    def _work(self) -> None:
-        while self._crew is not None:
-            self._crew.drain()
-            self._crew = None
-            self._idle[self] = True
-            # If it is no longer listed when its time is up, a crew has just taken it.
-            if not self._bed.acquire(True, _LINGER_SECONDS) and not self._idle.pop(self, False):
-                self._bed.acquire()
-
-
-class _Caller(threading.local):
+class _Callers(threading.local):
     def __init__(self) -> None:
-        self.idle: dict[_Hand, bool] = {}
+        self.threads = Threads()
 
 
-_caller = _Caller()
-os.register_at_fork(after_in_child=lambda: _caller.idle.clear())
+_callers = _Callers()
+
+
+def of_this_thread() -> Threads:
+    """No other thread's, so that a thread-local reaches no further than under plain calls."""
+    return _callers.threads
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_callers.__init__)  # type: ignore[misc]

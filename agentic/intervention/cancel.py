@@ -6,7 +6,7 @@ from typing import Any
 
 from agentic.blackboard import Kernel
 from agentic.intervention import decisions, first_start
-from agentic.journal import names
+from agentic.journal import changes, names
 from agentic.journal.entries import Entry
 from agentic.journal.state import RunState, find_run
 from agentic.journal.writer import Journal
@@ -39,15 +39,15 @@ def cancel_run(
         for request in store.open_requests(run_id):
             if request.kind == "unknown" and not is_moving:
                 body = request.body | _asked_after_cancel(request.body["task_id"])
-                decisions.record(store, request, {"request": body})
+                decisions.record(store, request, changes.request_updated(body))
             else:
                 decision = decisions.decision(store, request, "cancel", by, note)
-                decisions.record(store, request, {"request": None, "decision": decision})
+                decisions.record(store, request, changes.decided(decision))
         state.catch_up(store, seq)
         for task in () if is_moving else state.tasks.values():
             if task.once and task.status in RUNNING:
                 body = _unknown_outcome(store, state, task)
-                decisions.record(store, decisions.row_for(body), {"request": body})
+                decisions.record(store, decisions.row_for(body), changes.request_updated(body))
         now, payload = store.clock.now_ms(), {"status": "cancelled", "by": by, "note": note}
         kernel = Kernel(store=store)
         kernel.append("evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, payload, run_id)
@@ -70,14 +70,9 @@ def _unknown_outcome(store: StoreProtocol, state: RunState, task: TaskState) -> 
     call = first_start.call_of(task)
     has_ended, late = first_start.look_up(store, state.run_id, task.id, call)
     return {
-        "id": decisions.new_request_id(),
-        "run_id": state.run_id,
-        "task_id": task.id,
-        "plan": state.plan,
-        "kind": "unknown",
+        **decisions.new_request(state, task.id, "unknown", "", store.clock.now_ms()),
         "parameters": task.parameters,
         "basis": task.basis,
-        "created_ms": store.clock.now_ms(),
         "failure": Failure("CutOff", "its run was cancelled before a result was stored").to_dict(),
         **_asked_after_cancel(task.id),
         **({} if has_ended else {"call": call}),
@@ -107,8 +102,8 @@ def end_tasks(journal: Journal, spare: Container[str] = ()) -> None:
 
 def _ending(task: TaskState) -> Change:
     if task.request is not None and task.request.get("run_cancelled"):
-        return {"status": "waiting"}
+        return changes.waiting()
     if task.attempt and task.decision is not None and task.decision["action"] == "answer":
-        return {"status": "completed", "output": task.decision["value"], "by_person": True}
+        return changes.answered(task.decision["value"])
     has_returned = task.once and task.failure and task.failure["type"] in _REFUSED_OUTPUT
-    return {"status": "failed" if has_returned else "cancelled"}
+    return changes.failed() if has_returned else changes.cancelled()

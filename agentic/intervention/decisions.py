@@ -10,8 +10,9 @@ from agentic.blackboard import Kernel
 from agentic.clock import as_iso
 from agentic.errors import InputError, NotFound, RequestClosed
 from agentic.inputs.hints import to_json
-from agentic.journal import names
+from agentic.journal import changes, names
 from agentic.journal.request import actions_for
+from agentic.journal.state import RunState
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import Change
@@ -40,6 +41,13 @@ def check_signature(by: str | None, note: str | None) -> None:
 
 def new_request_id() -> str:
     return os.urandom(6).hex()
+
+
+def new_request(
+    run: RunState, task_id: str, kind: str, question: str, now_ms: int
+) -> dict[str, Any]:
+    where = {"id": new_request_id(), "run_id": run.run_id, "task_id": task_id, "plan": run.plan}
+    return {**where, "kind": kind, "question": question, "created_ms": now_ms}
 
 
 def row_for(body: dict[str, Any]) -> RequestRow:
@@ -97,7 +105,7 @@ def record(store: StoreProtocol, row: RequestRow, change: Change) -> None:
         "evidence",
         "COMMIT",
         kind,
-        change,
+        dict(change),
         row.run_id,
         evidence_refs=[previous.id] if previous else [],
     )
@@ -115,13 +123,11 @@ def close(store: StoreProtocol, request_id: str, action: str) -> None:
     """Close a request on nobody's word, unless a person got there first."""
     with store.transaction(find_request(store, request_id).run_id):
         if (row := find_request(store, request_id)).is_open:
-            record(
-                store, row, {"request": None, "decision": decision(store, row, action, None, None)}
-            )
+            record(store, row, changes.decided(decision(store, row, action, None, None)))
 
 
 def wake(store: StoreProtocol, run_id: str) -> None:
     """Make a waiting run due, so that a worker takes it up. Needs a transaction."""
     run, now = store.get_run(run_id), store.clock.now_ms()
     if run and run.status == "waiting" and (run.wake_ms is None or run.wake_ms > now):
-        store.put_run(replace(run, wake_ms=now))
+        store.put_run(replace(run, wake_ms=now, updated_ms=now))

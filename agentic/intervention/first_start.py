@@ -8,7 +8,7 @@ from typing import Any
 from agentic.blackboard import Kernel
 from agentic.errors import InputError, RequestClosed
 from agentic.intervention import decisions, liveness
-from agentic.journal import names
+from agentic.journal import changes, names
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost, serves_fleet
 from agentic.tasks.state import TaskState
@@ -48,7 +48,7 @@ def store_late(
         )
         for row in store.open_requests(run_id) if late else ():
             if (row.body["task_id"], row.body.get("call", {}).get("attempt")) == (task_id, attempt):
-                decisions.record(store, row, {"request": {**row.body, "late": late}})
+                decisions.record(store, row, changes.request_updated({**row.body, "late": late}))
 
 
 def require_over(store: StoreProtocol, row: RequestRow) -> None:
@@ -84,5 +84,5 @@ def _ask_again(store: StoreProtocol, row: RequestRow, late: dict[str, Any] | Non
         )
         decision = decisions.decision(store, row, "withdraw", None, None) | {"replaced_by": id}
         request = body | {"id": id, "question": question} | ({"late": late} if late else {})
-        decisions.record(store, row, {"request": request, "decision": decision})
+        decisions.record(store, row, changes.decided(decision, request))
     return id

@@ -13,8 +13,8 @@ from agentic.inputs.hints import to_json
 from agentic.inputs.validator import InputValidator
 from agentic.intervention import cancel, decisions, first_start
 from agentic.intervention.lead_up import LeadUp, lead_up
+from agentic.journal import changes
 from agentic.journal.request import Request
-from agentic.journal.writer import Journal
 from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.definition import missing_outputs
@@ -39,16 +39,9 @@ class HumanInterventionPortal:
     def store(self) -> StoreProtocol:
         return open_store(self._store_given)
 
-    @staticmethod
-    def steer(journal: Journal) -> None:
-        """Put each new request in the inbox, in the commit that opens it."""
-        # Not the journal, which holds the receiver: a cycle would wait for the collector.
-        rows = journal.request_rows
-
-        def file(task: TaskState, request: dict[str, Any]) -> None:
-            rows.append(decisions.row_for(request))
-
-        journal.intervention_requested.connect(file, weak=False)
+    def on_intervention_requested(self, task: TaskState, request: dict[str, Any]) -> None:
+        """Every run's journal sends this while it commits a request: put it in the inbox."""
+        self.store.put_request(decisions.row_for(request))
 
     def update(self, event_type: str, task: Task, *args: Any) -> Any:
         if event_type == "intervention_requested" and self._notify is not None:
@@ -148,9 +141,9 @@ class HumanInterventionPortal:
 def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) -> Change:
     body = row.body
     parameters = given.pop("parameters", None)
-    change: Change = {"request": None, "decision": decision | given, "note": decision["note"]}
+    change: Change = {**changes.decided(decision | given), "note": decision["note"]}
     if parameters is not None:
-        change |= {"parameters": parameters, "edits": body.get("edits", {}) | given["edits"]}
+        change["parameters"], change["edits"] = parameters, body.get("edits", {}) | given["edits"]
     if decision["action"] != "approve":
         return change
     # An edit voids the approvals of the old parameters. The editor approves the new ones.
@@ -161,11 +154,11 @@ def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) ->
         change["decision"]["approvals"] = approvals
         return change
     if parameters is None:
-        return {"request": {**body, "approvals": approvals}}
+        return changes.request_updated({**body, "approvals": approvals})
     successor = decisions.new_request_id()
     change["decision"] |= {"action": "edit", "replaced_by": successor}
-    change["request"] = body | {"id": successor, "approvals": approvals, "edits": change["edits"]}
-    change["request"]["parameters"] = change.pop("parameters")
+    edited = {"edits": change["edits"], "parameters": change.pop("parameters")}
+    change["request"] = body | {"id": successor, "approvals": approvals, **edited}
     return change
 
 

@@ -1,19 +1,16 @@
-"""How a change to a run, or to one of its tasks, becomes a record."""
+"""How a change to a run or to a task becomes a record, in the role that may write it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentic.blackboard import ValidationResult
-from agentic.blackboard.scribe import Scribe
+from agentic.blackboard.batch import Batch
 from agentic.journal import names
 from agentic.journal.names import TASK
 from agentic.tasks.state import Change, TaskState
-
-# A start's record id, or the kernel's refusal.
-Verdict = str | ValidationResult
 
 
 @dataclass(slots=True)
@@ -28,60 +25,54 @@ class Entry:
     packed: Change | None = None
     ttl_ms: int | None = None
     # For a start: what the kernel checks.
-    action: dict[str, Any] | None = None
+    action: dict[str, Any] = field(default_factory=dict)
     needs_prediction: bool = False
 
+    def payload(self) -> dict[str, Any]:
+        return {**self.change, **self.packed} if self.packed else {**self.change}
 
-def write_for_run(scribe: Scribe, root: TaskState, kind: str, payload: Change, ts_ms: int) -> None:
+
+def write_for_run(
+    batch: Batch, root: TaskState, kind: str, payload: dict[str, Any], ts_ms: int
+) -> None:
     if kind == names.RUN_STATUS:
-        scribe.status(kind, payload["status"], ts_ms)
+        batch.append("evidence_validator", "evidence", "COMMIT", kind, payload, ts_ms=ts_ms)
     elif kind == names.RUN_OUTLINE:
-        scribe.plan(kind, payload, ts_ms)
+        batch.append("planner", "plans", "PROPOSE", kind, payload, ts_ms=ts_ms)
     elif kind == names.RUN_CONTEXT:
-        scribe.percept(kind, payload, ts_ms)
+        batch.append("tool", "percepts", "COMMIT", kind, payload, ts_ms=ts_ms)
     else:
-        root.record = scribe.percept(kind, payload, ts_ms, [root.record] if root.record else ())
+        earlier = [root.record] if root.record else []
+        root.record = batch.append("tool", "percepts", "COMMIT", kind, payload, earlier, (), ts_ms)
 
 
-def write_change(scribe: Scribe, entry: Entry, ts_ms: int) -> None:
-    task, change = entry.task, entry.change
-    payload = change | entry.packed if entry.packed else change
+def write_change(batch: Batch, entry: Entry, ts_ms: int) -> None:
+    task, kind, payload = entry.task, TASK + entry.task.id, entry.payload()
     inputs, evidence = _cited(entry)
-    if "output" in change:
-        id = scribe.percept(TASK + task.id, payload, ts_ms, inputs, evidence, entry.ttl_ms)
-        task.record = task.output_record = id
-    else:
-        task.record = scribe.evidence(TASK + task.id, payload, ts_ms, inputs, evidence)
-        if change.get("ended"):
-            task.output_record = task.record
-
-
-def write_start(scribe: Scribe, start: Entry, ts_ms: int) -> Verdict:
-    kind, action = TASK + start.task.id, start.action
-    detail = start.change | start.packed if start.packed else start.change
-    inputs, evidence = _cited(start)
-    if action is None:
-        return scribe.plain_action(kind, detail, ts_ms, inputs, evidence)
-    kernel = scribe.kernel
-    with scribe.aside():
-        verdict = kernel.commit_action(
-            kind,
-            action,
-            scribe.trace_id,
-            detail=detail,
-            input_refs=inputs,
-            evidence_refs=evidence,
-            require_prediction=start.needs_prediction,
-            ts_ms=ts_ms,
+    if "output" in payload:
+        task.record = task.output_record = batch.append(
+            "tool", "percepts", "COMMIT", kind, payload, inputs, evidence, ts_ms, entry.ttl_ms
         )
-        if not verdict.ok and "constraint" not in verdict.context:
-            # As a refused proposal, which is what a learning worker counts.
-            kind = names.REFUSED + start.task.id
-            id = kernel.append(
-                "planner", "actions", "PROPOSE", kind, action, scribe.trace_id, input_refs=inputs
-            )
-            kernel.invalidate(id, f"{verdict.code}: {verdict.detail}")
-    return str(verdict.context["record_id"]) if verdict.ok else verdict
+        return
+    task.record = batch.append(
+        "evidence_validator", "evidence", "COMMIT", kind, payload, inputs, evidence, ts_ms
+    )
+    if payload.get("ended"):
+        task.output_record = task.record
+
+
+def write_start(batch: Batch, start: Entry, ts_ms: int) -> ValidationResult:
+    """The kernel's verdict."""
+    id, action = start.task.id, start.action
+    inputs, evidence = _cited(start)
+    verdict = batch.commit_action(
+        TASK + id, action, start.payload(), inputs, evidence, ts_ms, start.needs_prediction
+    )
+    if not verdict.ok and "constraint" not in verdict.context:
+        # As a refused proposal, which is what a learning worker counts.
+        refused = batch.append("planner", "actions", "PROPOSE", names.REFUSED + id, action, inputs)
+        batch.invalidate(refused, f"{verdict.code}: {verdict.detail}")
+    return verdict
 
 
 def _cited(entry: Entry) -> tuple[list[str], list[str]]:

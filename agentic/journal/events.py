@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from agentic import strict_json
 from agentic.clock import as_datetime
@@ -32,22 +32,22 @@ class RunChanged(NamedTuple):
     new: RunStatus
 
 
-Happening = TaskChanged | RunChanged
+RunOrTaskChanged = TaskChanged | RunChanged
 
 
-def absorb(state: RunState, record: Record) -> Happening | None:
+def absorb(state: RunState, record: Record) -> RunOrTaskChanged | None:
     """Apply a stored record to the state, and say what it changed."""
     task, old = state.subject_of(record), state.status
     before = task and task.snapshot()
     state.absorb(record)
     if task and before:
-        return TaskChanged(before, task.snapshot(), record.payload)
+        return TaskChanged(before, task.snapshot(), cast(Change, record.payload))
     return RunChanged(old, state.status) if record.kind == names.RUN_STATUS else None
 
 
-def events_of(happening: TaskChanged) -> Iterator[tuple[str, TaskState, dict[str, Any]]]:
+def events_of(changed: TaskChanged) -> Iterator[tuple[str, TaskState, dict[str, Any]]]:
     """Each event's type, the task's state at that event, and its data in stored form."""
-    before, after, change = happening
+    before, after, change = changed
     has_moved = after.status != before.status
     during = after
     if has_moved and not change.keys().isdisjoint(("verification", "failure", "output")):
@@ -96,11 +96,11 @@ class Event:
 
 def read_events(state: RunState, record: Record) -> Iterator[Event]:
     """Apply a stored record to the state, and give its events."""
-    happening, at = absorb(state, record), as_datetime(record.prov.ts_ms)
-    if isinstance(happening, RunChanged):
-        yield Event("run_changed", state.run_id, None, happening._asdict(), at, record.id)
-    elif happening is not None:
-        for type, task, data in events_of(happening):
+    changed, at = absorb(state, record), as_datetime(record.prov.ts_ms)
+    if isinstance(changed, RunChanged):
+        yield Event("run_changed", state.run_id, None, changed._asdict(), at, record.id)
+    elif changed is not None:
+        for type, task, data in events_of(changed):
             if "request" in data:
                 data = {"request": Request.of(data["request"]).to_dict()}
             yield Event(type, state.run_id, task.id, strict_json.copy(data), at, record.id)

@@ -8,7 +8,6 @@ from agentic.cycle import CycleTrace, OODAPhase, PhaseResult
 from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.stores import Record
-from agentic.tasks.state import Change
 from agentic.tasks.status import ENDED, FINISHED_RUNS
 
 _COPIED = ("status", "attempt", "output", "seconds", "note", "decision", "redo")
@@ -50,7 +49,7 @@ def _is_refused(record: Record) -> bool:
     return is_ended and record.reason != "SUPERSEDED_BY_COMMIT"
 
 
-def _output(change: Change) -> dict[str, Any]:
+def _output(change: dict[str, Any]) -> dict[str, Any]:
     output = {key: change[key] for key in _COPIED if change.get(key) is not None}
     if "output" in change:
         output["output"] = change["output"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from agentic import strict_json
 from agentic.errors import NotFound
@@ -79,9 +79,10 @@ class RunState:
         """Apply a stored record. Those that others put on the trace change nothing."""
         kind, payload, ts_ms = record.kind, record.payload, record.prov.ts_ms
         if (task := self.subject_of(record)) is not None:
-            if "links" in payload:
-                self.unpack(payload)
-            self.apply(task, payload, ts_ms)
+            change = cast(Change, payload)
+            if "links" in change:
+                self.unpack(change)
+            self.apply(task, change, ts_ms)
             task.record = record.id
             if "output" in payload or payload.get("ended"):
                 task.output_record = record.id

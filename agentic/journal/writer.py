@@ -1,37 +1,36 @@
-"""A driver's pen: it applies changes at once, and writes a whole turn in one transaction."""
+"""`Journal`: applies a run's changes at once, and writes all of a turn in one transaction."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from blinker import Signal
 
 from agentic import strict_json
-from agentic.blackboard import Kernel
-from agentic.blackboard.scribe import Scribe
+from agentic.blackboard import Kernel, ValidationResult
+from agentic.blackboard.batch import Batch
 from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
-from agentic.journal import names
-from agentic.journal.entries import Entry, Verdict, write_change, write_for_run, write_start
-from agentic.journal.events import Happening, RunChanged, TaskChanged, absorb
+from agentic.journal import changes, names
+from agentic.journal.entries import Entry, write_change, write_for_run, write_start
+from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
-from agentic.stores import Claim, Record, RequestRow, RunRow, StoreProtocol
-from agentic.stores.fleet import TransactionLost, repeated_if_lost, start_turns
-from agentic.tasks.state import Change, TaskState
+from agentic.stores import Claim, Record, RunRow, StoreProtocol
+from agentic.stores.fleet import repeated_if_lost, start_turns
+from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, TRANSITIONS, RunStatus
 
 # A run with more tasks than this keeps a summary; a smaller one is quick to fold.
 LARGE_RUN = 150
-
 _RUN_RECORDS = frozenset(
     (names.RUN_INPUTS, names.RUN_UPGRADE, names.RUN_CONTEXT, names.RUN_OUTLINE, names.RUN_STATUS)
 )
 
 
-class Rest(NamedTuple):
+class IdleStatus(NamedTuple):
     """Where a run stands once its driver has nothing more to do."""
 
     status: RunStatus
@@ -39,31 +38,49 @@ class Rest(NamedTuple):
     held_by: Collection[str]
 
 
+class Turn:
+    """One commit of a run: what is staged, each start that the kernel allows, and `idle`."""
+
+    # What writing it gave. There is no verdict if the run was cancelled meanwhile.
+    verdicts: list[ValidationResult]
+    news: list[Record]  # what others wrote on the trace since the last turn
+    is_idle: bool  # whether `idle` held
+    is_cancelled: bool
+    seq: int
+    is_done = False
+    error: BaseException | None = None
+
+    def __init__(
+        self, journal: Journal, starts: Sequence[Entry], idle: IdleStatus | None, now_ms: int
+    ) -> None:
+        self.journal = journal
+        self.starts = starts
+        self.idle = idle
+        self.now_ms = now_ms
+
+
 class Journal:
     def __init__(self, store: StoreProtocol, run_id: str, claim: Claim | None = None) -> None:
         self.store = store
+        self.kernel = Kernel(store=store)
         self.state = RunState(run_id)
-        # The observers that steer the run hear these, before the turn commits.
+        self.claim = claim
+        # These steer the run: the first as a change is applied, the second inside its commit.
         self.status_change = Signal()
         self.intervention_requested = Signal()
-        self.request_rows: list[RequestRow] = []
-        # Whether anyone will want the happenings.
+        # The last place in the chain that the state reflects, and whether there are later ones.
+        self.seq = 0
+        self.has_news = False
+        self.staged: list[tuple[Entry | tuple[str, dict[str, Any]], int]] = []
+        # What observers are yet to hear, if any listens.
         self.is_heard = True
-        self._claim = claim
-        self._scribe = Scribe(store, run_id)
-        self._seq = 0
+        self.unheard: list[RunOrTaskChanged] = []
         self._summary = SummaryKeeper(store, self.state)
-        self.staged: list[tuple[Entry | tuple[str, Change], int]] = []
-        self.happenings: list[Happening] = []
         self._overwritten: list[tuple[TaskState, str, str]] = []
-
-    @property
-    def kernel(self) -> Kernel:
-        return self._scribe.kernel
 
     def load(self, *, is_new: bool = False) -> None:
         """Read the run so far. Decisions that no driver has announced yet will be."""
-        if start_turns(self.store, self._claim) or is_new:
+        if start_turns(self.store, self.claim) or is_new:
             return
         records = self.store.read(self.state.run_id)
         heard = len(records)
@@ -72,37 +89,37 @@ class Journal:
         for record in records[:heard]:
             self.state.absorb(record)
         self._absorb(records[heard:])
-        self._seq = records[-1].seq if records else 0
+        self.seq = records[-1].seq if records else 0
 
     def _absorb(self, records: list[Record]) -> None:
-        self.happenings[:0] = filter(None, [absorb(self.state, record) for record in records])
+        self.unheard[:0] = filter(None, [absorb(self.state, record) for record in records])
+
+    def look_for_news(self) -> bool:
+        self.has_news |= self.store.last_seq(self.state.run_id) != self.seq
+        return self.has_news
 
     @repeated_if_lost
     def require_claim(self) -> None:
-        with self.store.transaction(self.state.run_id, self._claim):
+        with self.store.transaction(self.state.run_id, self.claim):
             self.store.get_run(self.state.run_id)  # Without a read, a server might not be asked.
-
-    def has_news(self) -> bool:
-        return self.store.last_seq(self.state.run_id) != self._seq
 
     @property
     def owes_summary(self) -> bool:
         """A commit, even an empty one, would bring the stored summary up to date."""
-        return self._keeps_summary() and self._summary.is_due()
+        return self.keeps_summary and self._summary.is_due()
 
-    def _keeps_summary(self) -> bool:
+    @property
+    def keeps_summary(self) -> bool:
         return len(self.state.tasks) > LARGE_RUN or self._summary.is_kept
 
-    def take_happenings(self) -> list[Happening]:
-        happenings, self.happenings = self.happenings, []
-        return happenings
+    # Staging
 
-    def stage_for_run(self, kind: str, payload: Change) -> None:
+    def stage_for_run(self, kind: str, payload: dict[str, Any]) -> None:
         now, old = self.store.clock.now_ms(), self.state.status
         self.state.apply_to_run(kind, payload, now)
         self.staged.append(((kind, payload), now))
         if kind == names.RUN_STATUS:
-            self.happenings.append(RunChanged(old, self.state.status))
+            self.unheard.append(RunChanged(old, self.state.status))
 
     def stage(self, entry: Entry) -> None:
         self._mark_running()
@@ -124,96 +141,88 @@ class Journal:
             # A loop's list grows after it is staged; the record must not.
             change = {**change, "members": list(change["members"])}
         self._summary.changed.add(task.id)
-        if self.is_heard:
-            before = task.snapshot()
-            self.state.apply(task, change, now)
-            self.happenings.append(TaskChanged(before, task.snapshot(), change))
-        else:
-            self.state.apply(task, change, now)
-        if change.get("request"):
-            self.intervention_requested.send(task, request=change["request"])
+        before = task.snapshot() if self.is_heard else None
+        self.state.apply(task, change, now)
+        if before is not None:
+            self.unheard.append(TaskChanged(before, task.snapshot(), change))
         if new != old:
-            # `send` would first ask of each receiver whether it is async; ours never are.
-            for receiver in self.status_change.receivers.values():
-                receiver(task, old, task.status)  # type: ignore[call-arg]
+            self.status_change.send(task, old=old, new=task.status)
 
-    def commit(
-        self, starts: Sequence[Entry] = (), rest: Rest | None = None
-    ) -> tuple[list[Verdict], list[Record], bool]:
-        """Write what is staged, each start that the kernel allows, and `rest` if it holds.
+    # Committing: `turn`, then `write` in a transaction, perhaps more than once, then `stored`
 
-        Gives a verdict on each start, or none if the run was cancelled meanwhile; what others
-        wrote on the trace since the last turn; and whether `rest` held.
-        """
+    def turn(self, starts: Sequence[Entry] = (), idle: IdleStatus | None = None) -> Turn:
         if starts:
             self._mark_running()
-        state, now = self.state, self.store.clock.now_ms()
-        try:
-            written = self._write(starts, rest, now)
-        except TransactionLost:
-            # Only now, since the wrapper would slow every turn.
-            written = repeated_if_lost(self._write)(starts, rest, now)
-        verdicts, news, is_at_rest, is_cancelled = written
-        if is_cancelled:
-            self.happenings = [h for h in self.happenings if isinstance(h, TaskChanged)]
-        if news:
-            self._absorb(news)
-            self._summary.changed.update(task.id for task in map(state.subject_of, news) if task)
-        for start, verdict in zip(starts, verdicts):  # noqa: B905
-            if isinstance(verdict, str):
-                start.task.record = verdict
-                self._apply(start, now)
-        if rest is not None and is_at_rest and rest.status != state.status:
-            self.happenings.append(RunChanged(state.status, rest.status))
-            state.apply_to_run(names.RUN_STATUS, {"status": rest.status}, now)
-        return verdicts, news, is_at_rest
+        return Turn(self, starts, idle, self.store.clock.now_ms())
 
-    def _write(
-        self, starts: Sequence[Entry], rest: Rest | None, now: int
-    ) -> tuple[list[Verdict], list[Record], bool, bool]:
-        """The transaction. Also gives whether the run is cancelled."""
-        store, state, summary, scribe = self.store, self.state, self._summary, self._scribe
-        verdicts: list[Verdict] = []
+    @repeated_if_lost
+    def commit(self) -> None:
+        """What is staged, for a caller that is no driver."""
+        turn = self.turn()
+        with self.store.transaction(self.state.run_id, self.claim):
+            self.write(turn)
+        self.stored(turn)
+
+    def write(self, turn: Turn) -> None:
+        state, summary = self.state, self._summary
         if self._overwritten:
             # The last try stored nothing, and the ids that it noted may now be others'.
             for task, record, output_record in reversed(self._overwritten):
                 task.record, task.output_record = record, output_record
             summary.forget()
         self._overwritten = [(state.root, state.root.record, "")]
-        with store.transaction(state.run_id, self._claim):
-            scribe.begin()
-            has_news = scribe.length != self._seq
-            news = self._read_news() if has_news else []
-            is_cancelled = state.status == "cancelled" or any(map(_is_cancel, news))
-            has_moved = False
-            for staged, ts_ms in self.staged:
-                if isinstance(staged, Entry):
-                    task = staged.task
-                    self._overwritten.append((task, task.record, task.output_record))
-                    if is_cancelled and task.once:
-                        staged = self._after_cancel(staged, ts_ms)
-                    write_change(scribe, staged, ts_ms)
-                elif not is_cancelled:
-                    write_for_run(scribe, state.root, *staged, ts_ms)
-                    has_moved |= staged[0] in (names.RUN_STATUS, names.RUN_INPUTS)
-            for row in () if is_cancelled else self.request_rows:
-                store.put_request(row)
+        with self.kernel.batch(state.run_id) as batch:
+            has_news = batch.length != self.seq
+            turn.news = news = self._read_news() if has_news else []
+            turn.is_cancelled = state.status == "cancelled" or any(map(_is_cancel, news))
+            has_moved = self._write_staged(batch, turn.is_cancelled)
             # News and starts reach the state after this commit, and the summary with a later one.
-            if self._keeps_summary() and (rest is not None or is_cancelled or summary.is_due()):
-                summary.write(scribe.flush())
-            for start in () if is_cancelled else starts:
-                verdicts.append(write_start(scribe, start, now))
-            is_at_rest = rest is not None and not has_news and self._write_rest(scribe, rest, now)
-            seq = scribe.flush()
-            if has_moved and not is_at_rest:
-                self._put_row(state.status, wake_ms=now)
-        self._seq, self.staged, self._overwritten = seq, [], []
-        self.request_rows.clear()
-        return verdicts, news, is_at_rest, is_cancelled
+            if self.keeps_summary and (turn.idle or turn.is_cancelled or summary.is_due()):
+                summary.write(batch.length)
+            starts = () if turn.is_cancelled else turn.starts
+            turn.verdicts = [write_start(batch, start, turn.now_ms) for start in starts]
+            turn.is_idle = not has_news and self._write_idle(batch, turn)
+        turn.seq = batch.length
+        if has_moved and not turn.is_idle:
+            self._put_row(state.status, wake_ms=state.updated_ms)
+
+    def _write_staged(self, batch: Batch, is_cancelled: bool) -> bool:
+        """Gives whether the run's row must follow."""
+        has_moved = False
+        for staged, ts_ms in self.staged:
+            if isinstance(staged, Entry):
+                task = staged.task
+                self._overwritten.append((task, task.record, task.output_record))
+                if is_cancelled and task.once:
+                    staged = self._after_cancel(staged, ts_ms)
+                write_change(batch, staged, ts_ms)
+                if (request := staged.change.get("request")) and not is_cancelled:
+                    self.intervention_requested.send(task, request=request)
+            elif not is_cancelled:
+                write_for_run(batch, self.state.root, *staged, ts_ms)
+                has_moved |= staged[0] in (names.RUN_STATUS, names.RUN_INPUTS)
+        return has_moved
+
+    def stored(self, turn: Turn) -> None:
+        state, idle = self.state, turn.idle
+        self.seq, self.has_news, self.staged, self._overwritten = turn.seq, False, [], []
+        if turn.is_cancelled:
+            self.unheard = [changed for changed in self.unheard if isinstance(changed, TaskChanged)]
+        if turn.news:
+            self._absorb(turn.news)
+            self._summary.changed.update(t.id for t in map(state.subject_of, turn.news) if t)
+        for start, verdict in zip(turn.starts, turn.verdicts, strict=False):
+            if verdict.ok:
+                start.task.record = verdict.context["record_id"]
+                self._apply(start, turn.now_ms)
+        if idle is not None and turn.is_idle and idle.status != state.status:
+            self.unheard.append(RunChanged(state.status, idle.status))
+            state.apply_to_run(names.RUN_STATUS, {"status": idle.status}, turn.now_ms)
 
     def _after_cancel(self, entry: Entry, ts_ms: int) -> Entry:
         """The cancel has asked about the task. An end settles that; a new request yields to it."""
-        change = {name: value for name, value in entry.change.items() if name != "request"}
+        change = entry.change.copy()
+        change.pop("request", None)
         if change.get("status") in ENDED:
             for row in self.store.open_requests(self.state.run_id):
                 if row.body["task_id"] == entry.task.id:
@@ -221,32 +230,38 @@ class Journal:
                     closed |= {"note": "The task has ended.", "at": as_iso(ts_ms)}
                     body = {**row.body, "resolution": closed}
                     self.store.put_request(replace(row, is_open=False, body=body))
-                    change |= {"request": None, "decision": closed}
+                    change.update(changes.decided(closed))
         return replace(entry, change=change)
 
     def _read_news(self) -> list[Record]:
         state = self.state
-        news = self.store.read(state.run_id, self._seq)
+        news = self.store.read(state.run_id, self.seq)
         for record in news:
             if record.kind == names.RUN_INPUTS:
                 raise RunBusy(f"run {state.run_id!r} was submitted just now; run it again")
             is_ours = record.kind == names.RUN_STATUS or state.subject_of(record)
-            # Moving the store's lock files away lets a second driver in.
+            # Only a store that has granted a second claim lets this happen.
             if is_ours and "status" in record.payload and not _is_cancel(record):
                 raise ClaimLost(f"another driver has taken run {state.run_id!r}; leave it to that")
         return news
 
-    def _write_rest(self, scribe: Scribe, rest: Rest, now: int) -> bool:
-        held_under = None
-        if rest.held_by:
-            in_force = self.kernel.constraints_in_force(self.state.run_id)
-            if not {record.id for record in in_force}.issuperset(rest.held_by):
+    def _write_idle(self, batch: Batch, turn: Turn) -> bool:
+        if (idle := turn.idle) is None:
+            return False
+        state, held_under = self.state, None
+        if idle.held_by:
+            in_force = self.kernel.constraints_in_force(state.run_id)
+            if not {record.id for record in in_force}.issuperset(idle.held_by):
                 return False
             held_under = fingerprint(in_force)
-        updated_ms = self.state.updated_ms
-        if rest.status != self.state.status:
-            scribe.status(names.RUN_STATUS, str(rest.status), updated_ms := now)
-        self._put_row(rest.status, rest.wake_ms, held_under, updated_ms)
+        updated_ms = state.updated_ms
+        if idle.status != state.status:
+            updated_ms = turn.now_ms
+            write_for_run(
+                batch, state.root, names.RUN_STATUS, {"status": str(idle.status)}, updated_ms
+            )
+        batch.flush()
+        self._put_row(idle.status, idle.wake_ms, held_under, updated_ms)
         return True
 
     def _put_row(

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agentic.journal.events import Happening, absorb
+from agentic.journal.events import RunOrTaskChanged, absorb
 from agentic.journal.state import RunState
 from agentic.stores import Record, StoreProtocol
 
@@ -29,7 +29,7 @@ class Replay:
     state: RunState
     place: Place
     seq: int = 0
-    happening: Happening | None = None
+    happening: RunOrTaskChanged | None = None
 
 
 class Replays:

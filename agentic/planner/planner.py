@@ -8,7 +8,6 @@ from types import ModuleType
 from typing import Any, Unpack
 
 from agentic.engine.opening import new_run_id
-from agentic.engine.run import borrowed
 from agentic.engine.settings import RunSettings
 from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.hints import to_json
@@ -20,6 +19,7 @@ from agentic.planner.handover import APPROVE, DRAFT, PLANNING, Handover
 from agentic.planner.model import Model
 from agentic.plans.document_catalog import Tasks, catalog_of
 from agentic.plans.plan import Plan, RunOptions
+from agentic.stores.borrowing import borrowed
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition, task
 from agentic.tasks.options import Approval, is_count

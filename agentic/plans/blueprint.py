@@ -13,7 +13,7 @@ from agentic.plans.builtins import Builtin
 from agentic.plans.check import PlanChecker
 from agentic.plans.resolver import DependencyResolver
 from agentic.plans.step import Edge, Step
-from agentic.tasks.definition import AnyDefinition, TaskDefinition
+from agentic.tasks.definition import TaskDefinition
 from agentic.text import suggest
 
 if TYPE_CHECKING:
@@ -47,10 +47,9 @@ class Placement:
             *(["until"] if step.loop else []),
             "plan" if inner else "task",
         )
-        # Its task, if only the edges stand before it: no condition, guard or rule.
-        self.plain: AnyDefinition | None = None
-        if isinstance(step.work, TaskDefinition) and step.work.is_unguarded and not step.conditions:
-            self.plain = step.work
+        innermost = step.work.kind if isinstance(step.work, Builtin) else self.layers[-1]
+        # The engine's class for each layer.
+        self.kinds = (*self.layers[:-1], innermost)
 
     @cached_property
     def has_once(self) -> bool:
@@ -109,7 +108,6 @@ class Blueprint:
         self.has_secrets = bool(self.secret_inputs) or any(map(names_secret, templates))
         definitions = [d for step in everything for d in step.definitions]
         self.has_ttl = any(d.options.ttl for d in definitions)
-        self.has_sync_task = not all(d.function.hints.is_async for d in definitions)
 
     @staticmethod
     def _inner(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentic.errors import PlanError
@@ -22,6 +22,8 @@ LONGEST_NAME = 200
 class Builtin:
     subject: Any
     on_failure: str = "fail"
+    # Names the class of step that carries it out.
+    kind: str = field(kw_only=True)
 
     def __post_init__(self) -> None:
         if self.on_failure not in ("fail", "continue"):
@@ -30,26 +32,27 @@ class Builtin:
 
 @dataclass(frozen=True, eq=False)
 class Ask(Builtin):
+    kind: str = field(default="ask", kw_only=True)
     validator: InputValidator | None = None
     expires: float | None = None
 
 
+@dataclass(frozen=True, eq=False)
 class Sleep(Builtin):
-    pass
+    kind: str = field(default="sleep", kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
 class WaitFor(Builtin):
+    kind: str = field(default="wait_for", kw_only=True)
     validator: InputValidator | None = None
     expires: float | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Choose(Builtin):
-    tools: Mapping[str, AnyDefinition]
-
-
-NAMES = {Ask: "ask", Sleep: "sleep", WaitFor: "wait_for", Choose: "choose"}
+    kind: str = "choose"
+    tools: dict[str, AnyDefinition]
 
 
 def _validator(schema: Any) -> InputValidator | None:

@@ -18,7 +18,7 @@ from agentic.inputs.references import (
     has_placeholder,
 )
 from agentic.inputs.values import json_problems
-from agentic.plans.builtins import NAMES, SUBJECT, Builtin, Choose
+from agentic.plans.builtins import SUBJECT, Builtin, Choose
 from agentic.strict_json import format_path
 from agentic.tasks.definition import AnyDefinition, TaskDefinition
 from agentic.tasks.options import is_count
@@ -160,7 +160,7 @@ class Step:
 
     @property
     def task_name(self) -> str:
-        return NAMES[type(self.work)] if isinstance(self.work, Builtin) else self.work.name
+        return self.work.kind if isinstance(self.work, Builtin) else self.work.name
 
     @property
     def definitions(self) -> list[AnyDefinition]:

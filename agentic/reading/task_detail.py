@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from agentic.errors import NotFound
 from agentic.journal import names
@@ -15,7 +15,7 @@ from agentic.journal.request import Request
 from agentic.journal.state import RunState, find_run
 from agentic.journal.summary import row_of
 from agentic.stores import Record, RunRow, StoreProtocol
-from agentic.tasks.state import TaskState
+from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, RUNNING, TaskStatus
 
 _MOST_REASONS = 50
@@ -75,7 +75,7 @@ class Excerpt(RunState):
         for record in self.records:
             if record.payload.get("parameters") is parameters and "links" in record.payload:
                 self._seq = record.seq
-                self.unpack(record.payload)
+                self.unpack(cast("Change", record.payload))
         return parameters
 
     def _linked(self, task_id: str, field: str) -> Any:

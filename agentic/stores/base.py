@@ -8,7 +8,7 @@ from typing import Any, Self
 from agentic.clock import Clock
 from agentic.errors import NotFound, StoreError
 from agentic.stores import checks
-from agentic.stores.chain import MODES, SCOPES, SLOTS, Entry, Head, Invalidation, link, split_id
+from agentic.stores.chain import SLOTS, Entry, Head, Invalidation, link, split_id
 from agentic.stores.protocol import Claim
 from agentic.stores.record import Record, RunRow, Scope, Slot, WriteMode
 from agentic.stores.tail import Tail
@@ -116,21 +116,6 @@ class BaseStore(ABC):
         ts_ms: int | None = None,
     ) -> str:
         checks.check_name(trace_id, "the trace id")
-        checks.check_name(kind, "the kind")
-        checks.check_name(writer_id, "the writer id")
-        if not (slot in SLOTS and mode in MODES and scope in SCOPES):
-            checks.check_choice(slot, SLOTS, "slot")
-            checks.check_choice(mode, MODES, "mode")
-            checks.check_choice(scope, SCOPES, "scope")
-        if confidence is not None:
-            confidence = checks.checked_confidence(confidence)
-        if ttl_ms is not None:
-            checks.check_whole(ttl_ms, "ttl_ms")
-        if ts_ms is not None:
-            checks.check_whole(ts_ms, "ts_ms")
-        inputs = checks.checked_refs(input_refs, "input_refs")
-        evidence = checks.checked_refs(evidence_refs, "evidence_refs")
-        text = checks.encode_object(payload, "a payload")
         with self.transaction(trace_id):
             ts_ms = self.clock.now_ms() if ts_ms is None else ts_ms
             tail = Tail(trace_id, self.head(trace_id))
@@ -138,11 +123,11 @@ class BaseStore(ABC):
                 slot,
                 mode,
                 kind,
-                text,
+                payload,
                 writer_id,
                 ts_ms,
-                inputs,
-                evidence,
+                input_refs,
+                evidence_refs,
                 ttl_ms,
                 confidence,
                 scope,

@@ -11,7 +11,7 @@ from agentic.stores.record import RunRow
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_MOST_TRIES = 10
+MOST_TRIES = 10
 
 
 class TransactionLost(StoreError):
@@ -23,7 +23,7 @@ def repeated_if_lost(write: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(write)
     def repeated(*args: P.args, **kwargs: P.kwargs) -> R:
-        for _ in range(_MOST_TRIES - 1):
+        for _ in range(MOST_TRIES - 1):
             try:
                 return write(*args, **kwargs)
             except TransactionLost:

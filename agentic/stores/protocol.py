@@ -77,7 +77,7 @@ class StoreProtocol(Protocol):
         """Where the trace's chain ends."""
 
     def extend(self, tail: Tail) -> None:
-        """Add one or more records, unchecked. Needs the transaction that read the tail's head."""
+        """Add one or more records. Needs the transaction that read the tail's head."""
 
     def invalidate(self, record_id: str, reason: str) -> None:
         """End the record, as the next place in its chain. The first reason stands."""

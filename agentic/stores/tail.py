@@ -1,8 +1,10 @@
-"""New records, numbered and hashed onto the end of a chain."""
+"""New records, checked, numbered and hashed onto the end of a chain."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from agentic.stores.chain import SLOTS, Entry, Head, link
+from agentic.stores import checks
+from agentic.stores.chain import MODES, SCOPES, SLOTS, Entry, Head, link
 from agentic.stores.record import Scope, Slot, WriteMode
 from agentic.strict_json import dumps
 
@@ -12,7 +14,7 @@ _make = tuple.__new__
 
 
 class Tail:
-    """For `store.extend`, in the transaction that read the head. It checks nothing."""
+    """For `store.extend`, in the transaction that read the head."""
 
     __slots__ = ("_hash", "counts", "entries", "has_constraints", "length", "trace_id")
 
@@ -34,7 +36,7 @@ class Tail:
         slot: Slot,
         mode: WriteMode,
         kind: str,
-        payload: str,
+        payload: dict[str, Any],
         writer_id: str,
         ts_ms: int,
         input_refs: Sequence[str] = (),
@@ -43,18 +45,36 @@ class Tail:
         confidence: float | None = None,
         scope: Scope = "episode",
     ) -> str:
-        """Gives the record's id. `payload` is JSON text."""
+        """Gives the record's id."""
+        checks.check_name(kind, "the kind")
+        checks.check_name(writer_id, "the writer id")
+        if not (slot in SLOTS and mode in MODES and scope in SCOPES):
+            checks.check_choice(slot, SLOTS, "slot")
+            checks.check_choice(mode, MODES, "mode")
+            checks.check_choice(scope, SCOPES, "scope")
+        if confidence is not None:
+            confidence = checks.checked_confidence(confidence)
+        if ttl_ms is not None:
+            checks.check_whole(ttl_ms, "ttl_ms")
+        checks.check_whole(ts_ms, "ts_ms")
+        inputs, evidence = (
+            _encoded(input_refs, "input_refs"),
+            _encoded(evidence_refs, "evidence_refs"),
+        )
+        text = checks.encode_object(payload, "a payload")
         index, trace_id = _SLOT_INDEX[slot], self.trace_id
         self.counts[index] = n = self.counts[index] + 1
         self.length = seq = self.length + 1
-        inputs = dumps(input_refs) if input_refs else "[]"
-        evidence = dumps(evidence_refs) if evidence_refs else "[]"
         fields = (
             trace_id, seq, slot, n, mode, kind, scope, writer_id, ts_ms,
-            ttl_ms, confidence, inputs, evidence, payload,
+            ttl_ms, confidence, inputs, evidence, text,
         )  # fmt: skip
         self._hash = digest = link(self._hash, fields)
         self.entries.append(_make(Entry, fields + ("ACTIVE", None, digest)))  # noqa: RUF005
         if slot == "constraints":
             self.has_constraints = True
         return f"{slot}:{trace_id}:{n}"
+
+
+def _encoded(refs: Sequence[str], what: str) -> str:
+    return "[]" if refs in ((), []) else dumps(checks.checked_refs(refs, what))

@@ -158,13 +158,6 @@ class TaskDefinition(Generic[P, R]):
 
         return RetryPolicy(self.options)
 
-    @property
-    def is_unguarded(self) -> bool:
-        """Valid parameters are all that its start needs."""
-        options = self.options
-        is_gated = options.tags or options.requires_beliefs or options.requires_prediction
-        return not (is_gated or options.once or options.rules or options.version != 1)
-
     @cached_property
     def has_output_rules(self) -> bool:
         """Whether `output_problems` could refuse what its function, or fallback, has dumped."""

@@ -3,12 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 from agentic.tasks.status import TaskStatus
 
-# A change names the fields of `TaskState` that it sets, and is stored as one record's payload.
-Change = dict[str, Any]
+
+class Change(TypedDict, total=False):
+    """The fields of `TaskState` that one record sets. `journal/changes.py` makes them."""
+
+    status: str
+    attempt: int
+    failures: int
+    cuts: int
+    parameters: Mapping[str, Any]
+    basis: str | None
+    output: Any
+    failure: dict[str, Any] | None
+    verification: dict[str, Any]
+    tokens: int
+    seconds: float
+    once: bool
+    process: str
+    place: dict[str, Any] | None
+    function: str
+    warned_of: list[str]
+    fallback: bool
+    tolerated: bool
+    lost: bool
+    due_ms: int | None
+    hold: str
+    awaits: str
+    event: int
+    tool: dict[str, Any] | None
+    request: dict[str, Any] | None
+    decision: dict[str, Any]
+    approvers: int
+    granted: bool
+    edits: Mapping[str, Any]
+    version: int
+    upgraded: dict[str, Any] | None
+    note: str | None
+    by_person: bool
+    produced_ms: int
+    redo: str
+    retired: bool
+    group: str | None
+    members: list[str]
+    first_round: int
+    secrets: list[list[str | int]]
+    dropped: str | None
+    ended: str | None
+    # These are not kept as they are: a new member's id, and the parts stored elsewhere.
+    round: str
+    links: list[Any]
 
 
 class Surroundings(Protocol):
@@ -102,6 +149,10 @@ class TaskState:
     @property
     def is_complete(self) -> bool:
         return (self.status if self.is_task else self.ended) == "completed"
+
+    @property
+    def is_being_redone(self) -> bool:
+        return self.redo is not None or (self.has_output and not self.is_complete)
 
     @property
     def is_touched(self) -> bool:

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from agentic.engine.run import borrowed
 from agentic.errors import AgenticError, InputError, NotFound, StoreError
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.request import Request
 from agentic.stores import StoreLike
+from agentic.stores.borrowing import borrowed
 from agentic.tasks.task import Task
 
 _BY = "tester"

@@ -72,7 +72,9 @@ def _moved(step: Step, plan: Plan) -> Step:
 
 
 def _calling(definition: AnyDefinition, fn: Callable[..., Any]) -> AnyDefinition:
-    twin = copy(definition)
+    # Not `copy`, which gives a task of a module back as it is.
+    twin: AnyDefinition = object.__new__(TaskDefinition)
+    vars(twin).update(vars(definition))
     twin.function = _StandIn(definition.function, as_definition(fn).function)
     original, given = twin.function.hints, as_definition(fn).function.hints
     lacking = [] if given.takes_extra else [n for n in original.names if n not in given.names]

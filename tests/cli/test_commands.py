@@ -185,7 +185,7 @@ def test_runs_filters(cli):
 
 def test_a_short_or_ambiguous_prefix_decides_nothing(cli, monkeypatch):
     ids = iter(["abcd00000001", "abcd00000002"])
-    monkeypatch.setattr("agentic.engine.asking.new_request_id", lambda: next(ids))
+    monkeypatch.setattr("agentic.intervention.decisions.new_request_id", lambda: next(ids))
     cli("run", "plans.py:questions", code=3)
     assert "too short" in cli("reject", "abc", code=2).stderr
     assert "abcd00000002" in cli("reject", "abcd", code=2).stderr

@@ -18,19 +18,19 @@ def paying(effects):
 
 
 def test_both_about_to_start_a_once_task_do_not_both_call_it(monkeypatch):
-    def commit(journal, starts=(), rest=None):
+    def turn(journal, starts=(), idle=None):
         if starts:
             both_have_looked.wait(30)
-        return original(journal, starts, rest)
+        return original(journal, starts, idle)
 
-    effects, original, both_have_looked = [], Journal.commit, threading.Barrier(2)
+    effects, original, both_have_looked = [], Journal.turn, threading.Barrier(2)
     plan, runs = paying(effects), Runs()
     plan.run(run_id="source")
     plan.fork("source", redo=[], run_id="fork")
     for id in ("source", "fork"):
         runs.send(id, "go", None)
     with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
-        patch.setattr(Journal, "commit", commit)
+        patch.setattr(Journal, "turn", turn)
         results = list(pool.map(lambda id: plan.run(run_id=id), ("source", "fork")))
     requests = [request for result in results for request in result.requests]
     assert (len(effects), len(requests)) in [(1, 1), (0, 2)]

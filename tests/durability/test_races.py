@@ -18,7 +18,7 @@ from agentic import (
     each,
     task,
 )
-from agentic.engine.turns import Driver
+from agentic.engine.turns import Turns
 from agentic.stores import MemoryStore, open_store
 from agentic.stores.fleet import TransactionLost
 from tests.durability.faults import assert_sound
@@ -27,8 +27,12 @@ from tests.support import Calls, inc, single, statuses, until
 
 @pytest.mark.parametrize("by_worker", [False, True])
 def test_a_cancel_just_as_the_driver_leaves_ends_every_task(monkeypatch, by_worker):
-    store, drive, plan = MemoryStore(), Driver.drive, single(ask("?"))
-    monkeypatch.setattr(Driver, "drive", lambda self: (drive(self), Runs(store).cancel("r")))
+    def take_and_cancel(turns):
+        yield from take(turns)
+        Runs(store).cancel("r")
+
+    store, take, plan = MemoryStore(), Turns.take, single(ask("?"))
+    monkeypatch.setattr(Turns, "take", take_and_cancel)
     plan.submit(run_id="r", store=store)
     if by_worker:
         RunWorker(plan, store).run_until_idle()

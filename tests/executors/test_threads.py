@@ -10,23 +10,23 @@ from tests.support import inc, single, until
 
 
 def test_a_later_run_takes_an_idle_thread(monkeypatch):
-    monkeypatch.setattr(threads, "_LINGER_SECONDS", 5)
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 5)
     used, store = [], MemoryStore()
     plan = single(lambda: used.append(threading.current_thread()))
     for _ in range(2):
         idle = set(threading.enumerate())
         plan.run(store=store)
-        until(lambda: threads._caller.idle)
+        until(lambda: threads.of_this_thread()._idle)
     assert used[1] in idle
 
 
 def test_runs_called_from_different_threads_share_no_thread_local(monkeypatch):
-    monkeypatch.setattr(threads, "_LINGER_SECONDS", 5)
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 5)
     local = threading.local()
 
     def run_as(user):
         output = single(lambda: vars(local).setdefault("user", user)).run().outputs["t"]
-        until(lambda: threads._caller.idle)
+        until(lambda: threads.of_this_thread()._idle)
         return output
 
     for user in ("finance", "support", "on-call"):
@@ -35,7 +35,7 @@ def test_runs_called_from_different_threads_share_no_thread_local(monkeypatch):
 
 
 def test_idle_threads_end(monkeypatch):
-    monkeypatch.setattr(threads._caller, "idle", {})
+    monkeypatch.setattr(threads._callers, "threads", threads.Threads())
     used, together = [], threading.Barrier(8)
 
     def meet(n: int) -> int:
@@ -49,21 +49,23 @@ def test_idle_threads_end(monkeypatch):
 
 
 def test_no_job_is_lost_to_a_thread_that_is_just_ending(monkeypatch):
-    monkeypatch.setattr(threads, "_LINGER_SECONDS", 0.0002)
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.0002)
     plan, store = single(inc, n=1), MemoryStore()
     assert {plan.run(store=store).outputs["t"] for _ in range(500)} == {2}
 
 
 def test_a_child_forked_beside_idle_threads_starts_its_own(monkeypatch):
-    monkeypatch.setattr(threads, "_LINGER_SECONDS", 5)
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 5)
     plan = single(inc, n=1)
     plan.run(store=MemoryStore())
-    until(lambda: threads._caller.idle)
+    until(lambda: threads.of_this_thread()._idle)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
     if child == 0:
         try:
-            os._exit(9 if threads._caller.idle else plan.run(store=MemoryStore()).outputs["t"])
+            os._exit(
+                9 if threads.of_this_thread()._idle else plan.run(store=MemoryStore()).outputs["t"]
+            )
         finally:
             os._exit(9)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2

@@ -148,7 +148,7 @@ def test_taking_a_due_run_does_not_read_the_backlog(store, url):
 
 def test_news_wakes_workers_and_drivers_without_polling(store, url, monkeypatch):
     monkeypatch.setattr("agentic.operations.worker._POLL_SECONDS", 3600)
-    monkeypatch.setattr("agentic.engine.turns._POLL_SECONDS", 3600)
+    monkeypatch.setattr("agentic.engine.driver.POLL_SECONDS", 3600)
     plan, portal = single(task(inc, approval=True), n=1), HumanInterventionPortal(store)
     with RunWorker(plan, url):
         plan.submit(run_id="worked", store=store)
@@ -175,7 +175,7 @@ def test_a_turn_is_one_round_trip_and_notifies_nobody(store, monkeypatch):
         return len(sent)
 
     sent, run = [], Connection.run
-    monkeypatch.setattr("agentic.engine.turns._POLL_SECONDS", 3600)
+    monkeypatch.setattr("agentic.engine.driver.POLL_SECONDS", 3600)
     monkeypatch.setattr(Connection, "run", lambda self, s: sent.append(s) or run(self, s))
     trips(1)
     # A renewal of the lease may fall in between.

@@ -120,7 +120,7 @@ def test_news_between_turns_is_seen_before_the_next_start(store, other, monkeypa
         return n
 
     # Only the turn itself can find the news.
-    monkeypatch.setattr("agentic.engine.turns._POLL_SECONDS", 3600)
+    monkeypatch.setattr("agentic.engine.driver.POLL_SECONDS", 3600)
     monkeypatch.setattr(store._claims, "_wake", lambda key: None)
     plan, paid = Plan("p"), []
     plan.add("asked", task(pay, approval=True), n=2)

@@ -150,9 +150,9 @@ def test_a_chain_costs_one_commit_for_each_task(store_path):
     class Counting(SqliteStore):
         turns = 0
 
-        def transaction(self, trace_id, claim=None):
-            self.turns += claim is not None
-            return super().transaction(trace_id, claim)
+        def shared_transaction(self, claims):
+            self.turns += 1
+            return super().shared_transaction(claims)
 
     plan = Plan("p")
     step = plan.add("s0", inc, n=0)

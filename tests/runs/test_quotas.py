@@ -103,7 +103,7 @@ def test_a_thread_past_its_timeout_keeps_its_place_until_it_returns(own_pool):
 
 
 def test_a_thread_that_hangs_loses_its_place_in_the_end(monkeypatch):
-    monkeypatch.setattr("agentic.engine.rules.once.PLACE_SECONDS", 0.1)
+    monkeypatch.setattr("agentic.engine.rules.quotas.PLACE_SECONDS", 0.1)
     Quotas().set("api", 1)
     may_return, returned = threading.Event(), []
 

@@ -22,6 +22,7 @@ from agentic import (
     task,
     wait_for,
 )
+from agentic.operations import due_runs
 from agentic.operations import worker as worker_module
 from agentic.operations.worker import RunWorker
 from agentic.stores import MemoryStore, open_store
@@ -147,7 +148,7 @@ def test_nothing_crowds_out_a_run_that_can_go_on(batches):
 
 
 def test_a_misfit_is_logged_once_backed_off_and_left_for_code_that_fits(store, caplog, monkeypatch):
-    monkeypatch.setattr(worker_module, "_FIRST_BACK_OFF_SECONDS", 0.05)
+    monkeypatch.setattr(due_runs, "_FIRST_BACK_OFF_SECONDS", 0.05)
     old, new = single(ask("Go?")), Plan("single")
     new.add("renamed", inc, n=1)
     HumanInterventionPortal(store).answer(old.run(run_id="r").requests[0].id, True)
@@ -169,7 +170,7 @@ def test_a_misfit_is_logged_once_backed_off_and_left_for_code_that_fits(store, c
 @pytest.mark.parametrize("method", ["due_runs", "get_run", "claim", "read", "put_run"])
 @pytest.mark.parametrize("kind", [StoreError, ZeroDivisionError])
 def test_outlives_a_store_that_fails_for_a_while(store, caplog, monkeypatch, method, kind):
-    monkeypatch.setattr(worker_module, "_FIRST_BACK_OFF_SECONDS", 0.01)
+    monkeypatch.setattr(due_runs, "_FIRST_BACK_OFF_SECONDS", 0.01)
     monkeypatch.setattr(worker_module, "_POLL_SECONDS", 0.01)
     plan, failures = single(inc, n=1), [kind("the disk is full") for _ in range(3)]
     plan.submit(run_id="r")
@@ -189,9 +190,9 @@ def test_outlives_a_store_that_fails_for_a_while(store, caplog, monkeypatch, met
 
 
 def test_an_idle_worker_neither_writes_nor_touches_waiting_runs(store, monkeypatch):
-    plan, calls, due_runs = single(ask("Go?")), Calls(), store.due_runs
+    plan, calls, listed = single(ask("Go?")), Calls(), store.due_runs
     plan.run()
-    monkeypatch.setattr(store, "due_runs", lambda *a: calls.append("list") or due_runs(*a))
+    monkeypatch.setattr(store, "due_runs", lambda *a: calls.append("list") or listed(*a))
     for method in ("transaction", "claim", "read", "get_run"):
         monkeypatch.setattr(store, method, lambda *a, method=method: calls.append(method))
     with RunWorker([plan], store):

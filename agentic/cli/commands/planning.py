@@ -15,12 +15,12 @@ from agentic.cli.options import by_option, json_option, store_option
 from agentic.cli.output import exit_code, reserve_stdout, say
 from agentic.cli.report import report
 from agentic.engine.opening import new_run_id
-from agentic.engine.run import borrowed
 from agentic.errors import InputError
 from agentic.journal.result import RunResult
 from agentic.operations.runs import Runs
 from agentic.planner import ModelError, OpenAIModel, Prompt, Reply, TaskPlanner
 from agentic.planner.handover import APPROVE, PLANNING, Handover
+from agentic.stores.borrowing import borrowed
 
 _NO_MODEL = "name a model with --model NAME or $AGENTIC_MODEL"
 

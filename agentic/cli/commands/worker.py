@@ -8,13 +8,18 @@ from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED
 from agentic.cli.targets import load_together
 from agentic.observers.logger import TaskLogger
-from agentic.operations.worker import RunWorker, logger
+from agentic.operations.worker import DEFAULT_RUNS, RunWorker, logger
 
 
 @click.command()
 @click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
 @tasks_option
-@click.option("--runs", type=click.IntRange(1), default=8, help="Most runs at once. Default: 8.")
+@click.option(
+    "--runs",
+    type=click.IntRange(1),
+    default=DEFAULT_RUNS,
+    help=f"Most runs at once. Default: {DEFAULT_RUNS}.",
+)
 @click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
 @click.option("--until-idle", is_flag=True, help="Leave once no run can go on now.")
 @executor_option

@@ -92,7 +92,9 @@ class _Member:
             self.starts[task.id] = self.starts[twin_of(task.id, task.basis)] = key
             self.shapes[path] = shape(self.state.outline["graph"], path)
 
-    def warnings(self, name: str, task_id: str, basis: str, graph: Graph, once: bool) -> Warnings:
+    def warnings(
+        self, name: str, task_id: str, basis: str | None, graph: Graph, once: bool
+    ) -> Warnings:
         found = {}
         for key in filter(None, map(self.starts.get, (task_id, twin_of(task_id, basis)))):
             found[key] = f"{name} already started {task_id}"
@@ -118,7 +120,7 @@ class Family:
         self._past: _Member | None = None
         self._others: dict[str, _Member] = {}
 
-    def warnings(self, task_id: str, basis: str, *, once: bool) -> Warnings:
+    def warnings(self, task_id: str, basis: str | None, *, once: bool) -> Warnings:
         """As things stand in the store now."""
         state, graph = self._state, self._state.outline["graph"]
         past = self._own_past()

@@ -6,40 +6,37 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentic.blackboard import Kernel, Record, ValidationResult
-from agentic.engine.failures import ask_about_failure
-from agentic.engine.live import LiveRun
-from agentic.engine.start import Candidate
+from agentic.engine import failures
+from agentic.engine.start import Start
 from agentic.intervention.holds import Hold
-from agentic.journal import names
+from agentic.journal import changes, names
 from agentic.tasks.failure import Failure
 
 _MOST_EVIDENCE = 20
 _PROPOSALS_SEARCHED = 200
 
 
-def start_refused(run: LiveRun, start: Candidate, verdict: ValidationResult) -> None:
+def start_refused(start: Start, verdict: ValidationResult) -> None:
     node, records = start.node, verdict.context["records"]
-    run.scheduler.slots.release(node)
+    node.scheduler.slots.release(node)
     if "constraint" in verdict.context:
-        run.lifted.discard(records[0])
-        run.scheduler.agenda.append(node)
+        node.scheduler.found_in_force(records[0])
+        node.scheduler.look_at(node)
         note = verdict.detail
-        if (constraint := run.journal.store.get(records[0])) and constraint.scope == "persistent":
+        if (constraint := node.journal.store.get(records[0])) and constraint.scope == "persistent":
             note = Hold.of(constraint).task_note()
-        change = {"status": "waiting", "hold": records[0], "note": note}
-        run.change(node, change, records)
+        node.record(changes.held(records[0], note), records)
         return
-    evidence = list(_evidence(run.journal.kernel, run.state.run_id, verdict))[:_MOST_EVIDENCE]
+    evidence = list(_evidence(node.journal.kernel, node.run.run_id, verdict))[:_MOST_EVIDENCE]
     failure = Failure(verdict.code, verdict.detail).to_dict()
     advice = "Mend the evidence and retry, or skip it?"
-    if not evidence and (source := _source_that_has_it(run, start, verdict)):
+    if not evidence and (source := _source_that_has_it(start, verdict)):
         what = "belief" if "belief" in verdict.context else "prediction"
         advice = (
             f"A fork keeps outputs, and this {what} stayed in run {source!r}: fork again with "
             "the step that commits it in redo. Or commit it here and retry, or skip it?"
         )
-    ask_about_failure(
-        run,
+    failures.ask_about(
         node,
         "failure",
         failure,
@@ -49,17 +46,17 @@ def start_refused(run: LiveRun, start: Candidate, verdict: ValidationResult) -> 
     )
 
 
-def _source_that_has_it(run: LiveRun, start: Candidate, verdict: ValidationResult) -> str | None:
+def _source_that_has_it(start: Start, verdict: ValidationResult) -> str | None:
     """The nearest run, of those that this one was forked from, with what the kernel missed."""
-    store, fork = run.journal.store, run.state.fork
-    seen = {run.state.run_id}
+    store, fork = start.node.journal.store, start.node.run.fork
+    seen = {start.node.run.run_id}
     while fork and (source := str(fork["source"])) not in seen:
         seen.add(source)
         if belief := verdict.context.get("belief"):
             if store.latest(source, belief, "beliefs"):
                 return source
         elif any(
-            record.payload.get("action_type") == (start.entry.action or {}).get("type")
+            record.payload.get("action_type") == start.entry.action.get("type")
             for record in store.newest_by_kind(source, "predictions")
         ):
             return source

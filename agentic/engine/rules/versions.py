@@ -16,7 +16,7 @@ from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.state import TaskState
 
 if TYPE_CHECKING:
-    from agentic.engine.start import Candidate
+    from agentic.engine.start import Start
 
 Upgrade = Callable[[dict[str, Any], int], Any]
 
@@ -55,13 +55,13 @@ def upgrade_inputs(blueprint: Blueprint, state: RunState) -> dict[str, Any]:
     return valid
 
 
-def upgrade_task(candidate: Candidate, given: dict[str, Any], resolved: Resolved) -> dict[str, Any]:
+def upgrade_task(start: Start, given: dict[str, Any], resolved: Resolved) -> dict[str, Any]:
     """The parameters for a task whose version is not the one that the run has stored for it."""
-    state, definition = candidate.node.state, candidate.definition
+    state, definition = start.node.state, start.definition
     options, old = definition.options, state.version
     if state.basis is None:
-        old = candidate.run.state.first_graph.get(names.step_path(state.id), {}).get("version", 1)
-    candidate.known["version"] = options.version
+        old = start.node.run.first_graph.get(names.step_path(state.id), {}).get("version", 1)
+    start.known["version"] = options.version
     if options.upgrade is None or old >= options.version:
         return given
     # What the old version was given is old. Anything else may be wired for the new one already.
@@ -75,11 +75,11 @@ def upgrade_task(candidate: Candidate, given: dict[str, Any], resolved: Resolved
     if as_new is not None:
         if _valid(definition, upgraded, resolved) in (None, as_new):
             return given
-        candidate.doubt = (
+        start.doubt = (
             f"The parameters of {state.id} fit version {options.version} both as they are and "
             f"upgraded from version {old}. These are the upgraded ones. Are they right?"
         )
-    candidate.known |= {"upgraded": upgraded, "edits": {}}
+    start.known["upgraded"], start.known["edits"] = upgraded, {}
     return upgraded
 
 

@@ -1,123 +1,209 @@
-"""Opening and closing the steps that have members: fan-outs, loops and sub-plans."""
+"""What the steps that have members share: fan-outs, loops and sub-plans."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
-from agentic.engine.live import MAX_TASKS, LiveRun, sources_of
-from agentic.engine.node import End, Node
-from agentic.engine.parameters import Resolved
-from agentic.errors import InputError, LimitError, Problem
-from agentic.journal import names
-from agentic.tasks.state import Change
+from agentic.engine.node import KINDS, End, Node
+from agentic.engine.parameters import NotReady
+from agentic.errors import LimitError
+from agentic.inputs.references import with_secrets_at
+from agentic.journal import changes, links
+from agentic.tasks.state import Change, TaskState
+from agentic.tasks.status import ENDED
+
+if TYPE_CHECKING:
+    from agentic.engine.rules.family import Family
+    from agentic.plans.blueprint import Placement
+
+MAX_TASKS = 1_000_000
+
+Origins = Iterator[tuple[Any, links.Origin]]
 
 
-class LoopLimitReached(LimitError):
-    """A loop made all its rounds, and its predicate never held."""
+class Group(Node):
+    # Its parameters, once it is opened.
+    values: dict[str, Any]
+    unended = 0
 
+    def __init__(self, state: TaskState, placed: Placement, parent: Group, depth: int) -> None:
+        super().__init__(state, placed, parent, depth)
+        # Of its own plan, or of any around it.
+        self.has_secrets: bool = parent.has_secrets
+        self.has_ttl: bool = parent.has_ttl
+        self.escalated: frozenset[str] = parent.escalated
+        self.family: Family = parent.family
 
-def open_group(run: LiveRun, node: Node) -> None:
-    """Work out the group's members, record them unless they are stored, and add their nodes."""
-    state = node.state
-    change, packed = describe(run, node)
-    is_stored = (state.group, state.members) == (node.layer, change["members"]) and (
-        strict_json.canonical(state.parameters) == strict_json.canonical(change["parameters"])
-    )
-    if not is_stored or state.redo:
-        run.change(node, change, sources_of(node), packed)
-    build(run, node, change["parameters"])
+    # What a kind of group defines
 
+    def plan_members(self, values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        """The parameters to keep, and its members' ids."""
+        raise NotImplementedError
 
-def describe(run: LiveRun, node: Node) -> tuple[Change, Change | None]:
-    """The change that opens the group as things now stand, and its stored form."""
-    resolved, inner = Resolved(run, node), node.placed.inner
-    values, secrets = resolved.values, resolved.secrets_in(resolved.values)
-    if node.layer == "each":
-        keys, tasks = item_keys(run, node, values), run.state.tasks
-        retired = (id for id in node.state.members or () if tasks[id].retired and id not in keys)
-        members = [*keys, *retired]
-    elif node.layer == "until":
-        stored = node.state.members if node.state.group == "until" else None
-        members = list(stored or [f"{node.id}#1"])
-    else:
-        assert inner is not None
-        values = inner.validate_inputs(values)
-        members = [f"{node.id}/{id}" for id in inner.placements]
-    _check_room(run, sum(id not in run.state.tasks for id in members))
-    change: Change = {"group": node.layer, "parameters": values, "members": members}
-    if secrets:
-        change["secrets"] = [list(path) for path in secrets]
-    return change, resolved.packed(values)
+    def add_members(self) -> None:
+        for id in self.state.members or ():
+            self.add_member(id)
 
+    def parameters_of(self, member: Node) -> dict[str, Any]:
+        return dict(self.values)
 
-def build(run: LiveRun, node: Node, values: dict[str, Any]) -> None:
-    node.values, node.members = values, []
-    if node.layer == "plan" and node.placed.inner is not None:
-        run.scheduler.add_steps(node, node.placed.inner)
-    else:
-        keys = item_keys(run, node, values) if node.layer == "each" else {}
-        for id in node.state.members or ():
-            run.scheduler.add_member(node, id).key = keys.get(id)
-    if not node.members:
-        run.scheduler.agenda.append(node)
+    def origins(self, member: Node) -> Origins:
+        """The stored values that a member's parameters can be made of, each with its place."""
+        for name, value in self.values.items():
+            yield value, (self.id, "parameters", (name,))
 
+    def evaluate(self, template: Any) -> Any:
+        """A member's template, with its references filled in."""
+        return template
 
-def item_keys(run: LiveRun, node: Node, values: dict[str, Any]) -> dict[str, Any]:
-    """Each item's task id, with its key."""
-    name, field = node.placed.step.fanned or "", node.placed.step.fan_key
-    items, summary = values[name], f"step {node.id!r} cannot fan out"
-    if not isinstance(items, list):
-        kind = type(items).__name__
-        raise InputError(summary, [Problem(name, f"each() needs a list, and got a {kind}")])
-    _check_room(run, len(items) - len(node.state.members or ()))
-    keys: dict[str, Any] = {}
-    problems = []
-    for index, item in enumerate(items):
-        key = index if field is None else item.get(field) if isinstance(item, dict) else None
-        if not isinstance(key, str | int) or isinstance(key, bool):
-            why = f"needs a text or integer field {field!r}, which each(key=) names"
-            problems.append(Problem(f"{name}[{index}]", why))
-        elif (id := names.item_id(node.id, key)) in keys:
-            why = f"a second item has the id {id}; use a key that is unique, or none"
-            problems.append(Problem(f"{name}[{index}]", why))
+    def before(self, member: Node) -> Node | None:
+        """The member that this one follows from."""
+        return None
+
+    def member_ended(self, member: Node) -> bool:
+        """For the scheduler, so it must be pure. Gives whether the group needs a visit."""
+        return not self.unended
+
+    def goes_on(self) -> bool:
+        """Every member has ended. Add more, if that is what follows."""
+        return False
+
+    def moved_members(self, stored: TaskState) -> dict[str, str]:
+        """Why members that had begun under `stored` no longer fit, by id."""
+        return {}
+
+    def follow(self, prior: TaskState, restore: Callable[[Node], None]) -> bool:
+        """In a fork: add the members that `prior` went on to. Gives whether it may close."""
+        return True
+
+    @property
+    def can_close_unvisited(self) -> bool:
+        """Closing it would call none of the user's code."""
+        return True
+
+    def refill(self, change: Change, packed: Change | None) -> None:
+        """Hand the members the new parameters that fresh evidence gave."""
+        assert self.members is not None
+        self.reopen(changes.group_ended(None))
+        staying = set(change["members"])
+        for member in self.current_members:
+            if member.id not in staying:
+                change["members"].append(member.id)
+                member.record(changes.retired(True))
+                self.scheduler.look_at(member)
+        self.record({**change, "redo": "outdated", "dropped": None}, self.sources(), packed)
+        self.values = dict(change["parameters"])
+
+    @property
+    def current_members(self) -> list[Node]:
+        """Without the items that fresh evidence took out, which stay only until they end."""
+        return [member for member in self.members or () if not member.state.retired]
+
+    @property
+    def deciding_members(self) -> list[Node]:
+        """Those that the group's result comes from."""
+        return self.current_members
+
+    @property
+    def stands(self) -> bool:
+        return self.members is None and super().stands
+
+    def member_ends(self) -> set[End]:
+        return {member.end for member in self.deciding_members if member.end is not None}
+
+    # Opening and closing
+
+    def visit(self) -> bool:
+        if self.members is None or self.state.status in ENDED:
+            return super().visit()
+        if not self.unended:
+            self.close()
+        return False
+
+    def open(self) -> bool:
+        """Work out the members, record them unless they are stored, and add their nodes."""
+        state, text = self.state, strict_json.canonical
+        change, packed = self.describe()
+        is_stored = (state.group, state.members) == (self.kind, change["members"])
+        if not is_stored or text(state.parameters) != text(change["parameters"]) or state.redo:
+            self.record(change, self.sources(), packed)
+        self._build(dict(change["parameters"]))
+        return False
+
+    def describe(self) -> tuple[Change, Change | None]:
+        """The change that opens the group as things now stand, and its stored form."""
+        resolved = self.resolve()
+        secrets = resolved.secrets_in(resolved.values)
+        values, members = self.plan_members(resolved.values)
+        self.check_room(sum(id not in self.run.tasks for id in members))
+        change = changes.opened(self.kind, values, members)
+        if secrets:
+            change["secrets"] = [list(path) for path in secrets]
+        return change, resolved.packed(values)
+
+    def open_as_stored(self) -> None:
+        """For a resume. Raises if today's code cannot."""
+        state = self.state
+        if state.group != self.kind:
+            raise NotReady(self.id)
+        if self.run.has_refreshed and (state.dropped or state.retired or self.is_outdated):
+            self._build(with_secrets_at(state.parameters, state.secrets))
         else:
-            keys[id] = key
-    if problems:
-        raise InputError(summary, problems)
-    return keys
+            self.open()
 
+    def _build(self, values: dict[str, Any]) -> None:
+        self.values, self.members = values, []
+        self.add_members()
+        if not self.members:
+            self.scheduler.look_at(self)
 
-def _check_room(run: LiveRun, more: int) -> None:
-    # The group itself stops being a task.
-    if len(run.state.tasks) + more - 1 > MAX_TASKS:
-        raise LimitError(
-            f"the run would pass the limit of {MAX_TASKS:,} tasks; "
-            "give each task a batch of items, or split the work into several runs"
-        )
+    def add_member(self, id: str) -> Node:
+        """The next layer of the same step."""
+        node = self.add(id, self.placed, self.depth + 1)
+        self.scheduler.look_at(node)
+        return node
 
+    def add(self, id: str, placed: Placement, depth: int) -> Node:
+        node = KINDS[placed.kinds[depth]](self.run.tasks[id], placed, self, depth)
+        self.scheduler.add(node)
+        return node
 
-def close_group(run: LiveRun, node: Node) -> None:
-    """All its members have ended: end it as the worst of them did, or add a loop's next round."""
-    end, members, loop = node.worst_member(), node.members or [], node.placed.step.loop
-    is_stored = node.state.ended == end.name.lower()
-    may_repeat = node.layer == "until" and end is End.COMPLETED and not is_stored
-    if may_repeat and loop and not loop.predicate(strict_json.copy(members[-1].state.output)):
-        if len(members) - node.state.first_round >= loop.limit:
-            raise LoopLimitReached(
-                f"step {node.id!r} reached its limit of {loop.limit} rounds, and the predicate "
-                "of until() never held"
+    def check_room(self, more: int) -> None:
+        # The group itself stops being a task.
+        if len(self.run.tasks) + more - 1 > MAX_TASKS:
+            raise LimitError(
+                f"the run would pass the limit of {MAX_TASKS:,} tasks; "
+                "give each task a batch of items, or split the work into several runs"
             )
-        add_round(run, node)
-        return
-    if not is_stored:
-        cited = members[-1:] if node.layer == "until" else members
-        run.change(node, {"ended": end.name.lower()}, [member.state for member in cited])
-    run.scheduler.settle(node, end)
 
+    def worst_end(self) -> End:
+        dropped = [End[self.state.dropped.upper()]] if self.state.dropped else []
+        return max([*self.member_ends(), *dropped], default=End.COMPLETED)
 
-def add_round(run: LiveRun, loop: Node) -> Node:
-    _check_room(run, 2)
-    id = f"{loop.id}#{len(loop.members or ()) + 1}"
-    run.change(loop, {"round": id})
-    return run.scheduler.add_member(loop, id)
+    def close(self) -> None:
+        """All its members have ended: end it as the worst of them did, unless it goes on."""
+        end = self.worst_end()
+        if self.state.ended != end.name.lower():
+            if end is End.COMPLETED and self.goes_on():
+                return
+            cited = [member.state for member in self.deciding_members]
+            self.record(changes.group_ended(end.name.lower()), cited)
+        self.scheduler.settle(self, end)
+
+    def on_failure(self, known: Change, error_types: set[str]) -> str:
+        """Nobody is asked about a group."""
+        options = getattr(self.placed.step.work, "options", None)
+        on_failure = options.on_failure if options else super().on_failure(known, error_types)
+        return "continue" if on_failure == "continue" else "fail"
+
+    def outcome(self) -> Any:
+        """A group speaks through the member that it ended like."""
+        outcome, worst = super().outcome(), self._worst_task()
+        return {**outcome, "failure": worst.state.failure, "note": worst.state.note}
+
+    def _worst_task(self) -> Node:
+        is_own = self.state.is_task or self.end is End.COMPLETED
+        alike = next((m for m in self.current_members if m.end is self.end and not is_own), self)
+        return alike._worst_task() if alike is not self and isinstance(alike, Group) else alike

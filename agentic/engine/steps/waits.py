@@ -3,79 +3,100 @@
 from __future__ import annotations
 
 import math
+from typing import Any, cast
 
-from agentic.engine.asking import open_request
-from agentic.engine.failures import give_up
-from agentic.engine.live import LiveRun, sources_of
+from agentic.engine import failures
 from agentic.engine.node import Node
 from agentic.engine.parameters import Resolved
 from agentic.errors import InputError
 from agentic.executors.call import Fault, Outcome
-from agentic.plans.builtins import SUBJECT, Ask, WaitFor, is_event_name
+from agentic.journal import changes
+from agentic.plans import builtins
+from agentic.plans.builtins import SUBJECT, is_event_name
 from agentic.tasks.options import is_seconds
 
 
-def ask(run: LiveRun, node: Node, work: Ask) -> None:
-    resolved, decision = Resolved(run, node), node.state.decision
-    if decision and decision["action"] == "answer" and node.state.basis == resolved.basis:
-        run.change(node, {"status": "completed", "output": decision["value"], "by_person": True})
-        return
-    question = resolved.values.pop(SUBJECT)
-    if not isinstance(question, str):
-        raise InputError(f"the question of step {node.id!r} must be text")
-    open_request(
-        run,
-        node,
-        "question",
-        question,
-        resolved.values,
-        resolved.basis,
-        expires=work.expires,
-        answer_schema=work.validator and work.validator.schema,
-    )
+class Ask(Node, kind="ask"):
+    is_final = True
+
+    def resolve(self) -> Resolved:
+        # Rewording a question does not void its answer.
+        is_text = isinstance(cast(builtins.Ask, self.placed.step.work).subject, str)
+        return Resolved(self, self.parent.parameters_of(self), but=SUBJECT if is_text else None)
+
+    def take_answer(self, value: Any) -> bool:
+        if is_current := self.state.basis == self.basis():
+            self.record(changes.answered(value))
+        return is_current
+
+    def open(self) -> bool:
+        work, resolved = cast(builtins.Ask, self.placed.step.work), self.resolve()
+        question = resolved.values.pop(SUBJECT)
+        if not isinstance(question, str):
+            raise InputError(f"the question of step {self.id!r} must be text")
+        self.ask(
+            "question",
+            question,
+            resolved.values,
+            resolved.basis,
+            expires=work.expires,
+            answer_schema=work.validator and work.validator.schema,
+        )
+        return False
+
+    def preview(self) -> str:
+        return "ask"
 
 
-def sleep(run: LiveRun, node: Node) -> None:
-    state, now = node.state, run.clock.now_ms()
-    if state.due_ms is None:
-        seconds = Resolved(run, node).values[SUBJECT]
-        if not is_seconds(seconds):
-            raise InputError(f"step {node.id!r} must sleep for a number of seconds, 0 or more")
-        due_ms = now + math.ceil(seconds * 1000)
-        change = {"status": "waiting", "due_ms": due_ms, "parameters": {"seconds": seconds}}
-        run.change(node, change, sources_of(node))
-    elif state.due_ms <= now:
-        run.change(node, {"status": "completed", "output": None})
-    else:
-        run.scheduler.set_timer(node, state.due_ms)
+class Sleep(Node, kind="sleep"):
+    is_evidence = False
 
-
-def wait_for(run: LiveRun, node: Node, work: WaitFor) -> None:
-    state, now = node.state, run.clock.now_ms()
-    if state.status != "waiting" or (name := state.awaits) is None:
-        name = Resolved(run, node).values[SUBJECT]
-        if not is_event_name(name):
-            raise InputError(f"step {node.id!r} must wait for a name of printable text")
-        due_ms = None if work.expires is None else now + math.ceil(work.expires * 1000)
-        change = {"status": "waiting", "awaits": name, "due_ms": due_ms}
-        run.change(node, {**change, "parameters": {"name": name}}, sources_of(node))
-        return
-    index, sent = run.state.taken.get(name, 0), run.state.sent.get(name, [])
-    if index < len(sent) and (state.due_ms is None or sent[index].sent_ms < state.due_ms):
-        value = sent[index].value
-        try:
-            if work.validator is not None:
-                value = work.validator.validate(value, what=f"the event {name!r}")
-        except InputError as error:
-            give_up(run, node, Outcome.of_error(Fault.INPUT, error), {"event": index})
+    def open(self) -> bool:
+        due_ms, now = self.state.due_ms, self.now_ms()
+        if due_ms is None:
+            seconds = self.resolve().values[SUBJECT]
+            if not is_seconds(seconds):
+                raise InputError(f"step {self.id!r} must sleep for a number of seconds, 0 or more")
+            self.record(changes.sleeping(seconds, now + math.ceil(seconds * 1000)), self.sources())
+        elif due_ms <= now:
+            self.record(changes.completed(None))
         else:
-            taken = {"status": "completed", "output": value, "event": index}
-            run.change(node, taken, [sent[index].record])
-    elif state.due_ms is not None and state.due_ms <= now:
-        # An event that came too late for this task may be in time for the next.
-        run.scheduler.event_arrived(name)
-        raise TimeoutError(f"no event {name!r} came within {work.expires} s")
-    else:
-        run.scheduler.listen(node, name)
-        if state.due_ms is not None:
-            run.scheduler.set_timer(node, state.due_ms)
+            self.scheduler.set_timer(self, due_ms)
+        return False
+
+
+class WaitFor(Node, kind="wait_for"):
+    is_final = True
+
+    def open(self) -> bool:
+        work = cast(builtins.WaitFor, self.placed.step.work)
+        if self.state.status == "waiting" and self.state.awaits is not None:
+            self._take_event(work, self.state.awaits)
+            return False
+        name = self.resolve().values[SUBJECT]
+        if not is_event_name(name):
+            raise InputError(f"step {self.id!r} must wait for a name of printable text")
+        due_ms = None if work.expires is None else self.now_ms() + math.ceil(work.expires * 1000)
+        self.record(changes.awaiting(name, due_ms), self.sources())
+        return False
+
+    def _take_event(self, work: builtins.WaitFor, name: str) -> None:
+        due_ms = self.state.due_ms
+        index, sent = self.run.taken.get(name, 0), self.run.sent.get(name, [])
+        if index < len(sent) and (due_ms is None or sent[index].sent_ms < due_ms):
+            value = sent[index].value
+            try:
+                if work.validator is not None:
+                    value = work.validator.accept(value, what=f"the event {name!r}")
+            except InputError as error:
+                failures.give_up(self, Outcome.of_error(Fault.INPUT, error), {"event": index})
+            else:
+                self.record({**changes.completed(value), "event": index}, [sent[index].record])
+        elif due_ms is not None and due_ms <= self.now_ms():
+            # An event that came too late for this task may be in time for the next.
+            self.scheduler.event_arrived(name)
+            raise TimeoutError(f"no event {name!r} came within {work.expires} s")
+        else:
+            self.scheduler.listen(self, name)
+            if due_ms is not None:
+                self.scheduler.set_timer(self, due_ms)

@@ -21,7 +21,7 @@ def _write_turns(store: StoreProtocol, claims: Mapping[str, Claim]) -> None:
         for run_id, claim in claims.items():
             with store.transaction(run_id, claim):
                 tail = Tail(run_id, store.head(run_id))
-                tail.add("percepts", "COMMIT", "k", "{}", "tool", 1)
+                tail.add("percepts", "COMMIT", "k", {}, "tool", 1)
                 store.extend(tail)
                 store.put_run(RunRow(run_id, "p", "running", 1, tail.length))
 

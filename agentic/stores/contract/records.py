@@ -38,8 +38,8 @@ class RecordContract:
         first, revision = add(store), store.constraints_revision()
         with store.transaction("t"):
             tail = Tail("t", store.head("t"))
-            added = [tail.add("percepts", "COMMIT", "k", "{}", "tool", 5) for _ in range(70)]
-            added.append(tail.add("constraints", "COMMIT", "k", "{}", "tool", 5, [first]))
+            added = [tail.add("percepts", "COMMIT", "k", {}, "tool", 5) for _ in range(70)]
+            added.append(tail.add("constraints", "COMMIT", "k", {}, "tool", 5, [first]))
             store.extend(tail)
         assert ids(store.read_kind("t", "k")) == [first, *added]
         assert store.audit("t") == (tail.head(), None, None, None)

@@ -1,0 +1,105 @@
+"""The driver that a process's `arun`s and workers share, one for each store, on its own thread.
+
+Turns call users' code, which may block. A turn that takes too long keeps its thread, and the
+driver goes on with the other runs on a new one.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+from agentic.engine.driver import Driven, Driver
+from agentic.executors.threads import Threads
+
+_LOOK_SECONDS = 0.02
+# After two slow turns of a plan within this time, its turns are taken aside for as long.
+_SLOW_SECONDS = 1.0
+
+_threads = Threads()
+_drivers: dict[Hashable, SharedDriver] = {}
+_lock = threading.Lock()
+
+
+def drive_shared(store: Hashable, run: Driven) -> None:
+    with _lock:
+        is_new = store not in _drivers
+        if is_new:
+            _drivers[store] = SharedDriver(store)
+        (driver := _drivers[store]).add(run)
+    if is_new:
+        _threads.submit(driver.serve_to_the_end)
+        _threads.submit(driver.watch)
+
+
+class SharedDriver(Driver):
+    def __init__(self, key: Hashable) -> None:
+        super().__init__()
+        self._key = key
+        # The turn being taken. Of the thread that takes it and the watcher, one removes it.
+        self._current: dict[int, Driven] = {}
+        self._is_busy = threading.Event()
+        self._is_over = False
+        self._was_slow_at: dict[str, float] = {}
+        self._aside_until: dict[str, float] = {}
+
+    def serve_to_the_end(self) -> None:
+        while self.serve():
+            with _lock:
+                if self._inbox.empty():
+                    del _drivers[self._key]
+                    self._is_over = True
+                    self._is_busy.set()
+                    return
+
+    def _advance(self, run: Driven, value: Any, error: BaseException | None) -> bool:
+        if self._aside_until and self._aside_until.get(run.plan, 0) > time.monotonic():
+            _threads.submit(partial(self._advance_aside, run, value, error))
+            return True
+        self._current[number := next(self._arrivals)] = run
+        if not self._is_busy.is_set():
+            self._is_busy.set()
+        need = run.advance(value, error)
+        if is_serving := self._current.pop(number, None) is not None:
+            self._note(run, need)
+        else:
+            self._inbox.put(partial(self._note, run, need))
+        return is_serving
+
+    def _advance_aside(self, run: Driven, value: Any, error: BaseException | None) -> None:
+        self._inbox.put(partial(self._note, run, run.advance(value, error)))
+
+    def watch(self) -> None:
+        while not self._is_over:
+            self._is_busy.clear()
+            if not (self._current or self._is_over):
+                self._is_busy.wait()
+            seen = [*self._current]
+            time.sleep(_LOOK_SECONDS)
+            for number in seen:
+                if (run := self._current.pop(number, None)) is not None:
+                    self._note_slow(run.plan)
+                    _threads.submit(self.serve_to_the_end)
+
+    def _note_slow(self, plan: str) -> None:
+        now = time.monotonic()
+        if (
+            now
+            < max(self._was_slow_at.get(plan, 0), self._aside_until.get(plan, 0)) + _SLOW_SECONDS
+        ):
+            self._aside_until[plan] = now + _SLOW_SECONDS
+        self._was_slow_at[plan] = now
+
+
+def _start_afresh() -> None:
+    global _threads, _lock
+    _threads, _lock = Threads(), threading.Lock()
+    _drivers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,128 @@
+"""A plan as a group of its steps: a sub-plan, or the run's own."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from agentic.engine.node import End, Node
+from agentic.engine.parameters import NotReady
+from agentic.engine.rules.family import Family
+from agentic.engine.steps.group import Group, Origins
+from agentic.inputs.references import Reference
+from agentic.inputs.transformer import LEFT_OUT, InputTransformer
+from agentic.plans.step import Edge
+from agentic.strict_json import Path
+
+if TYPE_CHECKING:
+    from agentic.engine.scheduler import Scheduler
+    from agentic.journal.writer import Journal
+    from agentic.plans.blueprint import Blueprint
+
+
+def output_of(source: Node) -> Any:
+    if source.end is End.COMPLETED:
+        return source.state.output
+    if source.end is End.LEFT_OUT:
+        return LEFT_OUT
+    raise NotReady(source.id)
+
+
+class SubPlan(Group, kind="plan"):
+    # Its members, by the ids that its own plan gave them.
+    steps: dict[str, Node]
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        assert self.placed.inner is not None
+        return self.placed.inner
+
+    def plan_members(self, values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        members = [f"{self.id}/{id}" for id in self.blueprint.placements]
+        return self.blueprint.validate_inputs(values), members
+
+    def add_members(self) -> None:
+        blueprint, prefix = self.blueprint, f"{self.id}/" if self.id else ""
+        self.has_secrets |= blueprint.has_secrets
+        self.has_ttl |= blueprint.has_ttl
+        self.escalated |= blueprint.plan.escalate
+        self._transformer = InputTransformer(self._look_up)
+        self.steps = steps = {}
+        dependents: dict[str, list[tuple[Node, Edge]]] = {}
+        for id, placed in blueprint.placements.items():
+            node = steps[id] = self.add(prefix + id, placed, 0)
+            node.dependents = dependents[id] = []
+            node.needs = [(steps[need], edge) for need, edge in placed.edges.items()]
+            node.unmet = len(placed.edges)
+            for need, edge in placed.edges.items():
+                dependents[need].append((node, edge))
+            if not node.unmet:
+                self.scheduler.look_at(node)
+
+    def parameters_of(self, member: Node) -> dict[str, Any]:
+        values: dict[str, Any] = self._transformer.transform(member.placed.step.template)
+        return values
+
+    def evaluate(self, template: Any) -> Any:
+        return self._transformer.transform(template)
+
+    def _look_up(self, reference: Reference) -> Any:
+        if reference.field == "input":
+            return self.values
+        source = self.steps[reference.source]
+        if reference.field == "output":
+            return output_of(source)
+        if source.end is None:
+            raise NotReady(source.id)
+        return source.outcome()
+
+    def origins(self, member: Node) -> Origins:
+        for reference, _ in member.placed.references:
+            if reference.field == "input":
+                yield from _along(self.values, reference.leading_keys, self.id, "parameters")
+                continue
+            source = self.steps[reference.source]
+            if reference.field == "output":
+                yield from _along(source.state.output, reference.leading_keys, source.id, "output")
+                continue
+            for node in (source, *(source.members or ())):
+                yield node.state.output, (node.id, "output", ())
+
+    def member_ends(self) -> set[End]:
+        ends = {
+            member.end
+            for member in self.deciding_members
+            if member.end is not None
+            and not (member.placed.step.is_optional and End.COMPLETED < member.end < End.BLOCKED)
+        }
+        if End.COMPLETED in ends and not self.state.dropped:
+            # A branch not taken spoils a sub-plan no more than it does a run.
+            ends.discard(End.LEFT_OUT)
+        return ends
+
+
+class Root(SubPlan):
+    """The run's own steps. It has no place in a plan, and its parameters are the run's inputs."""
+
+    def __init__(self, blueprint: Blueprint, journal: Journal, scheduler: Scheduler) -> None:
+        self.blueprint, self.journal, self.scheduler = blueprint, journal, scheduler
+        self.state, self.id, self.members = journal.state.root, "", []
+        self.has_secrets, self.has_ttl, self.escalated = False, False, frozenset()
+        self.family = Family(journal.store, journal.state)
+
+    def member_ended(self, member: Node) -> bool:
+        return False
+
+
+def _along(value: Any, keys: Path, id: str, field: str) -> Origins:
+    path: list[str | int] = []
+    for key in keys:
+        path.append(str(key) if isinstance(value, dict) else key)
+        try:
+            value = value[path[-1]]
+        except (LookupError, TypeError):
+            return
+    yield value, (id, field, tuple(path))
+    # Where a default or a conversion copied the top level, the parts below are still shared.
+    if isinstance(value, dict):
+        yield from ((item, (id, field, (*path, key))) for key, item in value.items())

@@ -1,0 +1,154 @@
+"""Each way in which a task changes. A change is stored as one record's payload."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from agentic.tasks.failure import Failure
+from agentic.tasks.state import Change, TaskState
+
+FRESH_ATTEMPTS: Change = {"failures": 0, "cuts": 0, "fallback": False, "tolerated": False}
+_KEPT = ("output", "parameters", "produced_ms", "by_person", "once", "note", "tool", "version")
+
+
+# Attempts
+
+
+def started(attempt: int, known: Change) -> Change:
+    return {"status": "in_progress", "attempt": attempt, **known}
+
+
+def as_once(process: str) -> Change:
+    return {"once": True, "granted": True, "process": process}
+
+
+def verifying() -> Change:
+    return {"status": "verifying"}
+
+
+def verified(result: dict[str, Any]) -> Change:
+    return {"verification": result}
+
+
+def attempt_failed(failure: Failure) -> Change:
+    return {"failure": failure.to_dict()}
+
+
+def retrying(how: Change | None = None) -> Change:
+    return {**(how or {}), "status": "retrying"}
+
+
+# Ends
+
+
+def completed(output: Any) -> Change:
+    return {"status": "completed", "output": output}
+
+
+def answered(output: Any) -> Change:
+    return {"status": "completed", "output": output, "by_person": True}
+
+
+def kept_from(prior: TaskState) -> Change:
+    """Completed, as that task of another run was."""
+    kept = {name: value for name, value in vars(prior).items() if name in _KEPT}
+    return {**cast(Change, kept), "status": "completed"}
+
+
+def failed(*, is_tolerated: bool = False) -> Change:
+    return {"tolerated": True, "status": "failed"} if is_tolerated else {"status": "failed"}
+
+
+def skipped(*, is_lost: bool = False) -> Change:
+    return {"status": "skipped", "lost": True} if is_lost else {"status": "skipped"}
+
+
+def skipped_by_person() -> Change:
+    return {"status": "skipped", "by_person": True}
+
+
+def rejected(*, has_expired: bool = False) -> Change:
+    note: Change = {"note": "The request expired."} if has_expired else {}
+    return {"status": "rejected", **note}
+
+
+def cancelled() -> Change:
+    return {"status": "cancelled"}
+
+
+# Waits
+
+
+def waiting() -> Change:
+    return {"status": "waiting"}
+
+
+def asked(request: dict[str, Any], also: Change) -> Change:
+    return {"status": "waiting", **also, "request": request}
+
+
+def request_updated(request: dict[str, Any]) -> Change:
+    return {"request": request}
+
+
+def decided(decision: dict[str, Any], successor: dict[str, Any] | None = None) -> Change:
+    return {"request": successor, "decision": decision}
+
+
+def held(record_id: str, note: str) -> Change:
+    return {"status": "waiting", "hold": record_id, "note": note}
+
+
+def sleeping(seconds: float, due_ms: int) -> Change:
+    return {"status": "waiting", "due_ms": due_ms, "parameters": {"seconds": seconds}}
+
+
+def awaiting(name: str, due_ms: int | None) -> Change:
+    return {"status": "waiting", "awaits": name, "due_ms": due_ms, "parameters": {"name": name}}
+
+
+# Taking an end back
+
+
+def pending() -> Change:
+    return {"status": "pending"}
+
+
+def revived() -> Change:
+    return {"status": "pending", "failure": None, "tolerated": False}
+
+
+def no_longer_lost() -> Change:
+    return {"status": "pending", "lost": False, "failure": None}
+
+
+def stale(why: str) -> Change:
+    return {"status": "pending", "redo": why}
+
+
+# Groups
+
+
+def opened(group: str, parameters: Mapping[str, Any], members: list[str]) -> Change:
+    return {"group": group, "parameters": parameters, "members": members}
+
+
+def unopened() -> Change:
+    return {"group": None, "members": []}
+
+
+def member_added(id: str) -> Change:
+    return {"round": id}
+
+
+def group_ended(how: str | None) -> Change:
+    return {"ended": how}
+
+
+def dropped(how: str) -> Change:
+    return {"redo": "outdated", "dropped": how, "ended": None}
+
+
+def retired(is_retired: bool) -> Change:
+    return {"retired": is_retired}

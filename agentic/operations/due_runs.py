@@ -1,0 +1,157 @@
+"""Finding and claiming the runs that a worker can go on with."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections import ChainMap, deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import NamedTuple
+
+from agentic.blackboard import Kernel
+from agentic.journal.writer import fingerprint
+from agentic.operations.worker_log import cause_of, log
+from agentic.stores import Claim, RunRow, StoreProtocol
+from agentic.stores.fleet import repeated_if_lost, serves_fleet
+from agentic.tasks.status import FINISHED_RUNS
+
+# How often to ask whether another driver still lives.
+_PROBE_SECONDS = 0.4
+_FIRST_BACK_OFF_SECONDS, _LONGEST_BACK_OFF_SECONDS = 1.0, 60.0
+_BATCH = 32
+_PAGE = 1000
+_JITTER_MS = 500
+
+
+class _Setback(NamedTuple):
+    error: BaseException
+    seconds: float
+    retry_at: float
+
+
+class DueRuns:
+    """The store's due runs, less those that another driver has or that went wrong here."""
+
+    def __init__(self, store: StoreProtocol, plans: list[str], retries: bool) -> None:
+        self.setbacks: dict[str, _Setback] = {}
+        self._store = store
+        self._kernel = Kernel(store=store)
+        self._plans = plans
+        self._retries = retries
+        self._listed: deque[RunRow] = deque()
+        self._probe_at: dict[RunRow, float] = {}
+        self._has_moved = False
+        # Nothing says what the clock showed before the worker started.
+        self._latest_ms = math.inf
+
+    def candidates(self, driving: Mapping[str, object]) -> Iterator[RunRow]:
+        """Longest due first. It ends only after a whole, fresh list."""
+        limit, is_whole = 0, False
+        while True:
+            while self._listed:
+                if (row := self._listed.popleft()).run_id not in driving and self._is_ready(row):
+                    yield row
+            if is_whole and not self._has_moved:
+                return
+            # Room for all that will be passed over, so that they crowd out nothing.
+            passed_over = len(driving) + len(self._probe_at) + len(self.setbacks)
+            limit = 2 * max(passed_over, 0 if is_whole else limit) + _BATCH
+            is_whole = self._list(limit)
+
+    def take(self, limit: int, driving: Mapping[str, object]) -> list[tuple[RunRow, Claim]]:
+        """Claim up to so many of those that can go on."""
+        self._follow_clock()
+        if serves_fleet(self._store):
+            return self._store.claim_due(
+                self._plans, self.holds(), limit, [*driving, *self.put_off()]
+            )
+        taken: dict[str, tuple[RunRow, Claim]] = {}
+        rows = self.candidates(ChainMap(taken, dict(driving)))  # type: ignore[arg-type]
+        try:
+            while len(taken) < limit and (row := next(rows, None)):
+                try:
+                    if (claim := self.claim(row)) is not None:
+                        taken[row.run_id] = row, claim
+                except Exception as error:
+                    self.set_back(row.run_id, error)
+        except BaseException:
+            self._store.release_many([claim for _, claim in taken.values()])
+            raise
+        return [*taken.values()]
+
+    def _follow_clock(self) -> None:
+        """A run that was due before the clock was set back is still due."""
+        now_ms = self._store.clock.now_ms()
+        if now_ms < self._latest_ms - _JITTER_MS:
+            for status in ("queued", "running", "waiting"):
+                last = None
+                while rows := self._store.list_runs(status, None, _PAGE, last):
+                    last = rows[-1]
+                    for row in rows:
+                        if now_ms < (row.wake_ms or 0) <= row.updated_ms:
+                            self._make_due(row, now_ms)
+        self._latest_ms = now_ms
+
+    @repeated_if_lost
+    def _make_due(self, row: RunRow, now_ms: int) -> None:
+        with self._store.transaction(row.run_id):
+            if self._store.get_run(row.run_id) == row:
+                self._store.put_run(replace(row, wake_ms=now_ms))
+
+    def holds(self) -> str:
+        return fingerprint(self._kernel.constraints_in_force())
+
+    def put_off(self) -> list[str]:
+        """The runs not to try again yet. Those that have long not been due are forgotten."""
+        now, setbacks = time.monotonic(), self.setbacks.items()
+        self.setbacks = {i: s for i, s in setbacks if now < s.retry_at + _LONGEST_BACK_OFF_SECONDS}
+        return [run_id for run_id, setback in setbacks if setback.retry_at > now]
+
+    def _list(self, limit: int) -> bool:
+        rows = self._store.due_runs(self._plans, self.holds(), limit)
+        self._listed, self._has_moved = deque(rows), False
+        self._probe_at = {row: self._probe_at[row] for row in rows if row in self._probe_at}
+        if is_whole := len(rows) < limit:
+            ids = (row.run_id for row in rows)
+            self.setbacks = {id: self.setbacks[id] for id in ids if id in self.setbacks}
+        return is_whole
+
+    def _is_ready(self, row: RunRow) -> bool:
+        setback, now = self.setbacks.get(row.run_id), time.monotonic()
+        is_put_off = self._probe_at.get(row, now) > now or (setback and setback.retry_at > now)
+        return not is_put_off and row.status not in FINISHED_RUNS
+
+    def claim(self, row: RunRow) -> Claim | None:
+        """None unless the run is free, and still as it was listed."""
+        if self._is_stale(row):
+            return None
+        if (claim := self._store.claim(row.run_id)) is None:
+            self._probe_at[row] = time.monotonic() + _PROBE_SECONDS
+            return None
+        with ExitStack() as unless_kept:
+            unless_kept.callback(claim.release)
+            # Only this look counts: the run may just have failed, and driving would revive it.
+            if self._is_stale(row):
+                return None
+            unless_kept.pop_all()
+        return claim
+
+    def _is_stale(self, row: RunRow) -> bool:
+        is_stale = self._store.get_run(row.run_id) != row
+        self._has_moved |= is_stale
+        return is_stale
+
+    def set_back(self, run_id: str, error: BaseException) -> None:
+        last = self.setbacks.get(run_id)
+        if last is None or cause_of(last.error) != cause_of(error):
+            news = f"Cannot go on in this worker: {cause_of(error)}"
+            log(logging.ERROR, "error", run_id, news, error)
+        seconds = _FIRST_BACK_OFF_SECONDS
+        if last is not None:
+            seconds = min(2 * last.seconds, _LONGEST_BACK_OFF_SECONDS)
+        retry_at = time.monotonic() + seconds if self._retries else math.inf
+        # The traceback would keep the whole run in memory.
+        self.setbacks[run_id] = _Setback(error.with_traceback(None), seconds, retry_at)
