@@ -1,7 +1,6 @@
 """Putting requests to the person at the terminal."""
 
 import sys
-import termios
 import time
 from collections.abc import Iterable
 from functools import partial
@@ -20,6 +19,7 @@ from agentic.errors import InputError, LimitError, RequestClosed
 from agentic.intervention import decisions
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.request import Request
+from agentic.posix import require_posix
 from agentic.stores import StoreProtocol
 
 _POLL_SECONDS = 0.2
@@ -54,7 +54,7 @@ class Interview:
                 except (RequestClosed, _RunMoved) as error:
                     say("", f"  Meanwhile, {error}")
                     self._settled_at = time.monotonic() + _SETTLE_SECONDS
-                    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+                    _drop_typed_keys()
                     if isinstance(error, _RunMoved):
                         return True
                     break
@@ -160,7 +160,7 @@ class _Prompt:
         default = by_key.get("l") or by_key["b"]
         menu = ", ".join(f"[{key}]{choice[1:]}" for key, choice in by_key.items())
         # Keys pressed before this menu appeared were not meant for it.
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        _drop_typed_keys()
         while word := self._read(f"  {menu} (Enter: {default}): ", is_main).strip().lower():
             if by_key.get(word[0], "").startswith(word):
                 return by_key[word[0]]
@@ -183,3 +183,10 @@ class _Prompt:
 
 def _explain(error: Exception) -> None:
     say(*indented(str(error).split("\n")))
+
+
+def _drop_typed_keys() -> None:
+    require_posix("deciding at a prompt", "or `agentic inbox` and `agentic approve`")
+    import termios
+
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)

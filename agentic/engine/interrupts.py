@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import inspect
-import os
 import signal
 import threading
 from collections.abc import Callable
@@ -12,9 +11,11 @@ from contextlib import ExitStack
 from types import FrameType
 from typing import Any
 
+from agentic.posix import IS_POSIX, at_fork
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # `signal.signal` resets what `siginterrupt` or a C library has set, and cannot read it.
-_sigaction = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *_: 0
+_sigaction = ctypes.PyDLL(None).sigaction if IS_POSIX else lambda *_: 0
 _Action = ctypes.c_long * 64  # room for any system's `struct sigaction`
 
 
@@ -115,8 +116,5 @@ class _Fork(threading.local):
         self.in_parent()
 
 
-if hasattr(os, "register_at_fork"):
-    _fork = _Fork()
-    os.register_at_fork(
-        before=_fork.before, after_in_parent=_fork.in_parent, after_in_child=_fork.in_child
-    )
+_fork = _Fork()
+at_fork(before=_fork.before, after_in_parent=_fork.in_parent, after_in_child=_fork.in_child)

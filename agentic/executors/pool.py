@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import tempfile
 import threading
@@ -15,8 +14,13 @@ from agentic.executors.call import Call, Fault, Outcome
 from agentic.executors.jobs import payload_of
 from agentic.executors.line import load
 from agentic.executors.remote import NotStarted
-from agentic.stores.file_locks import LockFile
+from agentic.posix import IS_POSIX, at_fork, require_posix
 from agentic.tasks.failure import Failure
+
+if IS_POSIX:
+    import fcntl
+
+    from agentic.stores.file_locks import LockFile
 
 _WATCH_SECONDS = 0.02
 
@@ -29,7 +33,7 @@ class _Lifeline:
 
     def __init__(self) -> None:
         self.start_afresh()
-        os.register_at_fork(after_in_child=self.start_afresh)
+        at_fork(after_in_child=self.start_afresh)
 
     def start_afresh(self) -> None:
         self._lock = threading.Lock()
@@ -63,6 +67,8 @@ class PoolJob(Future[Outcome]):
 
     def __init__(self, pool: ProcessPoolExecutor, call: Call, is_once: bool) -> None:
         super().__init__()
+        if is_once:
+            require_posix("a once task on a process pool", "or threads", NotStarted)
         payload = payload_of(call, call.function.name)
         self._ticket = _new_file("agentic-ticket-")
         self._held = ExitStack()

@@ -16,6 +16,7 @@ from weakref import WeakSet
 
 from agentic.errors import InputError
 from agentic.executors.jobs import Job, JobExecutor
+from agentic.posix import at_fork, require_posix
 from agentic.tasks.options import is_count
 
 # A thread in the child would not do: a task can hold the GIL for as long as it likes.
@@ -29,6 +30,7 @@ class ProcessExecutor(JobExecutor):
     """Up to `max_workers` processes (default: one for each core), started on demand and reused."""
 
     def __init__(self, max_workers: int | None = None) -> None:
+        require_posix("ProcessExecutor", "threads or DaskExecutor")
         if max_workers is not None and not is_count(max_workers):
             raise InputError(f"max_workers must be 1 or more, not {max_workers!r}")
         super().__init__()
@@ -151,4 +153,4 @@ def _disown_children() -> None:
 
 
 _children: WeakSet[_Child] = WeakSet()
-os.register_at_fork(after_in_child=_disown_children)
+at_fork(after_in_child=_disown_children)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable
+
+from agentic.posix import at_fork
 
 _NAME = "agentic-task"
 # Starting a thread costs as much as a task, so one that is idle stays this long.
@@ -88,5 +89,4 @@ def of_this_thread() -> Threads:
     return _callers.threads
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_callers.__init__)  # type: ignore[misc]
+at_fork(after_in_child=_callers.__init__)  # type: ignore[misc]

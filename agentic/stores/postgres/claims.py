@@ -1,6 +1,5 @@
 """A store's claims, and the one connection that shows it alive and listens for wake-ups."""
 
-import os
 import selectors
 import socket
 import threading
@@ -11,6 +10,7 @@ from contextlib import contextmanager, suppress
 from secrets import randbits
 
 from agentic.errors import StoreError
+from agentic.posix import at_fork
 from agentic.stores.chain import Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.postgres.connection import Connection, Prepared, Rows, Statement
@@ -303,4 +303,4 @@ def _leave_to_parent() -> None:
         claims.start_afresh()
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+at_fork(after_in_child=_leave_to_parent)

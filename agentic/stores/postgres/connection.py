@@ -12,6 +12,7 @@ from typing import Any
 import psycopg
 
 from agentic.errors import StoreError
+from agentic.posix import at_fork
 
 Statement = tuple[str, Sequence[object]]
 Rows = list[Any]
@@ -127,4 +128,4 @@ def _leave_to_parent() -> None:
     _connections.clear()
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+at_fork(after_in_child=_leave_to_parent)

@@ -1,6 +1,5 @@
 """A store's connections: set up alike, bounded, and replaced when they drop."""
 
-import os
 import threading
 import time
 import weakref
@@ -14,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from agentic.clock import Clock
 from agentic.errors import StoreError
+from agentic.posix import at_fork
 from agentic.stores.postgres.connection import Connection, Interrupted, Rows, Statement
 from agentic.stores.postgres.poolers import require_own_session
 from agentic.stores.url import Url, malformed
@@ -211,4 +211,4 @@ def _start_afresh() -> None:
         pool.start_afresh()
 
 
-os.register_at_fork(after_in_child=_start_afresh)
+at_fork(after_in_child=_start_afresh)

@@ -3,11 +3,11 @@
 import os
 import sqlite3
 import stat
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from agentic.errors import StoreError
+from agentic.posix import require_posix
 from agentic.stores.sqlite.connection import Connection, peek
 
 APPLICATION_ID = 0x41474E54  # "AGNT"
@@ -154,11 +154,7 @@ def read_stamp(path: Path) -> Stamp | None:
 
 def ensure_file(path: Path) -> os.stat_result:
     """Create the file, private to its owner, or refuse what can be no database."""
-    if sys.platform == "win32":
-        raise StoreError(
-            "a SQLite store needs Linux, macOS or BSD; on Windows use WSL, a postgresql:// URL "
-            "or MemoryStore()"
-        )
+    require_posix("a SQLite store", "a postgresql:// URL or MemoryStore()", StoreError)
     try:
         if not path.exists():
             for folder in reversed([each for each in path.parents if not each.exists()]):

@@ -13,9 +13,10 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
+from agentic.posix import IS_POSIX
 from agentic.stores.sqlite.connection import pauses
 
-if sys.platform != "win32":
+if IS_POSIX:
     import fcntl
 
 Kind: TypeAlias = Literal["shared", "alone", "free"]

@@ -1,7 +1,6 @@
 """A process's connections to one database: lent to threads, and closed before a fork."""
 
 import atexit
-import os
 import sys
 import threading
 import time
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentic.errors import StoreError
+from agentic.posix import at_fork
 from agentic.stores.sqlite import connection as waits
 from agentic.stores.sqlite.checkpoints import IdleWatch, checkpoint
 from agentic.stores.sqlite.connection import Connection, busy, closed
@@ -421,9 +421,8 @@ def close_from_finalizer(close: Callable[[], None]) -> None:
 
 _process = _Process()
 atexit.register(_process.at_exit)
-if sys.platform != "win32":
-    os.register_at_fork(
-        before=_process.before_fork,
-        after_in_parent=_process.in_parent,
-        after_in_child=_process.in_child,
-    )
+at_fork(
+    before=_process.before_fork,
+    after_in_parent=_process.in_parent,
+    after_in_child=_process.in_child,
+)

@@ -1,16 +1,16 @@
 """Bringing a file to this release's format, safely beside a process of an older one."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from agentic.errors import StoreError
+from agentic.posix import IS_POSIX
 from agentic.stores.sqlite.connection import Connection
 from agentic.stores.sqlite.format import FORMAT_VERSION, format_of, migrate
 
-if sys.platform != "win32":
+if IS_POSIX:
     import fcntl
 
 
