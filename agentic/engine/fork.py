@@ -89,7 +89,7 @@ class Forker(Restorer):
 
     def _adopt_group(self, group: Group, prior: TaskState) -> None:
         try:
-            group.open()
+            group.open(prior)
         except Exception:
             return  # The visit meets the same error, and fails the step with it.
         self._restore_members(group)

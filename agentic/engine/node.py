@@ -7,10 +7,12 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from agentic.engine.parameters import Resolved
+from agentic.errors import InputError
 from agentic.intervention import decisions
 from agentic.journal import changes
 from agentic.journal.entries import Entry
 from agentic.plans.step import Edge
+from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED
 
@@ -122,8 +124,26 @@ class Node:
 
     def take_answer(self, value: Any) -> bool:
         """A person has given its output. False leaves the answer to `open`."""
-        self.record({**changes.answered(value), "basis": self.basis()})
+        try:
+            # The portal has checked the schema. The type's own validators need the code.
+            value = self.accept_answer(value)
+        except InputError as refusal:
+            self._ask_again(refusal)
+        else:
+            self.record({**changes.answered(value), "basis": self.basis()})
         return True
+
+    def accept_answer(self, value: Any) -> Any:
+        return value
+
+    def _ask_again(self, refusal: InputError) -> None:
+        assert self.state.decision is not None
+        old = dict(decisions.find_request(self.journal.store, self.state.decision["request"]).body)
+        expires = (old["expires_ms"] - old["created_ms"]) / 1000 if "expires_ms" in old else None
+        for key in ("id", "run_id", "task_id", "plan", "created_ms", "expires_ms", "resolution"):
+            old.pop(key, None)
+        old["failure"] = Failure(type(refusal).__name__, str(refusal)).to_dict()
+        self.ask(expires=expires, **old)
 
     def has_changed_since(self, request: dict[str, Any]) -> bool:
         return bool(self.basis() != request["basis"])

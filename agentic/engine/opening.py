@@ -11,6 +11,7 @@ from agentic.engine.rules.versions import upgrade_inputs
 from agentic.errors import InputError, PlanChanged, Problem
 from agentic.inputs.hints import to_json
 from agentic.inputs.references import secret_paths, with_secrets_at
+from agentic.inputs.traits import unset_in
 from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.journal.writer import Journal
@@ -93,7 +94,8 @@ class Opening:
         if problems := [
             Problem(key, "differs from what the run was started with")
             for key in {**stored, **given}
-            if (key in stored, strict_json.canonical(stored.get(key)))
+            if key not in unset_in(stored) & unset_in(given)
+            and (key in stored, strict_json.canonical(stored.get(key)))
             != (key in given, strict_json.canonical(given.get(key)))
         ]:
             raise InputError(

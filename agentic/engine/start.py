@@ -10,6 +10,7 @@ from agentic.engine.rules import versions
 from agentic.errors import InputError, Problem
 from agentic.inputs.hints import to_json
 from agentic.inputs.references import with_secrets_at
+from agentic.inputs.values import plain_scalar
 from agentic.intervention import liveness
 from agentic.journal import changes
 from agentic.journal.entries import Entry
@@ -62,6 +63,10 @@ class Start:
         if self.secrets or state.secrets:
             known["secrets"] = [list(path) for path in self.secrets]
         valid = definition.input_validator.validate(given, what=what, skip=self.secrets)
+        if (hints := definition.function.hints).draws:
+            is_known = state.basis == resolved.basis and (state.attempt or state.asked)
+            earlier = state.parameters if is_known else {}
+            valid = hints.with_drawn(valid, earlier, earlier.keys() - state.edits.keys())
         if valid is not given:
             self._packed = resolved.packed(valid)
         known["parameters"] = self.parameters = valid
@@ -83,7 +88,7 @@ class Start:
         shown.tool, shown.parameters = self.known.get("tool", shown.tool), {}
         for rule in self.definition.options.rules:
             answer = rule(self.typed_parameters(), self.node.run.envelope(shown)["context"])
-            if answer is not True:
+            if (answer := plain_scalar(answer)) is not True:
                 name = getattr(rule, "__name__", "rule")
                 why = "refused it" if answer is False else "must return True, False or a reason"
                 is_reason = isinstance(answer, str) and answer

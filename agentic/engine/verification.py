@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from agentic.errors import PlanError
 from agentic.executors.loop import EventLoop
 from agentic.executors.threads import Threads
+from agentic.inputs.values import plain_scalar
 from agentic.journal.writer import Journal
 from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.failure import Failure
@@ -87,7 +88,7 @@ def judge(checks: Iterable[BoundCheck], resolve: Callable[[Any], Any]) -> Verifi
 
 def _ask(name: str, check: Callable[[], Any], resolve: Callable[[Any], Any]) -> VerificationResult:
     try:
-        answer = resolve(check())
+        answer = plain_scalar(resolve(check()))
     except BaseException as error:
         return VerificationResult(False, f"the check {name} raised {Failure.of(error)}")
     if isinstance(answer, bool):

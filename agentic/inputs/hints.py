@@ -195,6 +195,14 @@ class FunctionHints:
             problems = refused.problems
         raise OutputError(f"the output of {self._name}() is not valid", problems)
 
+    def accept_output(self, value: Any, what: str) -> Any:
+        try:
+            if not (problems := self._output.validator.violations(value)):
+                return self._output.converted(value)
+        except Refused as refused:
+            problems = refused.problems
+        raise InputError(f"{what} is not valid", problems)
+
     def load_output(self, value: Any) -> Any:
         """A stored output as the hinted type, sharing nothing with it."""
         try:

@@ -4,7 +4,7 @@ These ride on subclasses of `dict` and `str`, so the JSON, its digest and every 
 they are. A record keeps them in a field of their own, and `strict_json.copy` drops them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 # Beside a `default` in a schema: its traits.
@@ -35,6 +35,10 @@ def with_unset(items: dict[str, Any], unset: Iterable[str]) -> dict[str, Any]:
     fields = Fields(items)
     fields.unset = names
     return fields
+
+
+def shallow_copy(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return with_unset(dict(fields), unset_in(fields))
 
 
 def in_zone(text: str, zone: str) -> Zoned:

@@ -9,6 +9,7 @@ from typing import Any
 from agentic.blackboard import Kernel
 from agentic.clock import as_iso
 from agentic.errors import InputError, NotFound, RequestClosed
+from agentic.inputs import traits
 from agentic.inputs.hints import to_json
 from agentic.journal import changes, names
 from agentic.journal.request import actions_for
@@ -105,7 +106,7 @@ def record(store: StoreProtocol, row: RequestRow, change: Change) -> None:
         "evidence",
         "COMMIT",
         kind,
-        dict(change),
+        traits.as_stored(dict(change)),
         row.run_id,
         evidence_refs=[previous.id] if previous else [],
     )

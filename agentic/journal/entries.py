@@ -8,6 +8,7 @@ from typing import Any
 
 from agentic.blackboard import ValidationResult
 from agentic.blackboard.batch import Batch
+from agentic.inputs import traits
 from agentic.journal import names
 from agentic.journal.names import TASK
 from agentic.tasks.state import Change, TaskState
@@ -29,7 +30,7 @@ class Entry:
     needs_prediction: bool = False
 
     def payload(self) -> dict[str, Any]:
-        return {**self.change, **self.packed} if self.packed else {**self.change}
+        return traits.as_stored({**self.change, **self.packed} if self.packed else {**self.change})
 
 
 def write_for_run(
@@ -42,6 +43,7 @@ def write_for_run(
     elif kind == names.RUN_CONTEXT:
         batch.append("tool", "percepts", "COMMIT", kind, payload, ts_ms=ts_ms)
     else:
+        payload = traits.as_stored(payload)
         earlier = [root.record] if root.record else []
         root.record = batch.append("tool", "percepts", "COMMIT", kind, payload, earlier, (), ts_ms)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from agentic.inputs.traits import unset_in, with_unset
 from agentic.strict_json import Path
 
 # The id of a task or group, "output" or "parameters", and the path within that.
@@ -18,12 +19,14 @@ def pack(value: Any, origins: Mapping[int, Origin]) -> tuple[Any, list[Any]]:
             links.append([list(path), origin[0], origin[1], list(origin[2])])
             return None
         if isinstance(part, dict):
-            return {key: without_linked(item, (*path, key)) for key, item in part.items()}
+            items = {key: without_linked(item, (*path, key)) for key, item in part.items()}
+            return with_unset(items, unset_in(part))
         if isinstance(part, list):
             return [without_linked(item, (*path, n)) for n, item in enumerate(part)]
         return part
 
-    return {key: without_linked(item, (key,)) for key, item in value.items()}, links
+    items = {key: without_linked(item, (key,)) for key, item in value.items()}
+    return with_unset(items, unset_in(value)), links
 
 
 def unpack(packed: Any, links: list[Any], source: Callable[[str, str], Any]) -> None:

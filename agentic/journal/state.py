@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from agentic import strict_json
 from agentic.errors import NotFound
+from agentic.inputs import traits
 from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import with_secrets_at
 from agentic.journal import links, names
@@ -79,6 +80,7 @@ class RunState:
         """Apply a stored record. Those that others put on the trace change nothing."""
         kind, payload, ts_ms = record.kind, record.payload, record.prov.ts_ms
         if (task := self.subject_of(record)) is not None:
+            traits.restore(payload)
             change = cast(Change, payload)
             if "links" in change:
                 self.unpack(change)
@@ -87,6 +89,7 @@ class RunState:
             if "output" in payload or payload.get("ended"):
                 task.output_record = record.id
         elif kind.startswith(names.EVENT):
+            traits.restore(payload)
             sent = SentEvent(payload["value"], ts_ms, record.id)
             self.sent.setdefault(payload["name"], []).append(sent)
         else:
@@ -271,6 +274,7 @@ class RunState:
 
 
 def _inputs(payload: dict[str, Any]) -> Any:
+    traits.restore(payload)
     return with_secrets_at(payload["inputs"], payload.get("secrets"))
 
 

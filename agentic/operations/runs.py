@@ -16,6 +16,7 @@ from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
 from agentic.engine.rules.family import keep_starts
 from agentic.errors import InputError, NotFound
+from agentic.inputs import traits
 from agentic.inputs.hints import to_json
 from agentic.intervention.cancel import cancel_run
 from agentic.intervention.decisions import wake
@@ -144,7 +145,7 @@ class Runs:
                 return False
             if status in FINAL_RUNS:
                 raise InputError(f"run {run_id!r} is {status}, so nothing will take this event")
-            payload = {"name": name, "value": value}
+            payload = traits.as_stored({"name": name, "value": value})
             Kernel(store=self.store).append("tool", "percepts", "COMMIT", kind, payload, run_id)
             wake(self.store, run_id)
         return True

@@ -160,9 +160,7 @@ class Blueprint:
         if problems := self.secret_inputs.problems(inputs):
             raise InputError(f"{what} is not valid", problems)
         if self.plan.input_validator is not None:
-            inputs = self.plan.input_validator.validate(
-                inputs, what=what, skip=secret_paths(inputs)
-            )
+            inputs = self.plan.input_validator.accept(inputs, what=what, skip=secret_paths(inputs))
         unused = [name for name in inputs if name not in self.needed_inputs]
         problems = [
             Problem(name, f"is missing, and step {step!r} reads it{_mistyped(name, unused)}")

@@ -10,6 +10,7 @@ from agentic.errors import InputError, Problem
 from agentic.inputs.compatibility import RuledOut, Shape
 from agentic.inputs.references import Reference, Secret, find
 from agentic.inputs.secret_places import SecretPlaces
+from agentic.inputs.typed_validator import TypedValidator
 from agentic.inputs.validator import InputValidator
 from agentic.plans.builtins import SUBJECT, Ask, Choose, Sleep, WaitFor
 from agentic.plans.secret_check import SecretChecker
@@ -194,6 +195,9 @@ def _name_problems(
 def _defaulted(validator: InputValidator) -> frozenset[str]:
     schema = validator.schema
     properties = schema.get("properties", {}) if isinstance(schema, dict) else {}
+    if isinstance(validator, TypedValidator) and isinstance(schema, dict):
+        # A default factory's value is not in the schema.
+        return frozenset(properties).difference(schema.get("required", ()))
     return frozenset(k for k, v in properties.items() if isinstance(v, dict) and "default" in v)
 
 

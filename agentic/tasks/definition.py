@@ -164,6 +164,13 @@ class TaskDefinition(Generic[P, R]):
         is_described = "output_schema" in self._given_validators or self.options.required_outputs
         return bool(is_described or self.fallback)
 
+    def accept_output(self, value: Any, *, what: str) -> Any:
+        """An output that a person gave, as the validators of its type leave it."""
+        given = self._given_validators.get("output_schema")
+        return self.function.hints.accept_output(
+            given.accept(value, what=what) if given else value, what
+        )
+
     def output_problems(self, output: Any) -> list[Problem]:
         problems = [] if self.output_validator is None else self.output_validator.problems(output)
         return problems + missing_outputs(self.options.required_outputs, output)

@@ -9,6 +9,7 @@ from agentic import strict_json
 from agentic.engine.parameters import Resolved
 from agentic.errors import InputError, PlanChanged, Problem
 from agentic.inputs.references import as_template
+from agentic.inputs.traits import shallow_copy
 from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.plans.blueprint import Blueprint
@@ -35,7 +36,7 @@ def _upgraded(upgrade: Upgrade, value: Mapping[str, Any], old: int, new: int) ->
 
 def upgrade_inputs(blueprint: Blueprint, state: RunState) -> dict[str, Any]:
     """A stored run's inputs, as the plan's version takes them."""
-    plan, inputs = blueprint.plan, dict(state.root.parameters)
+    plan, inputs = blueprint.plan, shallow_copy(state.root.parameters)
     if state.version == plan.version:
         return inputs
     summary = (
@@ -102,4 +103,5 @@ def is_same_once_upgraded(definition: AnyDefinition, task: TaskState, resolved: 
     old = _upgraded(options.upgrade, task.parameters, task.version, options.version)
     skip, validate = resolved.secrets_in(resolved.values), definition.input_validator.validate
     then, now = (validate(parameters, skip=skip) for parameters in (old, resolved.values))
+    now = definition.function.hints.with_drawn(now, then, settled=now)
     return strict_json.canonical(then) == strict_json.canonical(now)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
 from agentic.engine.node import KINDS, End, Node
-from agentic.engine.parameters import NotReady
+from agentic.engine.parameters import NotReady, Resolved
 from agentic.errors import LimitError
+from agentic.inputs import traits
 from agentic.inputs.references import with_secrets_at
 from agentic.journal import changes, links
 from agentic.tasks.state import Change, TaskState
@@ -41,6 +42,10 @@ class Group(Node):
     def plan_members(self, values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         """The parameters to keep, and its members' ids."""
         raise NotImplementedError
+
+    def accept(self, resolved: Resolved, prior: TaskState) -> Change:
+        """What it makes of the parameters that it is given, if anything."""
+        return {}
 
     def add_members(self) -> None:
         for id in self.state.members or ():
@@ -94,7 +99,7 @@ class Group(Node):
                 member.record(changes.retired(True))
                 self.scheduler.look_at(member)
         self.record({**change, "redo": "outdated", "dropped": None}, self.sources(), packed)
-        self.values = dict(change["parameters"])
+        self.values = traits.shallow_copy(change["parameters"])
 
     @property
     def current_members(self) -> list[Node]:
@@ -122,23 +127,29 @@ class Group(Node):
             self.close()
         return False
 
-    def open(self) -> bool:
-        """Work out the members, record them unless they are stored, and add their nodes."""
+    def open(self, prior: TaskState | None = None) -> bool:
+        """Work out the members, record them unless they are stored, and add their nodes.
+
+        In a fork, `prior` is this group in the source.
+        """
         state, text = self.state, strict_json.canonical
-        change, packed = self.describe()
+        change, packed = self.describe(prior)
         is_stored = (state.group, state.members) == (self.kind, change["members"])
         if not is_stored or text(state.parameters) != text(change["parameters"]) or state.redo:
             self.record(change, self.sources(), packed)
-        self._build(dict(change["parameters"]))
+        self._build(traits.shallow_copy(change["parameters"]))
         return False
 
-    def describe(self) -> tuple[Change, Change | None]:
+    def describe(self, prior: TaskState | None = None) -> tuple[Change, Change | None]:
         """The change that opens the group as things now stand, and its stored form."""
         resolved = self.resolve()
         secrets = resolved.secrets_in(resolved.values)
-        values, members = self.plan_members(resolved.values)
+        kept = self.accept(resolved, prior or self.state)
+        values, members = self.plan_members(
+            traits.shallow_copy(kept.get("parameters", resolved.values))
+        )
         self.check_room(sum(id not in self.run.tasks for id in members))
-        change = changes.opened(self.kind, values, members)
+        change: Change = {**kept, **changes.opened(self.kind, values, members)}
         if secrets:
             change["secrets"] = [list(path) for path in secrets]
         return change, resolved.packed(values)

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agentic.engine.node import End, Node
-from agentic.engine.parameters import NotReady
+from agentic.engine.parameters import NotReady, Resolved
 from agentic.engine.rules.family import Family
 from agentic.engine.steps.group import Group, Origins
-from agentic.inputs.references import Reference
+from agentic.inputs.references import Reference, secret_paths, with_secrets_at
 from agentic.inputs.transformer import LEFT_OUT, InputTransformer
 from agentic.plans.step import Edge
-from agentic.strict_json import Path
+from agentic.strict_json import Path, canonical
+from agentic.tasks.state import Change, TaskState
 
 if TYPE_CHECKING:
     from agentic.engine.scheduler import Scheduler
@@ -38,8 +39,21 @@ class SubPlan(Group, kind="plan"):
         return self.placed.inner
 
     def plan_members(self, values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-        members = [f"{self.id}/{id}" for id in self.blueprint.placements]
-        return self.blueprint.validate_inputs(values), members
+        return values, [f"{self.id}/{id}" for id in self.blueprint.placements]
+
+    def accept(self, resolved: Resolved, prior: TaskState) -> Change:
+        """Given the same as before, it keeps what its type's validators and factories gave then."""
+        given, validator = resolved.values, self.blueprint.plan.input_validator
+        if validator is None:
+            return {"parameters": self.blueprint.validate_inputs(given)}
+        if prior.group == self.kind and prior.basis in (resolved.basis, None):
+            stored = with_secrets_at(prior.parameters, prior.secrets)
+            what, skip = f"the input of step {self.id!r}", secret_paths(given)
+            # 0.1.0 stored no basis, and only what the schema made of the parameters.
+            kept = validator.validate(stored if prior.basis else given, what=what, skip=skip)
+            if prior.basis or canonical(kept) == canonical(stored):
+                return {"parameters": kept, "basis": resolved.basis}
+        return {"parameters": self.blueprint.validate_inputs(given), "basis": resolved.basis}
 
     def add_members(self) -> None:
         blueprint, prefix = self.blueprint, f"{self.id}/" if self.id else ""

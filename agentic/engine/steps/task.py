@@ -50,6 +50,10 @@ class TaskStep(Node, kind="task"):
     def open(self) -> bool:
         return True
 
+    def accept_answer(self, value: Any) -> Any:
+        definition = self.definition()
+        return definition.accept_output(value, what="the answer") if definition else value
+
     def has_changed_since(self, request: dict[str, Any]) -> bool:
         if (definition := self.definition()) is not None and (
             self.state.version < definition.options.version

@@ -25,9 +25,11 @@ class Ask(Node, kind="ask"):
         return Resolved(self, self.parent.parameters_of(self), but=SUBJECT if is_text else None)
 
     def take_answer(self, value: Any) -> bool:
-        if is_current := self.state.basis == self.basis():
-            self.record(changes.answered(value))
-        return is_current
+        return self.state.basis == self.basis() and super().take_answer(value)
+
+    def accept_answer(self, value: Any) -> Any:
+        validator = cast(builtins.Ask, self.placed.step.work).validator
+        return validator.accept(value, what="the answer") if validator else value
 
     def open(self) -> bool:
         work, resolved = cast(builtins.Ask, self.placed.step.work), self.resolve()
