@@ -11,6 +11,7 @@ from agentic.errors import AgenticError
 from agentic.executors.call import Fault, Outcome
 from agentic.intervention import first_start
 from agentic.journal import changes
+from agentic.tasks.exceptions import class_names
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change
 
@@ -60,7 +61,7 @@ def _next_attempt(node: TaskStep, outcome: Outcome) -> Change | None:
         return None
     failures = node.state.failures + 1
     try:
-        is_covered = definition.retry_policy.covers(error, failures)
+        is_covered = definition.retry_policy.covers(error, failures, once=once)
         wait = definition.retry_policy.wait_after(error, failures) if is_covered else None
         if wait is not None:
             # Rounded up, and from the next tick, so that the wait is never cut short.
@@ -78,7 +79,7 @@ def give_up(node: Node, outcome: Outcome, also: Change) -> None:
     """No attempt is left, or none could start."""
     assert outcome.failure is not None
     change: Change = {**also, **changes.attempt_failed(outcome.failure)}
-    types = {outcome.failure.type, *(cls.__name__ for cls in type(outcome.error).__mro__)}
+    types = {outcome.failure.type, *(() if outcome.error is None else class_names(outcome.error))}
     on_failure = node.on_failure(change, types)
     if on_failure == "ask":
         ask_about(cast("TaskStep", node), "failure", change["failure"], change)

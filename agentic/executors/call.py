@@ -10,9 +10,12 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.errors import OutcomeUnknown, OutputError
+from agentic.executors.django import close_dropped_connections, fresh_connections
+from agentic.executors.loop import shared_loop
 from agentic.executors.secrets import Secrets, bare_copy
 from agentic.inputs.validator import InputValidator
 from agentic.tasks.context import Context
+from agentic.tasks.exceptions import within
 from agentic.tasks.failure import Failure
 from agentic.tasks.function import TaskFunction
 from agentic.tasks.guards import Guards, under
@@ -31,7 +34,7 @@ class Fault(Enum):
 class Outcome:
     output: Any = None
     fault: Fault | None = None
-    error: BaseException | None = None
+    error: BaseException | None = field(default=None, repr=False)
     failure: Failure | None = None
     tokens: int = 0
     seconds: float = 0.0
@@ -79,20 +82,16 @@ class Call:
     _began: float = 0.0
 
     def run(self) -> Outcome:
-        """Where no loop of ours is at hand."""
+        """On an executor's own thread or process."""
         if isinstance(given := self.begin(), Outcome):
             return given
-        import asyncio
-
-        try:
-            return asyncio.run(self.arun(given))
-        except BaseException as error:
-            return self._raised(error)
+        outcome: Outcome = shared_loop().resolve(self.arun(given))
+        return outcome
 
     def begin(self) -> Outcome | Awaitable[Any]:
         """Call the function. What it gives to await is for `arun`."""
         try:
-            with under(self.guards):
+            with under(self.guards), fresh_connections():
                 value = self._call()
             return value if hasattr(value, "__await__") else self._returned(value)
         except BaseException as error:
@@ -101,7 +100,11 @@ class Call:
     async def arun(self, awaitable: Awaitable[Any] | None = None) -> Outcome:
         try:
             with under(self.guards):
-                value = await (self._call() if awaitable is None else awaitable)
+                try:
+                    value = await (self._call() if awaitable is None else awaitable)
+                except Exception:
+                    await close_dropped_connections()
+                    raise
             return self._returned(value)
         except BaseException as error:
             return self._raised(error)
@@ -136,7 +139,8 @@ class Call:
         return outcome
 
     def _raised(self, error: BaseException) -> Outcome:
-        fault = Fault.UNKNOWN if isinstance(error, OutcomeUnknown) else self._stage
+        is_unknown = any(issubclass(type(each), OutcomeUnknown) for each in within(error))
+        fault = Fault.UNKNOWN if is_unknown else self._stage
         outcome = self._wound_up(Outcome.of_error(fault, error))
         if self._secrets is None or outcome.failure is None:
             return outcome

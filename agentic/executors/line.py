@@ -11,6 +11,7 @@ from typing import Any
 
 from agentic.errors import AgenticError
 from agentic.executors.call import Call, Outcome
+from agentic.executors.loop import shared_loop
 from agentic.executors.packing import pack, pack_error
 from agentic.executors.remote import NotStarted, RemoteLink
 from agentic.tasks.failure import Failure
@@ -94,15 +95,17 @@ def load(payload: bytes) -> Any:
 def _attempt(call: Call, line: Line) -> Outcome:
     if call.context is not None and isinstance(link := call.context._link, RemoteLink):
         link.line = line
-    if not call.function.hints.is_async:
-        return call.run()
+    given = None if call.function.hints.is_async else call.begin()
+    if isinstance(given, Outcome):
+        return given
     import asyncio
 
     async def unless_abandoned() -> Outcome:
-        running = asyncio.ensure_future(call.arun())
+        running = asyncio.ensure_future(call.arun(given))
         while not (running.done() or line.is_abandoned):
             await asyncio.wait([running], timeout=_POLL_SECONDS)
         running.cancel()
         return await running
 
-    return asyncio.run(unless_abandoned())
+    outcome: Outcome = shared_loop().resolve(unless_abandoned())
+    return outcome

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+
+from agentic.posix import at_fork
 
 if TYPE_CHECKING:
     import asyncio
@@ -86,5 +87,4 @@ def _start_afresh() -> None:
     _shared[:] = [EventLoop()]
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+at_fork(after_in_child=_start_afresh)

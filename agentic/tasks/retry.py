@@ -39,7 +39,6 @@ class RetryPolicy:
         retry: Any = options.retry_on or Exception
         if isinstance(retry, type | tuple):
             retry = tenacity.retry_if_exception_type(retry)
-        self._is_once = options.once
         self._retrying = tenacity.Retrying(
             stop=tenacity.stop_after_attempt(options.retries + 1),
             wait=wait if callable(wait) else tenacity.wait_fixed(wait),
@@ -52,7 +51,7 @@ class RetryPolicy:
         if not isinstance(error, Exception):
             return False
         covered = (self._takes(leaf, failures) for leaf in leaves(error))
-        if once or self._is_once:
+        if once:
             return all(covered)
         return any(covered) or self._names_group(error, failures)
 

@@ -252,3 +252,13 @@ def test_the_batch_example_runs_unchanged(executor, tmp_path):
     assert draft["summaries"] == {"good": "Brew some tea."}
     assert draft["failed"]["bad"].startswith("SyntaxError")
     assert [request.task_id for request in result.requests] == ["review[terse]"]
+
+
+@AWAY
+def test_a_process_keeps_one_event_loop_for_its_clients(executor):
+    async def loop():
+        found = vars(asyncio).setdefault("first_loop_of_a_test", asyncio.get_running_loop())
+        return found is asyncio.get_running_loop()
+
+    for _ in range(3):  # more than there are processes
+        assert single(loop).run(executor=executor).outputs == {"t": True}
