@@ -101,6 +101,7 @@ class Attempts:
             attempt.context = self._context(attempt, state)
         secret_schema = definition.input_schema if start.secrets else None
         guards = Guards(state.id, state.once, options.tags, bool(options.approval), state.approvers)
+        guards.run_id = self._journal.state.run_id
         call = Call(function, start.parameters, attempt.context, secret_schema, guards)
         self.running[state.id] = attempt
         if options.timeout is not None:

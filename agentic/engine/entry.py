@@ -101,7 +101,9 @@ class Engine:
         opening = Opening(plan.blueprint(), inputs, context)
         if inputs is not None or run_id is None:
             opening.valid_inputs()
-        run_id = new_run_id(plan.name) if run_id is None else names.check_run_id(run_id)
+        if run_id is None:
+            run_id = opening.inner_run_id() or new_run_id(plan.name)
+        names.check_run_id(run_id)
         with borrowed(store) as opened, opened.transaction(run_id):
             if (first := opened.latest(run_id, names.RUN_INPUTS)) is not None:
                 state = RunState(run_id)

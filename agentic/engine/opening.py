@@ -16,12 +16,13 @@ from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
+from agentic.tasks.guards import inner_run_key
 
 _NO_INPUTS = strict_json.digest({})
 
 
-def new_run_id(plan_name: str) -> str:
-    return f"{'-'.join(plan_name.split())[:60]}-{os.urandom(6).hex()}"
+def new_run_id(plan_name: str, key: str | None = None) -> str:
+    return f"{'-'.join(plan_name.split())[:60]}-{key or os.urandom(6).hex()}"
 
 
 def as_object(value: Any, what: str) -> dict[str, Any]:
@@ -56,6 +57,12 @@ class Opening:
         self.given = None if inputs is None else _with_secrets(inputs, blueprint)
         self._context = None if user_context is None else as_object(user_context, "user_context")
         self._valid: dict[str, Any] | None = None
+
+    def inner_run_id(self) -> str | None:
+        """For a run without an id that a task starts: its next attempt must not pay again."""
+        blueprint = self._blueprint
+        key = inner_run_key([blueprint.plan.name, self.given]) if blueprint.has_once else None
+        return key and new_run_id(blueprint.plan.name, key)
 
     def valid_inputs(self) -> dict[str, Any]:
         if self._valid is None:

@@ -69,12 +69,14 @@ class Run:
                 "run it after the block, or queue it there with plan.submit()"
             )
         self.control = Control()
+        self._opening = Opening(blueprint, inputs, settings.user_context)
+        if settings.run_id is None and fork is None:
+            settings.run_id = self._opening.inner_run_id()
         self.run_id = settings.run_id or new_run_id(blueprint.plan.name)
         self.settings = settings
         self.state: RunState | None = None
         self.blueprint = blueprint
         self._fork = fork
-        self._opening = Opening(blueprint, inputs, settings.user_context)
         self._observers = Observers(_observers(blueprint, settings), settings.loop, handmade or {})
         self._turns: Turns | None = None
 

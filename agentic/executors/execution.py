@@ -124,7 +124,10 @@ class Here(Execution):
         self._task.add_done_callback(self._left_loop)
 
     def _left_loop(self, task: asyncio.Task[Outcome]) -> None:
-        self._end(None if task.cancelled() else task.result())
+        outcome = None if task.cancelled() else task.result()
+        # A cancel ends the wait for a thread, or for a shielded task, and not their work.
+        self.is_lost = self._is_abandoned and outcome is not None and outcome.fault is not None
+        self._end(outcome)
 
     def withdraw(self) -> bool:
         with self._lock:

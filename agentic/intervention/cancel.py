@@ -16,9 +16,6 @@ from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, FINISHED_RUNS, RUNNING
 
-# The function had returned, so its effect is certain.
-_REFUSED_OUTPUT = ("OutputError", "VerificationError", "TokenLimitExceeded")
-
 
 @repeated_if_lost
 def cancel_run(
@@ -105,5 +102,6 @@ def _ending(task: TaskState) -> Change:
         return changes.waiting()
     if task.attempt and task.decision is not None and task.decision["action"] == "answer":
         return changes.answered(task.decision["value"])
-    has_returned = task.once and task.failure and task.failure["type"] in _REFUSED_OUTPUT
-    return changes.failed() if has_returned else changes.cancelled()
+    # Only an error that `retry_on` names says that nothing happened.
+    has_failed = task.once and task.failure and task.status != "retrying"
+    return changes.failed() if has_failed else changes.cancelled()

@@ -128,6 +128,8 @@ class HumanInterventionPortal:
         given = validated(row.body)
         if action == "retry" and "force" not in given:
             first_start.require_over(store, row)
+        elif action == "approve":
+            first_start.require_none_beside(store, row)
         with store.transaction(row.run_id):
             row = decisions.find_request(store, id)
             decisions.require_fit(row, action, store.clock.now_ms())

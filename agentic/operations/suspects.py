@@ -32,6 +32,7 @@ class Suspects:
     def __init__(self, store: StoreProtocol) -> None:
         self._store = store
         self._until = time.monotonic() + _FIRST_SECONDS
+        self.set_aside: dict[str, BaseException] = {}
         # For each run to note: its last place, and how many workers have died there.
         self._deaths: dict[str, tuple[int, int]] = {}
 
@@ -42,7 +43,8 @@ class Suspects:
             seq, noted = store.last_seq(run_id), store.get_summary(run_id, _PART) or {}
             deaths = noted["times"] if noted.get("seq") == seq else 0
             if deaths >= MOST_CUTS:
-                raise self._set_aside(row, claim, deaths)
+                self.set_aside[run_id] = error = self._set_aside(row, claim, deaths)
+                raise error
             self._deaths[run_id] = seq, deaths
             if deaths:
                 return True

@@ -180,7 +180,8 @@ class RunWorker:
             store.release_many([claim for _, claim in self._to_try_alone])
             self._to_try_alone.clear()
             self._wind_down()
-        return {run_id: setback.error for run_id, setback in self._due.setbacks.items()}
+        errors = {run_id: setback.error for run_id, setback in self._due.setbacks.items()}
+        return errors | self._suspects.set_aside
 
     def _fill_slots(self, store: StoreProtocol) -> None:
         while not self._stops and self._alone not in self._driving:

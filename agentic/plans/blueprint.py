@@ -107,6 +107,7 @@ class Blueprint:
         templates = [step.template for step in everything]
         self.has_secrets = bool(self.secret_inputs) or any(map(names_secret, templates))
         definitions = [d for step in everything for d in step.definitions]
+        self.has_once = any(d.options.once for d in definitions)
         self.has_ttl = any(d.options.ttl for d in definitions)
 
     @staticmethod

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from agentic import strict_json
 from agentic.errors import PlanError
 from agentic.tasks.options import Approval, Options
 
@@ -24,6 +25,9 @@ class Guards:
     has_approval: bool = False
     # How many people approved this start.
     approvers: int = 0
+    run_id: str | None = None
+    # What it has started runs for in this attempt, and how often.
+    inner_runs: dict[str, int] | None = None
 
     def lacks(self, options: Options, needs_people: Callable[[], bool]) -> str | None:
         if (approval := options.approval) is not None and not (
@@ -59,6 +63,16 @@ class under:
 
 def is_in_once_task() -> bool:
     return (current := _current.get()) is not None and current.once
+
+
+def inner_run_key(what: Any) -> str | None:
+    """Inside a task that may run again: the same for the same run in each of its attempts."""
+    if (current := _current.get()) is None or current.run_id is None or current.once:
+        return None
+    counts = current.inner_runs = current.inner_runs or {}
+    key = strict_json.digest([current.run_id, current.task_id, what])
+    counts[key] = counts.get(key, 0) + 1
+    return f"{key[:16]}-{counts[key]}"
 
 
 def check_direct_call(

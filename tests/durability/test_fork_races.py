@@ -2,10 +2,11 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
-from agentic import HumanInterventionPortal, Plan, Runs, task, wait_for
+from agentic import HumanInterventionPortal, Plan, RequestClosed, Runs, task, wait_for
 from agentic.journal.writer import Journal
 from tests.durability.faults import assert_sound
 
@@ -36,7 +37,11 @@ def test_both_about_to_start_a_once_task_do_not_both_call_it(monkeypatch):
     assert (len(effects), len(requests)) in [(1, 1), (0, 2)]
 
     assert requests[0].kind == "approval" and "at the same moment" in requests[0].question
-    HumanInterventionPortal(runs.store).approve(requests[0].id)
+    portal = HumanInterventionPortal(runs.store)
+    with suppress(RequestClosed):  # if the other start was still running when it opened
+        portal.approve(requests[0].id)
+    for again in portal.pending(requests[0].run_id):
+        portal.approve(again.id)
     assert plan.run(run_id=requests[0].run_id).status == "completed"
     assert len(effects) + len(requests) == 3
     assert_sound(runs.store, requests[0].run_id)

@@ -10,7 +10,15 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import pytest
 
-from agentic import HumanInterventionPortal, InputError, OutcomeUnknown, RequestClosed, Runs, task
+from agentic import (
+    Context,
+    HumanInterventionPortal,
+    InputError,
+    OutcomeUnknown,
+    RequestClosed,
+    Runs,
+    task,
+)
 from agentic.engine import turns as driver
 from agentic.intervention import liveness
 from tests.durability.faults import assert_sound
@@ -67,13 +75,68 @@ def test_a_forced_retry_is_stored():
     payment.may_end.set()
 
 
-def test_an_async_task_that_heeds_its_cancel_is_known_to_have_ended():
+def test_an_async_task_that_timed_out_may_have_left_a_thread_at_work():
+    payment = Payment()
+
     async def pay():
-        await asyncio.sleep(30)
+        await asyncio.to_thread(payment.pay)
 
     [request] = single(task(pay, once=True, timeout=0.05)).run().requests
-    assert (request.may_be_running, request.late) == (False, None)
-    HumanInterventionPortal().retry(request.id)
+    with pytest.raises(InputError, match="may still be running"):
+        payment.portal.retry(request.id)
+    payment.may_end.set()
+
+
+def test_a_fork_is_not_approved_beside_its_sources_running_start():
+    payment = Payment(timeout=0.05)
+    [first] = payment.plan.run(run_id="r").requests
+    [request] = payment.plan.fork("r").requests
+    with pytest.raises(InputError, match="of run r may still be running"):
+        payment.portal.approve(request.id)
+    payment.may_end.set()
+    until(lambda: payment.portal.get(first.id).late)
+    with pytest.raises(RequestClosed, match="Check again"):
+        payment.portal.approve(request.id)
+    payment.portal.approve(payment.portal.pending(request.run_id)[0].id)
+
+
+def test_a_result_that_comes_after_a_skip_is_on_the_closed_request(caplog):
+    payment = Payment(timeout=0.05)
+    [request] = payment.plan.run(run_id="r").requests
+    payment.portal.skip(request.id)
+    payment.may_end.set()
+    assert until(lambda: payment.portal.get(request.id).late) == {"output": "receipt"}
+    assert "ended after request" in caplog.text
+
+
+def test_a_start_that_was_stored_and_never_called_has_ended_for_every_process(monkeypatch):
+    def interrupt(event_type, task, *args):
+        raise KeyboardInterrupt
+
+    payment = Payment()
+    with pytest.raises(KeyboardInterrupt):
+        payment.plan.run(run_id="r", observers=[interrupt])
+    monkeypatch.setattr(liveness, "has_ended", lambda *args, **options: False)
+    assert not payment.plan.run(run_id="r").requests[0].may_be_running
+
+
+def test_a_cancel_keeps_the_failure_of_a_payment_that_raised():
+    payment = Payment(TimeoutError("no reply"), on_failure="ask")
+    payment.may_end.set()
+    payment.plan.run(run_id="r")
+    assert payment.runs.cancel("r").tasks["t"].status == "failed"
+
+
+def test_each_attempt_of_a_task_gets_the_same_inner_runs():
+    payment = Payment()
+    payment.may_end.set()
+
+    def outer(ctx: Context):
+        payment.plan.run(), payment.plan.run()
+        assert ctx.attempt > 1
+
+    single(task(outer, retries=1, retry_wait=0)).run()
+    assert payment.paid == ["paid"] * 2
 
 
 def test_a_function_on_another_librarys_executor_may_outlive_its_driver():

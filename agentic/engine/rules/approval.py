@@ -149,6 +149,7 @@ def _open_approval(start: Start, question: str, refusal: InputError | None = Non
         also=also,
         schema=start.definition.input_schema,
         count=also["approvers"],
+        beside=node.parent.family.running(node.id, start.known["basis"]),
         secrets=also.get("secrets"),
         edits=dict(also.get("edits", node.state.edits)) or None,
         failure=refusal and Failure(type(refusal).__name__, str(refusal)).to_dict(),

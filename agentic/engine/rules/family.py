@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentic.blackboard import Kernel
+from agentic.intervention import first_start
 from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.stores import Record, StoreProtocol
@@ -53,6 +54,7 @@ class _Member:
         self.run_id = run_id
         # The key of the latest start, by the task's id and by its twin.
         self.starts: dict[str, str] = {}
+        self.tasks: dict[str, str] = {}  # that start's task id, by the same
         self.shapes: dict[str, Any] = {}
         self.relatives: set[str] = set()
         self.unrecorded: Warnings = {}
@@ -90,6 +92,7 @@ class _Member:
         if task is not None and task.once and record.slot == "actions":
             key, path = f"{self.run_id} {task.attempt} {task.started_ms}", names.step_path(task.id)
             self.starts[task.id] = self.starts[twin_of(task.id, task.basis)] = key
+            self.tasks[task.id] = self.tasks[twin_of(task.id, task.basis)] = task.id
             self.shapes[path] = shape(self.state.outline["graph"], path)
 
     def warnings(
@@ -128,6 +131,16 @@ class Family:
         found = past.warnings("A pruned run with this id", task_id, basis, graph, once)
         for member in self.others():
             found |= member.warnings(f"Run {member.run_id}", task_id, basis, graph, once)
+        return found
+
+    def running(self, task_id: str, basis: str | None) -> list[list[str]]:
+        """The run and task of each start of it that may still be running, as last read."""
+        found = []
+        for member in self._others.values():
+            ids = {member.tasks.get(key) for key in (task_id, twin_of(task_id, basis))}
+            for task in (member.state.tasks.get(id) for id in ids if id):
+                if task and first_start.may_be_running(self._store, member.run_id, task):
+                    found.append([member.run_id, task.id])
         return found
 
     def others(self) -> Iterator[_Member]:

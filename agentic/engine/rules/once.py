@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from concurrent.futures import Executor
 from functools import partial
+from typing import Any
 
 from agentic.engine.failures import Late
 from agentic.engine.start import Start
@@ -23,20 +24,21 @@ def result_of(call: Execution) -> Late:
         return None
     if (outcome := call.outcome) is None:
         return {}
-    if outcome.failure is None:
-        return {"output": outcome.output}
-    return (
-        {} if outcome.failure.type == "CancelledError" else {"failure": outcome.failure.to_dict()}
-    )
+    return {"failure": outcome.failure.to_dict()} if outcome.failure else {"output": outcome.output}
+
+
+def _note_end(place: liveness.Place, call: Execution) -> None:
+    if not call.is_lost:
+        liveness.end(place)
 
 
 class OnceCalls:
     def __init__(self, store: StoreLike, run_id: str, executor: Executor | None) -> None:
         # By its location, if it has one: a function that hangs must keep no connection open.
-        self._store = store
+        self._location = store
         self._run_id = run_id
         self._executor = executor
-        self._unlaunched: dict[str, liveness.Place] = {}
+        self._unlaunched: dict[str, dict[str, Any]] = {}
         # Those that have ended, each with its task as it was started.
         self._uncommitted: list[tuple[TaskState, Execution]] = []
         self._abandoned: list[tuple[TaskState, Execution]] = []
@@ -46,14 +48,17 @@ class OnceCalls:
         place = liveness.begin() if ends_with_process(self._executor) else None
         start.entry.change["place"] = place
         if place is not None:
-            self._unlaunched[start.node.id] = place
+            self._unlaunched[start.node.id] = {
+                "attempt": start.entry.change["attempt"],
+                "place": place,
+            }
 
     def launched(self, task: TaskState) -> None:
         self._unlaunched.pop(task.id, None)
 
     def forget_unlaunched(self) -> None:
         while self._unlaunched:
-            liveness.end(self._unlaunched.popitem()[1])
+            liveness.end(self._unlaunched.popitem()[1]["place"])
 
     def attempt_over(self, task: TaskState, call: Execution, *, is_recorded: bool) -> None:
         task = task.snapshot()
@@ -62,22 +67,27 @@ class OnceCalls:
         else:
             call.then(partial(self._store_late, task, call))
         if task.place is not None:
-            call.then(partial(liveness.end, task.place))
+            call.then(partial(_note_end, task.place, call))
 
     def committed(self) -> None:
         self._uncommitted.clear()
 
     def close(self) -> None:
         """As the driver leaves. Only one of them waits for a store that is down."""
+        never_called = [*self._unlaunched.items()]
         self.forget_unlaunched()
-        all(self._store_late(*ended) for ended in (*self._abandoned, *self._uncommitted))
+        if all(self._store_late(*ended) for ended in (*self._abandoned, *self._uncommitted)):
+            all(self._store(task_id, call, {}) for task_id, call in never_called)
 
     def _store_late(self, task: TaskState, call: Execution) -> bool:
-        if (late := result_of(call)) is not None:
-            try:
-                with borrowed(self._store, create=False) as store:
-                    first_start.store_late(store, self._run_id, task.id, task.attempt, late)
-            except AgenticError as error:
-                logger.error("Cannot store the late result of task %r: %s", task.id, error)
-                return False
+        late = result_of(call)
+        return late is None or self._store(task.id, first_start.call_of(task), late)
+
+    def _store(self, task_id: str, call: dict[str, Any], late: dict[str, Any]) -> bool:
+        try:
+            with borrowed(self._location, create=False) as store:
+                first_start.store_late(store, self._run_id, task_id, call, late)
+        except AgenticError as error:
+            logger.error("Cannot store the late result of task %r: %s", task_id, error)
+            return False
         return True
