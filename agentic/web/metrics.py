@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -11,6 +11,8 @@ from agentic.journal.request import ACTIONS
 from agentic.reading.overview import totals
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import Store
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 router = APIRouter()
 
@@ -40,4 +42,4 @@ class _Totals(Collector):
 @router.get("/metrics", response_class=Response)
 def metrics(store: Store) -> Response:
     """In Prometheus' text format."""
-    return Response(generate_latest(_Totals(store)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_Totals(store)), media_type=_CONTENT_TYPE)
