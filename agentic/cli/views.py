@@ -124,6 +124,8 @@ def inbox_lines(
 def task_lines(task: Task) -> list[str]:
     took = f", {duration(task)}" if duration(task) else ""
     lines = [f"Task {task.id} {_is(task.status)}: {count(task.attempt, 'attempt')}{took}"]
+    if task.cached is not None:
+        lines = [f"Task {task.id} {_is(task.status)}: cached by run {task.cached}"]
     envelope = task.input
     if task.description:
         lines += indented(task.description.split("\n"))
@@ -172,5 +174,6 @@ def task_entry(task: Task) -> dict[str, Any]:
         "output": task.output,
         "failure": task.failure and task.failure.to_dict(),
         "note": task.note,
+        "cached": task.cached,
         "tokens": task.tokens,
     }

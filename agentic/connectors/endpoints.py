@@ -11,8 +11,8 @@ from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
+from agentic.blackboard.cache import Cache
 from agentic.connectors.auth import HEADER_NAME, HEADER_VALUE, Auth, Credential, bearer
-from agentic.connectors.cache import Cache
 from agentic.connectors.errors import ServiceUnavailable
 from agentic.connectors.urls import PathTemplate, checked_base, is_loopback
 from agentic.errors import PlanError
@@ -170,7 +170,7 @@ class _Endpoint:
                 return self._output(self._send(url, body, credential, ctx))
             finally:
                 if self._acts(ctx) or self._method != "POST":
-                    Cache(ctx.kernel, api.cache).put(change_key, {"base_url": api.base_url})
+                    Cache(ctx.kernel, api.cache).put({change_key: {"base_url": api.base_url}})
         # The API's last change is part of the key, so nothing from before it is found again.
         kept = Cache(ctx.kernel, api.cache)
         change = kept.get(change_key)
@@ -181,7 +181,7 @@ class _Endpoint:
             return record.payload["output"]
         output = self._output(reply := self._send(url, body, credential, ctx))
         if screen is None or screen(output) == output:
-            kept.put(key, {"output": output}, at_most=min(api.cache, reply.fresh_for))
+            kept.put({key: {"output": output}}, at_most=min(api.cache, reply.fresh_for))
         return output
 
     def _acts(self, ctx: Context | None) -> bool:

@@ -49,6 +49,7 @@ class Attempt:
     def __init__(self, start: Start) -> None:
         self.node = start.node
         self.definition = start.definition
+        self.hit, self.cache_key = start.hit, start.cache_key
         # What it cost, once it has returned or raised.
         self.spent: Change = {}
 
@@ -60,7 +61,7 @@ class Attempt:
 
     def abandon(self) -> None:
         self.warn()
-        if not self.call.is_over:
+        if self.hit is None and not self.call.is_over:
             self.call.abandon()
 
     def deadline(self) -> float | None:
@@ -84,6 +85,8 @@ class Attempts:
         self.told: list[tuple[str, TaskState, dict[str, Any]]] = []
         # A KeyboardInterrupt, or the like, that a task raised.
         self.interrupt: BaseException | None = None
+        # The outputs to cache after the next commit: by their lifetime, the tasks by their keys.
+        self.to_offer: dict[float, dict[str, str]] = {}
         self.once = OnceCalls(settings.store, journal.state.run_id, settings.executor)
         self._journal = journal
         self._settings = settings
@@ -96,6 +99,10 @@ class Attempts:
         if approval.asked_after_race(start):
             return
         attempt, options = Attempt(start), definition.options
+        if start.hit is not None:
+            self.running[state.id] = attempt
+            self._check(attempt, Outcome(start.hit.output, cited=(start.hit.record_id,)))
+            return
         function = (definition.fallback if state.fallback else None) or definition.function
         if function.hints.context_parameter:
             attempt.context = self._context(attempt, state)
@@ -172,7 +179,11 @@ class Attempts:
             self._fail(attempt, outcome)
         elif (refusal := self._refusal(attempt, outcome)) is not None:
             self._fail(attempt, Outcome.of_error(Fault.OUTPUT, refusal))
-        elif (hubs := self._observers.hubs_for(node.id)) or definition.options.verify:
+        else:
+            self._check(attempt, outcome)
+
+    def _check(self, attempt: Attempt, outcome: Outcome) -> None:
+        if (hubs := self._observers.hubs_for(attempt.node.id)) or attempt.definition.options.verify:
             self._verify(attempt, outcome, hubs)
         else:
             self._complete(attempt, outcome)
@@ -207,6 +218,10 @@ class Attempts:
         if result.ok:
             attempt.node.record(changes.verified(result.to_dict()))
             self._complete(attempt, outcome)
+        elif attempt.hit is not None:
+            self._finish(attempt)
+            attempt.node.has_missed = True
+            attempt.node.record(changes.retrying(changes.verified(result.to_dict())))
         else:
             attempt.spent.update(changes.verified(result.to_dict()))
             self._fail(attempt, Outcome.of_error(Fault.OUTPUT, VerificationError(result.reason)))
@@ -214,9 +229,15 @@ class Attempts:
     def _complete(self, attempt: Attempt, outcome: Outcome) -> None:
         self._finish(attempt)
         change: Change = {**attempt.spent, **changes.completed(outcome.output)}
-        ttl = attempt.definition.options.ttl
+        node, options = attempt.node, attempt.definition.options
+        if attempt.hit is not None:
+            change = changes.reused(outcome.output, attempt.hit.run_id)
+        elif attempt.cache_key and options.cache and not node.state.fallback:
+            change["cache_key"] = attempt.cache_key
+            self.to_offer.setdefault(options.cache, {})[attempt.cache_key] = node.id
+        ttl = options.ttl
         ttl_ms = None if ttl is None else max(1, round(ttl * 1000))
-        self._journal.stage(Entry(attempt.node.state, change, outcome.cited, None, ttl_ms))
+        self._journal.stage(Entry(attempt.node.state, change, outcome.cited, ttl_ms))
 
     def _fail(self, attempt: Attempt, outcome: Outcome) -> None:
         late = result_of(attempt.call)
@@ -231,12 +252,14 @@ class Attempts:
         failures.attempt_failed(attempt.node, outcome, attempt.spent, late)
 
     def _finish(self, attempt: Attempt, *, is_recorded: bool = True) -> None:
-        node, call = attempt.node, attempt.call
+        node = attempt.node
         del self.running[node.id]
         self.timed.pop(node.id, None)
         if is_recorded:
             node.scheduler.slots.release(node)
-        if not call.is_over:
+        if attempt.hit is not None:
+            return
+        if not (call := attempt.call).is_over:
             node.last_call = call
             if call.is_on_loop:
                 self.cancelled = [*(c for c in self.cancelled if not c.is_over), call]
@@ -273,8 +296,8 @@ class Attempts:
     def stop(self, *, spare_once: bool) -> None:
         """Give up on running attempts, because the driver was asked to. That counts as no cut."""
         for attempt in list(self.running.values()):
-            node, call = attempt.node, attempt.call
-            if node.run.status == "cancelled" and not call.is_over and call.withdraw():
+            node, call = attempt.node, None if attempt.hit else attempt.call
+            if node.run.status == "cancelled" and call and not call.is_over and call.withdraw():
                 self._abandon(attempt)
                 node.record(changes.cancelled())
             elif not (spare_once and node.state.once):

@@ -80,12 +80,10 @@ class Forker(Restorer):
         if self._source.has_refreshed:
             # The source may have kept an output whose inputs it later refreshed.
             self.conflicts.pop(node.id, None)
-        change, packed = changes.kept_from(prior), None
+        change = changes.kept_from(prior)
         with suppress(Exception):
-            resolved = node.resolve()
-            packed = resolved.packed(prior.parameters)
-            change["basis"] = prior.basis and resolved.basis
-        node.record(change, [prior.record, *node.sources()], packed)
+            change["basis"] = prior.basis and node.resolve().basis
+        node.record(change, [prior.record, *node.sources()])
 
     def _adopt_group(self, group: Group, prior: TaskState) -> None:
         try:

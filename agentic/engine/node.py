@@ -273,10 +273,8 @@ class Node:
     def now_ms(self) -> int:
         return self.journal.store.clock.now_ms()
 
-    def record(
-        self, change: Change, sources: Sequence[TaskState | str] = (), packed: Change | None = None
-    ) -> None:
-        self.journal.stage(Entry(self.state, change, sources, packed))
+    def record(self, change: Change, sources: Sequence[TaskState | str] = ()) -> None:
+        self.journal.stage(Entry(self.state, change, sources))
 
     def reopen(self, change: Change) -> None:
         """Take back its end with this change, and with it the ends that followed from it."""

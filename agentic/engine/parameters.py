@@ -1,21 +1,17 @@
-"""A node's parameters before defaults and edits, with their digest and their stored form."""
+"""A node's parameters before defaults and edits, with their digest and the limit on their size."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
 from agentic.inputs.references import Secret, find
-from agentic.journal import links
 from agentic.strict_json import Path
-from agentic.tasks.state import Change
 
 if TYPE_CHECKING:
     from agentic.engine.node import Node
-
-# Below this many characters, a copy is about as small as a link.
-_WORTH_LINKING = 400
 
 
 class NotReady(Exception):
@@ -33,26 +29,35 @@ class Resolved:
         compared = values if but is None else {k: v for k, v in values.items() if k != but}
         text = strict_json.canonical(compared)
         self.basis = sha256(text.encode()).hexdigest()[:20]
-        self._is_large = len(text) > _WORTH_LINKING
+        self._is_large = len(text) > strict_json.MAX_BYTES // 2
 
     def secrets_in(self, parameters: Any) -> list[Path]:
         may_have = self._node.parent.has_secrets
         return [path for path, _ in find(parameters, Secret)] if may_have else []
 
-    def packed(self, parameters: Any) -> Change | None:
-        """The parameters as they are stored, if that differs. Enforces the limit on their size."""
-        if not self._is_large:
-            return None
-        node = self._node
-        origins = {
-            id(part): origin for part, origin in node.parent.origins(node) if _is_bulky(part)
-        }
-        inline, found = links.pack(parameters, origins)
-        strict_json.check_size(inline, f"the input of task {node.id!r}")
-        return {"parameters": inline, "links": found} if found else None
+    def check_size(self, parameters: Any) -> None:
+        """What a step is handed as it is stored has met the limit, and does not count again."""
+        if self._is_large:
+            node = self._node
+            sources = [source for source in node.sources() if not isinstance(source, str)]
+            sources += [member for need, _ in node.needs for member in node.run.walk(need.state)]
+            handed = _parts([node.parent.values, *(source.output for source in sources)])
+            strict_json.check_size(_without(parameters, handed), f"the input of task {node.id!r}")
 
 
-def _is_bulky(value: Any) -> bool:
-    return (
-        len(value) > (80 if isinstance(value, str) else 0) if hasattr(value, "__len__") else False
-    )
+def _parts(values: Iterable[Any]) -> set[int]:
+    found, stack = set(), list(values)
+    while stack:
+        if isinstance(value := stack.pop(), dict | list | str) and id(value) not in found:
+            found.add(id(value))
+            if not isinstance(value, str):
+                stack += value.values() if isinstance(value, dict) else value
+    return found
+
+
+def _without(value: Any, parts: set[int]) -> Any:
+    if id(value) in parts:
+        return 0
+    if isinstance(value, dict):
+        return {key: _without(item, parts) for key, item in value.items()}
+    return [_without(item, parts) for item in value] if isinstance(value, list) else value

@@ -52,9 +52,10 @@ class Slots:
         key = step_path(node.id), id(options)
         return self._lanes.get(key) or self._lanes.setdefault(key, _Lane(options))
 
-    def enqueue(self, node: Node, options: Options) -> None:
+    def enqueue(self, node: Node, options: Options, *, is_limited: bool = True) -> None:
         node.is_queued = True
-        node.lane = self._lane(node, options) if options.concurrency or options.rate else None
+        has_lane = is_limited and (options.concurrency or options.rate)
+        node.lane = self._lane(node, options) if has_lane else None
         heappush(self._ready, (_RANKS[options.priority], next(self._arrivals), node))
 
     def take(self, now_ms: int) -> Node | None:

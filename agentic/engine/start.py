@@ -20,6 +20,7 @@ from agentic.tasks.options import is_names
 from agentic.tasks.state import Change
 
 if TYPE_CHECKING:
+    from agentic.engine.rules.cache import Hit
     from agentic.engine.steps.task import TaskStep
 
 
@@ -30,6 +31,8 @@ class Start:
     secrets: Sequence[Path] = ()
     # A question for a person, if the parameters could be read in two ways.
     doubt: str | None = None
+    cache_key: str | None = None
+    hit: Hit | None = None
 
     def __init__(self, node: TaskStep, *, has_slot: bool = False) -> None:
         self.node = node
@@ -57,7 +60,7 @@ class Start:
         except InputError:
             known.pop("upgraded", None)  # What is known is stored with the failure.
             raise
-        self._packed = resolved.packed(given)
+        resolved.check_size(given)
         known["basis"], known["parameters"] = resolved.basis, given
         self.parameters, self.secrets = given, resolved.secrets_in(given)
         if self.secrets or state.secrets:
@@ -68,7 +71,7 @@ class Start:
             earlier = state.parameters if is_known else {}
             valid = hints.with_drawn(valid, earlier, earlier.keys() - state.edits.keys())
         if valid is not given:
-            self._packed = resolved.packed(valid)
+            resolved.check_size(valid)
         known["parameters"] = self.parameters = valid
         if definition.options.rules:
             self._apply_rules(what)
@@ -106,7 +109,7 @@ class Start:
     def propose(self) -> None:
         """Make `entry`, for the kernel to commit."""
         node, state, options = self.node, self.node.state, self.definition.options
-        change = changes.started(state.attempt + 1, self.known)
+        change = changes.started(state.attempt + (self.hit is None), self.known)
         if state.decision is not None and state.attempt:
             change.update(changes.FRESH_ATTEMPTS)
         if options.once or state.once or state.approvers:
@@ -116,7 +119,7 @@ class Start:
         if state.hold:
             change["note"] = None
         node.fresh_since = None
-        self.entry = Entry(state, change, node.sources(), self._packed)
+        self.entry = Entry(state, change, node.sources())
         self.entry.action = self._action()
         self.entry.needs_prediction = bool(options.requires_prediction)
 

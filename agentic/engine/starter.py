@@ -10,7 +10,7 @@ from typing import cast
 
 from agentic.engine import failures
 from agentic.engine.node import End, Node
-from agentic.engine.rules import approval, fresh_evidence
+from agentic.engine.rules import approval, cache, fresh_evidence
 from agentic.engine.rules.quotas import QuotaPlaces
 from agentic.engine.scheduler import Scheduler
 from agentic.engine.start import Start
@@ -18,6 +18,7 @@ from agentic.engine.steps.task import TaskStep
 from agentic.errors import InputError, StoreError
 from agentic.executors.call import Fault, Outcome
 from agentic.inputs.transformer import LeftOut
+from agentic.tasks.definition import AnyDefinition
 
 # True lets the start go on. A check that gives False has made the task wait, ask or end.
 Check = Callable[[Start], bool]
@@ -35,6 +36,7 @@ class Starter:
             fresh_evidence.is_fresh,
             _has_valid_parameters,
             approval.is_approved,
+            cache.look_up,
             _has_slot,
             quotas.take_place,
         )
@@ -97,7 +99,7 @@ def _has_slot_or_may_ask(start: Start) -> bool:
         return True
     if state.decision is None and (declared.options.approval or state.approvers):
         return True
-    node.scheduler.slots.enqueue(node, declared.options)
+    _enqueue(node, declared)
     return False
 
 
@@ -116,5 +118,10 @@ def _has_slot(start: Start) -> bool:
     if start.has_slot:
         start.propose()
     else:
-        start.node.scheduler.slots.enqueue(start.node, start.definition.options)
+        _enqueue(start.node, start.definition)
     return start.has_slot
+
+
+def _enqueue(node: TaskStep, definition: AnyDefinition) -> None:
+    is_limited = not cache.may_hit(node, definition)
+    node.scheduler.slots.enqueue(node, definition.options, is_limited=is_limited)

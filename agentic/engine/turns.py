@@ -9,6 +9,7 @@ from agentic.engine import driver
 from agentic.engine.attempts import Attempts
 from agentic.engine.needs import Mailbox, Needs, Wait
 from agentic.engine.observers import Observers
+from agentic.engine.rules import cache
 from agentic.engine.rules.quotas import QuotaPlaces
 from agentic.engine.rules.refusals import start_refused
 from agentic.engine.settings import RunSettings
@@ -188,6 +189,8 @@ class Turns:
             else:
                 start_refused(start, verdict)
         attempts.once.forget_unlaunched()
+        while attempts.to_offer:
+            cache.offer(journal, *attempts.to_offer.popitem())
         if idle is not None and not turn.is_idle:
             self._check_holds()
         elif is_heard and self._run.waiting and journal.look_for_news():

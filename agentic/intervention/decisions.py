@@ -11,7 +11,7 @@ from agentic.clock import as_iso
 from agentic.errors import InputError, NotFound, RequestClosed
 from agentic.inputs import traits
 from agentic.inputs.hints import to_json
-from agentic.journal import changes, names
+from agentic.journal import changes, links, names
 from agentic.journal.request import actions_for
 from agentic.journal.state import RunState
 from agentic.stores import RequestRow, StoreProtocol
@@ -53,6 +53,7 @@ def new_request(
 
 def row_for(body: dict[str, Any]) -> RequestRow:
     kind, expires_ms = body["kind"], body.get("expires_ms")
+    body = links.without_parameters(body)
     return RequestRow(body["id"], body["run_id"], True, body["created_ms"], body, kind, expires_ms)
 
 
@@ -64,7 +65,7 @@ def find_request(store: StoreProtocol, request_id: str) -> RequestRow:
     is_id = isinstance(request_id, str) and request_id.isprintable()
     if not is_id or (row := store.get_request(request_id)) is None:
         raise NotFound(f"this store has no request {request_id!r}; `agentic inbox` lists open ones")
-    return row
+    return links.with_parameters(store, row)
 
 
 def require_open(row: RequestRow, now_ms: int) -> None:
@@ -101,17 +102,18 @@ def record(store: StoreProtocol, row: RequestRow, change: Change) -> None:
     """Store a change to an open request, and mark its run for waking. Needs a transaction."""
     kind = names.TASK + row.body["task_id"]
     previous = store.latest(row.run_id, kind)
+    request = change["request"] and links.without_parameters(change["request"])
     Kernel(store=store).append(
         "evidence_validator",
         "evidence",
         "COMMIT",
         kind,
-        traits.as_stored(dict(change)),
+        traits.as_stored({**change, "request": request}),
         row.run_id,
         evidence_refs=[previous.id] if previous else [],
     )
     if "decision" in change:
-        body = {**row.body, "resolution": change["decision"]}
+        body = {**links.without_parameters(row.body), "resolution": change["decision"]}
         store.put_request(replace(row, is_open=False, body=body))
     if change["request"] is not None:
         store.put_request(row_for(change["request"]))

@@ -13,7 +13,7 @@ from agentic.inputs.hints import to_json
 from agentic.inputs.validator import InputValidator
 from agentic.intervention import cancel, decisions, first_start
 from agentic.intervention.lead_up import LeadUp, lead_up
-from agentic.journal import changes
+from agentic.journal import changes, links
 from agentic.journal.request import Request
 from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
 from agentic.stores.fleet import repeated_if_lost
@@ -55,7 +55,7 @@ class HumanInterventionPortal:
         if after is not None:
             decisions.find_request(self.store, after)
         rows = self.store.open_requests(run_id, limit, after, unexpired=True)
-        return [Request.of(row.body) for row in rows]
+        return [Request.of(links.with_parameters(self.store, row).body) for row in rows]
 
     def get(self, id: str) -> Request:
         """A request, open or not."""
@@ -160,6 +160,7 @@ def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) ->
     successor = decisions.new_request_id()
     change["decision"] |= {"action": "edit", "replaced_by": successor}
     edited = {"edits": change["edits"], "parameters": change.pop("parameters")}
+    body = {name: value for name, value in body.items() if name != links.PARAMETERS_IN}
     change["request"] = body | {"id": successor, "approvals": approvals, **edited}
     return change
 

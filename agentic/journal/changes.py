@@ -9,7 +9,17 @@ from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
 
 FRESH_ATTEMPTS: Change = {"failures": 0, "cuts": 0, "fallback": False, "tolerated": False}
-_KEPT = ("output", "parameters", "produced_ms", "by_person", "once", "note", "tool", "version")
+_KEPT = (
+    "output",
+    "parameters",
+    "produced_ms",
+    "by_person",
+    "once",
+    "note",
+    "tool",
+    "version",
+    "cached",
+)
 
 
 # Attempts
@@ -44,6 +54,10 @@ def retrying(how: Change | None = None) -> Change:
 
 def completed(output: Any) -> Change:
     return {"status": "completed", "output": output}
+
+
+def reused(output: Any, run_id: str) -> Change:
+    return {"status": "completed", "output": output, "cached": run_id}
 
 
 def answered(output: Any) -> Change:

@@ -22,15 +22,10 @@ class Entry:
     change: Change
     # The tasks whose latest records it rests on, and the ids of any other records.
     sources: Sequence[TaskState | str] = ()
-    # Stored over the change's own fields: its parameters, with links for the large parts.
-    packed: Change | None = None
     ttl_ms: int | None = None
     # For a start: what the kernel checks.
     action: dict[str, Any] = field(default_factory=dict)
     needs_prediction: bool = False
-
-    def payload(self) -> dict[str, Any]:
-        return traits.as_stored({**self.change, **self.packed} if self.packed else {**self.change})
 
 
 def write_for_run(
@@ -48,8 +43,9 @@ def write_for_run(
         root.record = batch.append("tool", "percepts", "COMMIT", kind, payload, earlier, (), ts_ms)
 
 
-def write_change(batch: Batch, entry: Entry, ts_ms: int) -> None:
-    task, kind, payload = entry.task, TASK + entry.task.id, entry.payload()
+def write_change(batch: Batch, entry: Entry, payload: dict[str, Any], ts_ms: int) -> None:
+    task, kind = entry.task, TASK + entry.task.id
+    payload = traits.as_stored(payload)
     inputs, evidence = _cited(entry)
     if "output" in payload:
         task.record = task.output_record = batch.append(
@@ -63,12 +59,20 @@ def write_change(batch: Batch, entry: Entry, ts_ms: int) -> None:
         task.output_record = task.record
 
 
-def write_start(batch: Batch, start: Entry, ts_ms: int) -> ValidationResult:
+def write_start(
+    batch: Batch, start: Entry, payload: dict[str, Any], ts_ms: int
+) -> ValidationResult:
     """The kernel's verdict."""
     id, action = start.task.id, start.action
     inputs, evidence = _cited(start)
     verdict = batch.commit_action(
-        TASK + id, action, start.payload(), inputs, evidence, ts_ms, start.needs_prediction
+        TASK + id,
+        action,
+        traits.as_stored(payload),
+        inputs,
+        evidence,
+        ts_ms,
+        start.needs_prediction,
     )
     if not verdict.ok and "constraint" not in verdict.context:
         # As a refused proposal, which is what a learning worker counts.

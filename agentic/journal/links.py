@@ -1,40 +1,143 @@
-"""Stores a value that is passed on as a link to where it already is."""
+"""Reading a record whose values link to earlier records of its run. `packer.py` writes them."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from agentic.inputs.traits import unset_in, with_unset
-from agentic.strict_json import Path
+from agentic.errors import StoreError
+from agentic.inputs import traits
+from agentic.journal import names
+from agentic.stores import Record, RequestRow, StoreProtocol
 
-# The id of a task or group, "output" or "parameters", and the path within that.
-Origin = tuple[str, str, Path]
+# The payload's list of links. Only a record that has it, or the run's inputs, is linked to.
+SHARED = "shared"
+# In a request that is stored without its parameters: the record that has them.
+PARAMETERS_IN = "parameters_in"
 
-
-def pack(value: Any, origins: Mapping[int, Origin]) -> tuple[Any, list[Any]]:
-    """The value with null for each part that `origins` knows by identity, and their links."""
-    links: list[Any] = []
-
-    def without_linked(part: Any, path: Path) -> Any:
-        if (origin := origins.get(id(part))) is not None:
-            links.append([list(path), origin[0], origin[1], list(origin[2])])
-            return None
-        if isinstance(part, dict):
-            items = {key: without_linked(item, (*path, key)) for key, item in part.items()}
-            return with_unset(items, unset_in(part))
-        if isinstance(part, list):
-            return [without_linked(item, (*path, n)) for n, item in enumerate(part)]
-        return part
-
-    items = {key: without_linked(item, (key,)) for key, item in value.items()}
-    return with_unset(items, unset_in(value)), links
+Payload = dict[str, Any]
 
 
-def unpack(packed: Any, links: list[Any], source: Callable[[str, str], Any]) -> None:
-    """Put the linked parts back, in place."""
-    for path, task_id, field, origin_path in links:
-        value, holder = source(task_id, field), packed
-        for key in origin_path:
-            value = value[key]
-        for key in path[:-1]:
-            holder = holder[key]
-        holder[path[-1]] = value
+def short_id(record_id: str) -> str:
+    """Without the run's id: `percepts:12`."""
+    return f"{record_id.partition(':')[0]}:{record_id.rpartition(':')[2]}"
+
+
+def items_of(value: Any) -> Sequence[Any]:
+    """What a link's range counts: a list's items, a dict's entries or a text's characters."""
+    return list(map(list, value.items())) if isinstance(value, dict) else value
+
+
+def at(value: Any, path: Sequence[str | int]) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def joined(like: Any, runs: list[Sequence[Any]]) -> Any:
+    if isinstance(like, str):
+        return "".join(map(str, runs))
+    items: list[Any] = []
+    for run in runs:
+        items += run
+    return (
+        traits.with_unset(dict(items), traits.unset_in(like)) if isinstance(like, dict) else items
+    )
+
+
+def sources_of(payload: Payload) -> Iterator[str]:
+    for _, *link in payload.get(SHARED, ()):
+        if isinstance(link[0], str):
+            yield link[0]
+        else:
+            yield from (piece[0] for piece in link[0] if isinstance(piece, list))
+    if (request := payload.get("request")) and request["parameters"] is None:
+        yield from filter(None, [request.get(PARAMETERS_IN)])
+
+
+def unpack(payload: Payload, source: Callable[[str], Payload]) -> None:
+    """Make the payload whole, in place. Its values share structure with those of its sources."""
+    traits.restore(payload)
+    for path, *link in payload.get(SHARED, ()):
+        holder = at(payload, path[:-1])
+        if isinstance(link[0], str):
+            holder[path[-1]] = at(source(link[0]), link[1])
+            continue
+        own, taken, runs = items_of(holder[path[-1]]), 0, []
+        for piece in link[0]:
+            if isinstance(piece, int):
+                runs.append(own[taken : (taken := taken + piece)])
+            else:
+                runs.append(items_of(at(source(piece[0]), piece[1]))[piece[2] : piece[3]])
+        holder[path[-1]] = joined(holder[path[-1]], runs)
+    if SHARED in payload:
+        payload[SHARED] = []
+    if (request := payload.get("request")) and PARAMETERS_IN in request:
+        request["parameters"] = source(request[PARAMETERS_IN])["request"]["parameters"]
+
+
+def unpack_by_task(change: Any, source: Callable[[str, str], Any]) -> None:
+    """As `unpack`, for the `links` that older runs have, which name a task and not a record."""
+    for path, task_id, field, origin_path in change.pop("links"):
+        at(change["parameters"], path[:-1])[path[-1]] = at(source(task_id, field), origin_path)
+
+
+class Reader:
+    """Makes single records whole, and reads only those that they lead to."""
+
+    def __init__(self, store: StoreProtocol, run_id: str) -> None:
+        self._store = store
+        self._run_id = run_id
+        self._whole: dict[str, Payload] = {}
+
+    def make_whole(self, record: Record) -> Record:
+        unpack(record.payload, self.payload)
+        return record
+
+    def payload(self, id: str) -> Payload:
+        # Not by recursion: a chain can be thousands of records long.
+        read: dict[str, Payload] = {}
+        stack = [id]
+        while stack:
+            if (top := stack.pop()) in self._whole:
+                continue
+            if top in read:
+                unpack(read[top], self._whole.__getitem__)
+                self._whole[top] = read[top]
+            else:
+                read[top] = self._read(top)
+                stack += [top, *sources_of(read[top])]
+        return self._whole[id]
+
+    def _read(self, id: str) -> Payload:
+        slot, _, n = id.partition(":")
+        if (record := self._store.get(f"{slot}:{self._run_id}:{n}")) is None:
+            raise MissingSource(f"run {self._run_id!r} no longer has its record {id}")
+        return record.payload
+
+
+def made_whole(store: StoreProtocol, records: Iterable[Record]) -> list[Record]:
+    """The records, which may be of several runs, with their large values put back."""
+    readers: dict[str, Reader] = {}
+    for record in (records := list(records)):
+        if record.kind.startswith(names.TASK):
+            run_id = record.prov.trace_id
+            readers.setdefault(run_id, Reader(store, run_id)).make_whole(record)
+    return records
+
+
+class MissingSource(StoreError):
+    """A link leads nowhere, as when the run is pruned while it is read."""
+
+
+def without_parameters(request: Payload) -> Payload:
+    """The request as it is stored again, once a record has its parameters."""
+    return {**request, "parameters": None} if PARAMETERS_IN in request else request
+
+
+def with_parameters(store: StoreProtocol, row: RequestRow) -> RequestRow:
+    if (id := row.body.get(PARAMETERS_IN)) is None:
+        return row
+    parameters = Reader(store, row.run_id).payload(id)["request"]["parameters"]
+    return replace(row, body={**row.body, "parameters": parameters})

@@ -11,6 +11,7 @@ from agentic.inputs import traits
 from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import with_secrets_at
 from agentic.journal import links, names
+from agentic.journal.packer import Stored
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, RunStatus, TaskStatus
@@ -56,6 +57,8 @@ class RunState:
         self.began_ms: dict[str, int] = {}
         # Goes up when the steps or members change other than by gaining new tasks.
         self.shape = 0
+        # The records that others may link to, by their short ids.
+        self.stored: dict[str, Stored] = {}
 
     @classmethod
     def load(cls, store: StoreProtocol, run_id: str) -> RunState:
@@ -83,7 +86,9 @@ class RunState:
             traits.restore(payload)
             change = cast(Change, payload)
             if "links" in change:
-                self.unpack(change)
+                links.unpack_by_task(change, self._linked)
+            if links.SHARED in payload or "request" in payload:
+                change = self._unpack(record)
             self.apply(task, change, ts_ms)
             task.record = record.id
             if "output" in payload or payload.get("ended"):
@@ -96,13 +101,23 @@ class RunState:
             self.apply_to_run(kind, payload, ts_ms)
             if kind in (names.RUN_INPUTS, names.RUN_UPGRADE):
                 self.root.record = record.id
+                self.keep(record.id, Stored("", payload))
 
     def subject_of(self, record: Record) -> TaskState | None:
         is_task = record.kind.startswith(names.TASK)
         return self.tasks.get(record.kind[len(names.TASK) :]) if is_task else None
 
-    def unpack(self, change: Change) -> None:
-        links.unpack(change["parameters"], change.pop("links"), self._linked)
+    def _unpack(self, record: Record) -> Change:
+        payload = record.payload
+        if links.SHARED in payload:
+            depths = (self.stored[id].depth + 1 for id in links.sources_of(payload))
+            self.keep(record.id, Stored("", payload, max(depths, default=0)))
+        links.unpack(payload, lambda id: self.stored[id].payload)
+        return cast(Change, {key: value for key, value in payload.items() if key != links.SHARED})
+
+    def keep(self, record_id: str, record: Stored) -> None:
+        record.id = links.short_id(record_id)
+        self.stored[record.id] = record
 
     def _linked(self, task_id: str, field: str) -> Any:
         return getattr(self.tasks[task_id] if task_id else self.root, field)
@@ -176,6 +191,8 @@ class RunState:
                 task.changed_at = self.changes
             # A failed refresh is still one when it is tried again.
             task.redo = "outdated" if task.status == "failed" else None
+        if task.cached is not None:
+            task.cached = change.get("cached")
         if is_completed:
             task.has_output, task.produced_ms = True, change.get("produced_ms", ts_ms)
             if task.failure is not None:

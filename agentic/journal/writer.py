@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from blinker import Signal
 
@@ -13,9 +13,10 @@ from agentic.blackboard import Kernel, ValidationResult
 from agentic.blackboard.batch import Batch
 from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
-from agentic.journal import changes, names
+from agentic.journal import changes, links, names
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb
+from agentic.journal.packer import Packer, Stored
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RunRow, StoreProtocol
@@ -77,6 +78,9 @@ class Journal:
         self.unheard: list[RunOrTaskChanged] = []
         self._summary = SummaryKeeper(store, self.state)
         self._overwritten: list[tuple[TaskState, str, str]] = []
+        self._packer = Packer(self.state.stored)
+        # What the turn has written that has large values.
+        self._large: list[tuple[Entry | None, Stored]] = []
 
     def load(self, *, is_new: bool = False) -> None:
         """Read the run so far. Decisions that no driver has announced yet will be."""
@@ -170,6 +174,9 @@ class Journal:
             for task, record, output_record in reversed(self._overwritten):
                 task.record, task.output_record = record, output_record
             summary.forget()
+            for _, large in self._large:
+                state.stored.pop(large.id, None)
+            self._packer, self._large = Packer(state.stored), []
         self._overwritten = [(state.root, state.root.record, "")]
         with self.kernel.batch(state.run_id) as batch:
             has_news = batch.length != self.seq
@@ -180,7 +187,7 @@ class Journal:
             if self.keeps_summary and (turn.idle or turn.is_cancelled or summary.is_due()):
                 summary.write(batch.length)
             starts = () if turn.is_cancelled else turn.starts
-            turn.verdicts = [write_start(batch, start, turn.now_ms) for start in starts]
+            turn.verdicts = [self._write_start(batch, start, turn.now_ms) for start in starts]
             turn.is_idle = not has_news and self._write_idle(batch, turn)
         turn.seq = batch.length
         if has_moved and not turn.is_idle:
@@ -195,13 +202,43 @@ class Journal:
                 self._overwritten.append((task, task.record, task.output_record))
                 if is_cancelled and task.once:
                     staged = self._after_cancel(staged, ts_ms)
-                write_change(batch, staged, ts_ms)
+                payload, large = self._packer.pack(dict(staged.change))
+                write_change(batch, staged, payload, ts_ms)
+                if large is not None:
+                    self._keep(staged, task.record, large)
                 if (request := staged.change.get("request")) and not is_cancelled:
+                    if large is not None and "request" in large.payload:
+                        request = {**request, links.PARAMETERS_IN: large.id}
                     self.intervention_requested.send(task, request=request)
             elif not is_cancelled:
                 write_for_run(batch, self.state.root, *staged, ts_ms)
                 has_moved |= staged[0] in (names.RUN_STATUS, names.RUN_INPUTS)
+                if "inputs" in staged[1]:
+                    self._keep(None, self.state.root.record, inputs := Stored("", staged[1]))
+                    self._packer.learn(inputs)
         return has_moved
+
+    def _write_start(self, batch: Batch, start: Entry, ts_ms: int) -> ValidationResult:
+        payload, large = self._packer.pack(dict(start.change))
+        verdict = write_start(batch, start, payload, ts_ms)
+        if large is not None and verdict.ok:
+            self._keep(start, verdict.context["record_id"], large)
+        return verdict
+
+    def _keep(self, entry: Entry | None, record_id: str, large: Stored) -> None:
+        self.state.keep(record_id, large)
+        self._large.append((entry, large))
+
+    def _share_values(self) -> None:
+        """Let go of the tasks' own copies of what the run held already."""
+        for entry, large in self._large:
+            if entry is None or entry.task.secrets:
+                continue
+            held, change = vars(entry.task), cast("dict[str, Any]", entry.change)
+            for field in ("parameters", "output"):
+                if field in large.payload and held.get(field) is change[field]:
+                    held[field] = large.payload[field]
+        self._large = []
 
     def stored(self, turn: Turn) -> None:
         state, idle = self.state, turn.idle
@@ -215,6 +252,7 @@ class Journal:
             if verdict.ok:
                 start.task.record = verdict.context["record_id"]
                 self._apply(start, turn.now_ms)
+        self._share_values()
         if idle is not None and turn.is_idle and idle.status != state.status:
             self.unheard.append(RunChanged(state.status, idle.status))
             state.apply_to_run(names.RUN_STATUS, {"status": idle.status}, turn.now_ms)

@@ -14,6 +14,7 @@ from agentic.connectors.clients import LOGGERS, LONGEST_RETRY_AFTER, new_client,
 from agentic.connectors.urls import is_loopback
 from agentic.errors import InputError
 from agentic.intervention.decisions import has_expired
+from agentic.journal import links
 from agentic.journal.request import Request
 from agentic.observers.subscription import DeliveryError, Subscription
 from agentic.observers.webhook_payloads import PAYLOADS
@@ -101,7 +102,8 @@ class WebhookNotifier(Subscription):
             self.skipped += 1
             logger.info("Request %s is already closed, so it is not posted", args[0].id)
         else:
-            self._announce(Request.of(row.body), is_old=now - row.created_ms >= _PATIENCE_MS)
+            request = Request.of(links.with_parameters(self.store, row).body)
+            self._announce(request, is_old=now - row.created_ms >= _PATIENCE_MS)
 
     def _announce(self, request: Request, is_old: bool) -> None:
         response = self._post(request, is_short=False)

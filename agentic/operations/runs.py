@@ -20,7 +20,7 @@ from agentic.inputs import traits
 from agentic.inputs.hints import to_json
 from agentic.intervention.cancel import cancel_run
 from agentic.intervention.decisions import wake
-from agentic.journal import names
+from agentic.journal import links, names
 from agentic.journal.events import Event, EventReader
 from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
@@ -79,13 +79,13 @@ class Runs:
         """The task's latest record, and then every record that it rests on."""
         latest = self.store.latest(find_run(self.store, run_id).run_id, names.TASK + task_id)
         if latest is not None:
-            return Kernel(store=self.store).why(latest.id)
+            return links.made_whole(self.store, Kernel(store=self.store).why(latest.id))
         state = RunState.load(self.store, run_id)
         if task_id not in state.tasks:
             raise NotFound(
                 f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, state.tasks)}"
             )
-        return self._why_pending(state, task_id)
+        return links.made_whole(self.store, self._why_pending(state, task_id))
 
     def _why_pending(self, state: RunState, task_id: str) -> builtins.list[Record]:
         """A task with no record of its own is explained by the nearest above it that have one."""

@@ -7,7 +7,7 @@ from typing import Any
 from agentic import strict_json
 from agentic.blackboard import Kernel
 from agentic.errors import InputError, NotFound
-from agentic.journal import names
+from agentic.journal import links, names
 from agentic.journal.state import RunState
 from agentic.planner.checking import GATE
 from agentic.plans.plan import Plan
@@ -64,7 +64,8 @@ class Handover:
             draft = self._store.latest(self.planning_id, names.TASK + DRAFT)
             if draft is None or "output" not in draft.payload:
                 return None
-            payload, refs = draft.payload["output"], [draft.id]
+            whole = links.Reader(self._store, self.planning_id).make_whole(draft)
+            payload, refs = whole.payload["output"], [draft.id]
             return self._kernel.append(
                 "planner", "plans", "PROPOSE", PROPOSAL, payload, self.planning_id, input_refs=refs
             )

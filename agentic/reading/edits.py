@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from agentic.journal import names
+from agentic.journal import links, names
 from agentic.journal.request import Request
 from agentic.stores import StoreProtocol
 
@@ -25,7 +25,8 @@ def earlier_edits(store: StoreProtocol, request: Request) -> list[Edit]:
     for record in store.read_kind(request.run_id, names.TASK + request.task_id):
         made = record.payload.get("decision") or {}
         if made.get("edits") and (edited := store.get_request(made["request"])):
-            edits.append(Edit(made["by"], edited.body["parameters"], made["edits"]))
+            before = links.with_parameters(store, edited).body["parameters"]
+            edits.append(Edit(made["by"], before, made["edits"]))
         if (record.payload.get("request") or {}).get("id") == request.id:
             break
     return edits

@@ -143,6 +143,8 @@ class _Explainer:
             return "was skipped: " + (
                 "what it needs was lost" if task.lost else "its condition was not met"
             )
+        if task.status in RUNNING and not task.attempt:
+            return "is checking a cached output"
         if task.status in RUNNING:
             return (
                 f"began attempt {task.attempt} at {_time(task.started_ms)}, {self._trigger(task)}"
@@ -170,6 +172,8 @@ class _Explainer:
         return f"had started {when}; its function may have run on, and no result is stored"
 
     def _completion(self, task: TaskState) -> str:
+        if task.cached is not None:
+            return f"did not run: its output was cached by run {task.cached}"
         if task.attempt:
             return f"ran and completed, {self._trigger(task)}"
         if task.awaits:

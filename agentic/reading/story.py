@@ -80,12 +80,14 @@ def _clauses(change: dict[str, Any]) -> Iterator[str]:
     elif request:
         yield f"{_ASKED[request['kind']]} in request {request['id']}: {brief(request['question'])}"
     elif status == "in_progress":
-        # Large parameters are stored as links to the outputs that they came from.
+        # An older run's `links` are not followed here.
         is_whole = change.get("parameters") and "links" not in change
         given = f" with {brief(change['parameters'])}" if is_whole else ""
-        yield f"attempt {change.get('attempt', 1)} started{given}"
+        attempt = change.get("attempt", 1)
+        yield f"attempt {attempt} started{given}" if attempt else f"found a cached output{given}"
     elif "output" in change:
-        yield f"completed with {brief(change['output'])}"
+        cached = f", cached by run {change['cached']}" if change.get("cached") else ""
+        yield f"completed with {brief(change['output'])}{cached}"
     elif status == "retrying":
         yield "it will be tried again"
     elif status and not (status == "failed" and failure):

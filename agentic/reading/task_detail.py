@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, cast
 
 from agentic.errors import NotFound
-from agentic.journal import names
+from agentic.journal import links, names
 from agentic.journal.request import Request
 from agentic.journal.state import RunState, find_run
 from agentic.journal.summary import row_of
@@ -44,7 +44,16 @@ def settle(run: RunRow, task: TaskState) -> None:
 class Excerpt(RunState):
     """The fold of one task's records, or with the id "" of the run's inputs."""
 
-    def __init__(self, store: StoreProtocol, run_id: str, task_id: str, before: int = 0) -> None:
+    def __init__(
+        self,
+        store: StoreProtocol,
+        run_id: str,
+        task_id: str,
+        before: int = 0,
+        *,
+        whole: bool = False,
+    ) -> None:
+        """Without `whole`, its large values lack the parts that other records hold."""
         super().__init__(run_id)
         self._store = store
         self._seq = 0
@@ -53,8 +62,12 @@ class Excerpt(RunState):
         kinds = [names.TASK + task_id] if task_id else [names.RUN_INPUTS, names.RUN_UPGRADE]
         found = (record for kind in kinds for record in store.read_kind(run_id, kind))
         self.records = [record for record in found if not before or record.seq < before]
+        reader = links.Reader(store, run_id)
         for record in self.records:
-            self.absorb(record)
+            self.absorb(reader.make_whole(record) if whole else record)
+
+    def _unpack(self, record: Record) -> Change:
+        return cast("Change", record.payload)
 
     @cached_property
     def graph(self) -> dict[str, Any]:
@@ -75,7 +88,7 @@ class Excerpt(RunState):
         for record in self.records:
             if record.payload.get("parameters") is parameters and "links" in record.payload:
                 self._seq = record.seq
-                self.unpack(cast("Change", record.payload))
+                links.unpack_by_task(record.payload, self._linked)
         return parameters
 
     def _linked(self, task_id: str, field: str) -> Any:
@@ -100,7 +113,7 @@ class Excerpt(RunState):
 
 
 def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, Any]:
-    run, excerpt = find_run(store, run_id), Excerpt(store, run_id, task_id)
+    run, excerpt = find_run(store, run_id), Excerpt(store, run_id, task_id, whole=True)
     task, path = excerpt.task, names.step_path(task_id)
     if not task_id or not (excerpt.records or _is_planned(store, excerpt)):
         raise NotFound(f"run {run_id!r} has no task {task_id!r}")
@@ -122,6 +135,7 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
         "started_ms": started_ms,
         "ended_ms": ended_ms,
         "note": task.note,
+        "cached": task.cached,
         "parameters": dict(excerpt.parameters()),
         "has_output": task.has_output,
         "output": excerpt.output(),
@@ -164,7 +178,7 @@ def _attempts(records: list[Record]) -> list[dict[str, Any]]:
         change, at_ms = record.payload, record.prov.ts_ms
         if "request" in change:
             asked = change["request"] and change["request"]["kind"]
-        if "attempt" in change and change.get("status") == "in_progress":
+        if change.get("attempt") and change.get("status") == "in_progress":
             unknown = dict.fromkeys(("ended_ms", "seconds", "failure", "verification"))
             attempts.append({"attempt": change["attempt"], "started_ms": at_ms, **unknown})
         elif not attempts or attempts[-1]["ended_ms"] is not None:

@@ -9,6 +9,7 @@ from functools import cached_property, partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeGuard, TypeVar, overload
 
+from agentic import strict_json
 from agentic.errors import PlanError, Problem
 from agentic.inputs.secret_places import with_hinted
 from agentic.inputs.typed_validator import TypedValidator, validator_for
@@ -36,6 +37,12 @@ class TaskDefinition(Generic[P, R]):
         self.options = Options.of(self.name, given)
         self._given = dict(given)
         check_decorators(self.name, function.fn, is_once=self.options.once)
+        if self.options.cache is not None and function.code_digest is None:
+            raise PlanError(
+                f"task {self.name!r} has cache, but is a closure, partial, bound method, callable "
+                "object or wrapped function, and the key cannot see what that holds; cache a "
+                "plain function, and pass it those values as parameters"
+            )
         fallback = self.options.fallback
         self.fallback = None if fallback is None else self._as_fallback(as_definition(fallback))
         self._given_validators = {
@@ -151,6 +158,10 @@ class TaskDefinition(Generic[P, R]):
     @property
     def output_schema(self) -> Any:
         return None if self.output_validator is None else self.output_validator.schema
+
+    @cached_property
+    def schema_digest(self) -> str:
+        return strict_json.digest([self.input_schema, self.output_schema])
 
     @cached_property
     def retry_policy(self) -> RetryPolicy:

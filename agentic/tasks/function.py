@@ -12,6 +12,7 @@ from typing import Any
 
 from agentic.inputs.hints import FunctionHints
 from agentic.tasks.context import Context
+from agentic.tasks.identity import code_digest
 from agentic.tasks.layers import layers
 
 _imported: dict[tuple[str, str, int], TaskFunction] = {}
@@ -26,6 +27,10 @@ class TaskFunction:
     @cached_property
     def hints(self) -> FunctionHints:
         return FunctionHints(self.fn, Context, namespace=self.namespace)
+
+    @cached_property
+    def code_digest(self) -> str | None:
+        return code_digest(self.fn)
 
     def __reduce__(self) -> tuple[Any, ...]:
         place = place_of(self.fn)

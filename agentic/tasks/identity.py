@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from types import CodeType
 from typing import Any
 
@@ -34,6 +35,25 @@ def identify(fn: Callable[..., Any]) -> str:
     details += [each.__qualname__ for each in hidden_by(fn)]
     digest = f" {strict_json.digest(details)[:8]}" if details else ""
     return f"{_module(named)}:{name}{digest}"
+
+
+def code_digest(fn: Callable[..., Any]) -> str | None:
+    """Of its name and source. None if it carries values that those do not show."""
+    if not inspect.isfunction(fn) or fn.__closure__ or hasattr(fn, "__wrapped__"):
+        return None
+    source = None
+    with suppress(OSError, SyntaxError, TokenError):
+        source = inspect.getsource(fn)
+    # The file may have changed since it was imported, and lambdas can share a line.
+    return strict_json.digest([_module(fn), fn.__qualname__, source, _compiled(fn.__code__)])
+
+
+def _compiled(part: Any) -> Any:
+    if isinstance(part, CodeType):
+        return [part.co_code.hex(), _compiled((part.co_names, part.co_varnames, part.co_consts))]
+    if isinstance(part, frozenset):
+        return sorted(map(repr, part))
+    return list(map(_compiled, part)) if isinstance(part, tuple) else ascii(part)
 
 
 def is_same(one: str, other: str) -> bool:

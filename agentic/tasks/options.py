@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from datetime import timedelta
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -69,6 +70,7 @@ class Options:
     context: tuple[str, ...] | None = None
     tags: tuple[str, ...] = ()
     ttl: float | None = None
+    cache: float | None = None
     rules: tuple[Callable[[dict[str, Any], dict[str, Any]], Any], ...] = ()
     requires_beliefs: tuple[str, ...] | Callable[[dict[str, Any]], Any] = ()
     requires_prediction: bool | str | Callable[[dict[str, Any]], Any] = False
@@ -111,6 +113,10 @@ class Options:
             problems.append(
                 Problem("ttl", "a once task never runs again; put ttl on the task that reads")
             )
+        if self.cache is not None and (self.once or self.ttl is not None):
+            why = "must take effect" if self.once else "must read afresh"
+            other = "approval" if self.approval else "once" if self.once else "ttl"
+            problems.append(Problem("cache", f"a task with {other} {why}; remove one of the two"))
         return problems
 
     def summary(self) -> dict[str, Any]:
@@ -132,6 +138,8 @@ def _tidy(key: str, value: Any) -> Any:
         if isinstance(value, bool):
             return Approval() if value else None
         return Approval(when=value) if callable(value) else value
+    if key == "cache" and isinstance(value, timedelta):
+        return value.total_seconds()
     if key in ("verify", "rules") and callable(value):
         return (value,)
     if key in (
@@ -200,6 +208,7 @@ _RULES: dict[str, _Rule] = {
         'a list of names other than "type" and "requires_beliefs", such as ["payments"]',
     ),
     "ttl": _POSITIVE,
+    "cache": (_POSITIVE[0], "how long to reuse an output: seconds above 0, or a timedelta"),
     "rules": (
         lambda v: isinstance(v, tuple) and all(map(_is_sync, v)),
         "a sync function of the parameters and the context, or a list",

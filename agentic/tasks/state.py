@@ -45,6 +45,8 @@ class Change(TypedDict, total=False):
     note: str | None
     by_person: bool
     produced_ms: int
+    cached: str | None
+    cache_key: str
     redo: str
     retired: bool
     group: str | None
@@ -109,6 +111,8 @@ class TaskState:
     note: str | None = None
     by_person = False  # a person gave its output, or skipped it
     produced_ms = 0
+    cached: str | None = None  # the run that made its output, if that came from the cache
+    cache_key: str | None = None  # under which other runs may take its output
     redo: str | None = None  # "expired" or "outdated", while it is produced again
     retired = False  # fresh evidence took its item out of the fan-out
     group: str | None = None  # "each", "until" or "plan", once it has members

@@ -146,6 +146,11 @@ class Task:
         return self._state.attempt
 
     @property
+    def cached(self) -> str | None:
+        """The id of the run that made its output, if that was taken from the cache."""
+        return self._state.cached
+
+    @property
     def note(self) -> str | None:
         """What a person wrote with their decision, or why it is held."""
         return self._state.note

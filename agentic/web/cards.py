@@ -10,7 +10,7 @@ from agentic.errors import AgenticError, InputError, NotFound, RequestClosed
 from agentic.intervention import decisions
 from agentic.intervention.lead_up import lead_up
 from agentic.intervention.portal import HumanInterventionPortal
-from agentic.journal import names
+from agentic.journal import links, names
 from agentic.journal.request import Request
 from agentic.reading import story
 from agentic.reading.edits import Edit, earlier_edits
@@ -31,7 +31,7 @@ _LEAD_UP_RECORDS = 200
 class Card:
     def __init__(self, store: StoreProtocol, row: RequestRow, form: Mapping[str, str]) -> None:
         self._store, self._row = store, row
-        self.request = request = Request.of(row.body)
+        self.request = request = Request.of(links.with_parameters(store, row).body)
         self.fields: list[Field] = []
         self.answer: list[Field] = []
         if request.kind != "question":
@@ -92,7 +92,8 @@ class Card:
         own = self._store.read_kind(self.request.run_id, kind)
         cited = next((r.prov.input_refs for r in reversed(own) if r.prov.input_refs), ())
         records = filter(None, map(self._store.get, cited[: _MOST_SOURCES + 1]))
-        return [story.sentence(record, {}) for record in records if record.kind != kind]
+        others = links.made_whole(self._store, (r for r in records if r.kind != kind))
+        return [story.sentence(record, {}) for record in others]
 
     @cached_property
     def anomalies(self) -> list[dict[str, Any]]:

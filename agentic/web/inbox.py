@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse
 from agentic import strict_json
 from agentic.errors import AgenticError, InputError
 from agentic.intervention.decisions import find_request
+from agentic.journal import links
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.arguments import By, Form, Store
 from agentic.web.cards import Card
@@ -97,7 +98,7 @@ def _listing(
         request,
         cards,
         status,
-        decided=[row.body for row in decided],
+        decided=[links.with_parameters(store, row).body for row in decided],
         complaint=complaint,
         next_after=rows[_PAGE_SIZE - 1].id if rows[_PAGE_SIZE:] else None,
     )

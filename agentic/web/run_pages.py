@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse
 from agentic.errors import InputError, NotFound
 from agentic.intervention.holds import Holds
 from agentic.intervention.tags import unknown_tags
+from agentic.journal import links
 from agentic.operations.runs import Runs
 from agentic.reading import overview, story
 from agentic.reading.explanation import quick_answer
@@ -47,7 +48,9 @@ def task(request: Request, store: Store, run: Run, task_id: TaskId) -> Response:
     detail = overview.task_detail(store, run.run_id, task_id)
     records = {record.id: record for why in detail["why"] if (record := store.get(why["id"]))}
     in_order = story.oldest_first(list(records.values()), run.run_id)
-    why = [(record, story.sentence(record, records)) for record in in_order]
+    why = [
+        (record, story.sentence(record, records)) for record in links.made_whole(store, in_order)
+    ]
     answer = quick_answer(store, run.run_id, task_id)
     return render(
         request, "task.html", run=run, version=version, task=detail, why=why, answer=answer

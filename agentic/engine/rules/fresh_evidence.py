@@ -107,7 +107,7 @@ def _regroup(group: Group) -> None:
     verdict = group.verdict(afresh=True)
     try:
         if verdict is End.COMPLETED and group.conditions_hold():
-            group.refill(*group.describe())
+            group.refill(group.describe())
         else:
             _drop(group, verdict or End.LEFT_OUT)
     except LeftOut:

@@ -84,7 +84,7 @@ class QuotaPlaces:
     def take_place(self, start: Start) -> bool:
         """In each of its quotas or in none, so that two tasks never wait for each other."""
         node, tags = start.node, start.definition.options.tags
-        if not tags:
+        if not tags or start.hit is not None:
             return True
         if self._limits is None:
             self._limits = Quotas(self._store).list()

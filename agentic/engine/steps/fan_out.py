@@ -6,7 +6,7 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.engine.node import Node
-from agentic.engine.steps.group import Group, Origins
+from agentic.engine.steps.group import Group
 from agentic.errors import InputError, Problem
 from agentic.journal import changes, names
 from agentic.tasks.state import Change, TaskState
@@ -56,11 +56,6 @@ class FanOut(Group, kind="each"):
         name = self._name
         return {**self.values, name: self.values[name][member.position]}
 
-    def origins(self, member: Node) -> Origins:
-        yield from super().origins(member)
-        name, position = self._name, member.position
-        yield self.values[name][position], (self.id, "parameters", (name, position))
-
     def outcome(self) -> Any:
         if self.state.status == "failed":
             return [{"key": None, **super().outcome()}]
@@ -85,12 +80,12 @@ class FanOut(Group, kind="each"):
         task = self.run.tasks.get(id)
         return [] if task is None else [task, *self.run.walk(task)]
 
-    def refill(self, change: Change, packed: Change | None) -> None:
+    def refill(self, change: Change) -> None:
         self._check_items_stay(change["parameters"][self._name])
         asked = {
             self._item(m): m.state.approvers for m in self.current_members if m.state.approvers
         }
-        super().refill(change, packed)
+        super().refill(change)
         self._rearrange()
         for member in self.current_members if asked else ():
             # A request binds its item, also at another index.

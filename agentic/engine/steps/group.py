@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
@@ -11,7 +11,7 @@ from agentic.engine.parameters import NotReady, Resolved
 from agentic.errors import LimitError
 from agentic.inputs import traits
 from agentic.inputs.references import with_secrets_at
-from agentic.journal import changes, links
+from agentic.journal import changes
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from agentic.plans.blueprint import Placement
 
 MAX_TASKS = 1_000_000
-
-Origins = Iterator[tuple[Any, links.Origin]]
 
 
 class Group(Node):
@@ -54,11 +52,6 @@ class Group(Node):
     def parameters_of(self, member: Node) -> dict[str, Any]:
         return dict(self.values)
 
-    def origins(self, member: Node) -> Origins:
-        """The stored values that a member's parameters can be made of, each with its place."""
-        for name, value in self.values.items():
-            yield value, (self.id, "parameters", (name,))
-
     def evaluate(self, template: Any) -> Any:
         """A member's template, with its references filled in."""
         return template
@@ -88,7 +81,7 @@ class Group(Node):
         """Closing it would call none of the user's code."""
         return True
 
-    def refill(self, change: Change, packed: Change | None) -> None:
+    def refill(self, change: Change) -> None:
         """Hand the members the new parameters that fresh evidence gave."""
         assert self.members is not None
         self.reopen(changes.group_ended(None))
@@ -98,7 +91,7 @@ class Group(Node):
                 change["members"].append(member.id)
                 member.record(changes.retired(True))
                 self.scheduler.look_at(member)
-        self.record({**change, "redo": "outdated", "dropped": None}, self.sources(), packed)
+        self.record({**change, "redo": "outdated", "dropped": None}, self.sources())
         self.values = traits.shallow_copy(change["parameters"])
 
     @property
@@ -133,15 +126,15 @@ class Group(Node):
         In a fork, `prior` is this group in the source.
         """
         state, text = self.state, strict_json.canonical
-        change, packed = self.describe(prior)
+        change = self.describe(prior)
         is_stored = (state.group, state.members) == (self.kind, change["members"])
         if not is_stored or text(state.parameters) != text(change["parameters"]) or state.redo:
-            self.record(change, self.sources(), packed)
+            self.record(change, self.sources())
         self._build(traits.shallow_copy(change["parameters"]))
         return False
 
-    def describe(self, prior: TaskState | None = None) -> tuple[Change, Change | None]:
-        """The change that opens the group as things now stand, and its stored form."""
+    def describe(self, prior: TaskState | None = None) -> Change:
+        """The change that opens the group as things now stand."""
         resolved = self.resolve()
         secrets = resolved.secrets_in(resolved.values)
         kept = self.accept(resolved, prior or self.state)
@@ -152,7 +145,8 @@ class Group(Node):
         change: Change = {**kept, **changes.opened(self.kind, values, members)}
         if secrets:
             change["secrets"] = [list(path) for path in secrets]
-        return change, resolved.packed(values)
+        resolved.check_size(values)
+        return change
 
     def open_as_stored(self) -> None:
         """For a resume. Raises if today's code cannot."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.engine.node import Node
-from agentic.engine.steps.group import Group, Origins
+from agentic.engine.steps.group import Group
 from agentic.engine.steps.sub_plan import output_of
 from agentic.errors import LimitError
 from agentic.journal import changes
@@ -34,11 +34,6 @@ class Loop(Group, kind="until"):
         if (carried := self.placed.step.carried) and (previous := self._carried_from(member)):
             return {**self.values, carried: output_of(previous)}
         return dict(self.values)
-
-    def origins(self, member: Node) -> Origins:
-        yield from super().origins(member)
-        if previous := self._carried_from(member):
-            yield previous.state.output, (previous.id, "output", ())
 
     @property
     def deciding_members(self) -> list[Node]:
@@ -78,9 +73,9 @@ class Loop(Group, kind="until"):
             restore(self._add_round())
         return bool(prior.ended)
 
-    def refill(self, change: Change, packed: Change | None) -> None:
+    def refill(self, change: Change) -> None:
         if starts_over := self.end is not None:
             change["first_round"] = len(change["members"])
-        super().refill(change, packed)
+        super().refill(change)
         if starts_over:
             self._add_round()

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from agentic.engine.node import End, Node
 from agentic.engine.parameters import NotReady, Resolved
 from agentic.engine.rules.family import Family
-from agentic.engine.steps.group import Group, Origins
+from agentic.engine.steps.group import Group
 from agentic.inputs.references import Reference, secret_paths, with_secrets_at
 from agentic.inputs.transformer import LEFT_OUT, InputTransformer
 from agentic.plans.step import Edge
-from agentic.strict_json import Path, canonical
+from agentic.strict_json import canonical
 from agentic.tasks.state import Change, TaskState
 
 if TYPE_CHECKING:
@@ -90,18 +90,6 @@ class SubPlan(Group, kind="plan"):
             raise NotReady(source.id)
         return source.outcome()
 
-    def origins(self, member: Node) -> Origins:
-        for reference, _ in member.placed.references:
-            if reference.field == "input":
-                yield from _along(self.values, reference.leading_keys, self.id, "parameters")
-                continue
-            source = self.steps[reference.source]
-            if reference.field == "output":
-                yield from _along(source.state.output, reference.leading_keys, source.id, "output")
-                continue
-            for node in (source, *(source.members or ())):
-                yield node.state.output, (node.id, "output", ())
-
     def member_ends(self) -> set[End]:
         ends = {
             member.end
@@ -126,17 +114,3 @@ class Root(SubPlan):
 
     def member_ended(self, member: Node) -> bool:
         return False
-
-
-def _along(value: Any, keys: Path, id: str, field: str) -> Origins:
-    path: list[str | int] = []
-    for key in keys:
-        path.append(str(key) if isinstance(value, dict) else key)
-        try:
-            value = value[path[-1]]
-        except (LookupError, TypeError):
-            return
-    yield value, (id, field, tuple(path))
-    # Where a default or a conversion copied the top level, the parts below are still shared.
-    if isinstance(value, dict):
-        yield from ((item, (id, field, (*path, key))) for key, item in value.items())

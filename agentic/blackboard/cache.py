@@ -38,8 +38,8 @@ class Cache:
                 return record if record.status == "ACTIVE" else None
         return None
 
-    def put(self, key: str, payload: dict[str, Any], at_most: float | None = None) -> None:
-        """Keep the payload, for no more than `at_most` seconds. A failure is only logged."""
+    def put(self, entries: dict[str, dict[str, Any]], at_most: float | None = None) -> None:
+        """Keep each payload, for no more than `at_most` seconds. A failure is only logged."""
         now_ms, lifetime_ms = self._store.clock.now_ms(), self._lifetime_ms
         kept_ms = lifetime_ms if at_most is None else min(lifetime_ms, int(at_most * 1000))
         if (ttl_ms := kept_ms - max(0, now_ms - self._began_ms)) <= 0:
@@ -49,11 +49,12 @@ class Cache:
             with self._store.transaction(INDEX):
                 if not self._store.last_seq(trace := self._trace(window)):
                     self._open(trace, (window + 2) * lifetime_ms, now_ms)
-                self._kernel.append(
-                    "tool", "percepts", "COMMIT", key, payload, trace, ttl_ms=ttl_ms
-                )
+                for key, payload in entries.items():
+                    self._kernel.append(
+                        "tool", "percepts", "COMMIT", key, payload, trace, ttl_ms=ttl_ms
+                    )
         except AgenticError as error:
-            logger.warning("the HTTP cache was not updated: %s", error)
+            logger.warning("the cache was not updated: %s", error)
 
     def _open(self, trace: str, ends_ms: int, now_ms: int) -> None:
         listed = self._store.latest(INDEX, "windows", "percepts")
