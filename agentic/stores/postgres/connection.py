@@ -64,7 +64,8 @@ class Connection:
         self.raw.prepare_threshold = 0 if is_prepared else None
         try:
             cursor = (self._preparing if is_prepared else self._cursor).execute(sql, values or None)
-            cursor.set_result(-1)
+            while cursor.nextset():
+                pass
             has_rows = cursor.pgresult is not None and cursor.pgresult.nfields
             return cursor.fetchall() if has_rows else []
         except psycopg.Error as error:
