@@ -1,18 +1,21 @@
 """Run the benchmarks. The exit status is 0 if every target is met, and 1 if not."""
 
+import json
 import sys
+import time
+from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 
 import click
 
-from benchmarks.harness import describe_machine, show
+from benchmarks.harness import SAVED, describe_machine, show
 
 NAMES = sorted(
     module.name
     for module in iter_modules([str(Path(__file__).parent)])
-    if module.name not in ("chart", "harness") and not module.name.startswith("_")
+    if module.name not in ("harness", "page") and not module.name.startswith("_")
 )
 
 
@@ -23,12 +26,14 @@ NAMES = sorted(
 )
 def main(names: tuple[str, ...], rounds: int | None) -> None:
     click.echo(describe_machine())
+    SAVED.mkdir(parents=True, exist_ok=True)
     missed = []
     for name in names or NAMES:
-        module = import_module(f"benchmarks.{name}")
+        module, began = import_module(f"benchmarks.{name}"), time.monotonic()
         figures = list(module.measure(rounds or getattr(module, "ROUNDS", 5)))
-        show(name, figures)
-        missed += [f"{name}: {figure.name}" for figure in figures if figure.is_missed]
+        show(f"{name} ({time.monotonic() - began:.0f} s)", figures)
+        (SAVED / f"{name}.json").write_text(json.dumps(list(map(asdict, figures)), indent=1))
+        missed += [f"{name}: {figure.label}" for figure in figures if figure.is_missed]
     click.echo("\n".join(["Missed:", *missed]) if missed else "Every target is met.")
     sys.exit(1 if missed else 0)
 

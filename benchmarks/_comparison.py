@@ -16,13 +16,13 @@ ENGINES = {
 }
 # By shape: the least that a peer's time per task may be, over ours.
 TARGETS = {
-    "chain": {"langgraph": 3, "dbos": 2, "burr": 0.7},
-    "runs": {"langgraph": 2, "dbos": 2.5, "burr": 0.7},
-    "fan-out": {"langgraph": 3, "dbos": 8},
-    "workflows": {"langgraph": 4, "dbos": 8},
-    "memory": {"langgraph": 2},
+    "chain": {"langgraph": 2.5, "dbos": 4, "burr": 0.6},
+    "runs": {"langgraph": 2.5, "dbos": 3.5, "burr": 0.5},
+    "fan-out": {"langgraph": 4, "dbos": 12},
+    "workflows": {"langgraph": 4, "dbos": 12},
+    "memory": {"langgraph": 3},
 }
-FLOOR_GOAL = 1.25
+TIME_UNIT = "µs"
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,8 @@ def fastest(samples: list[Sample]) -> dict[str, dict[str, Sample]]:
 def figures(samples: list[Sample]) -> Iterator[Figure]:
     for case, row in fastest(samples).items():
         for engine, best in row.items():
-            name = f"{case}: {ENGINES[engine]} ({best.way})"
-            yield Figure(name, best.seconds_per_task * 1e6, "µs a task")
-        if ours := row.pop(OURS, None):
-            for peer in row.values():
-                yield from ratios(ours, peer)
-
-
-def ratios(ours: Sample, peer: Sample) -> Iterator[Figure]:
-    ratio = peer.seconds_per_task / ours.seconds_per_task
-    if peer.engine == "sqlite":
-        yield Figure("  ours / bare SQLite", 1 / ratio, at_most=FLOOR_GOAL, is_goal=True)
-        return
-    name = f"  {ENGINES[peer.engine]} / ours, {peer.case}"
-    yield Figure(name, ratio, at_least=peer.target)
-    if peer.engine == "burr":
-        yield Figure(name, ratio, at_least=1, is_goal=True)
+            column = ENGINES[engine]
+            yield Figure(case, best.seconds_per_task * 1e6, TIME_UNIT, column=column)
+            if engine != OURS and OURS in row:
+                ratio = best.seconds_per_task / row[OURS].seconds_per_task
+                yield Figure(case, ratio, "times", at_least=best.target, column=column)

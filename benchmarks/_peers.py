@@ -11,9 +11,8 @@ from functools import wraps
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import Figure, scratch_file
+from benchmarks.harness import ROOT, Figure, scratch_file
 
-ROOT = Path(__file__).parents[1]
 PEERS = ROOT / "benchmarks/peers.txt"
 ENVIRONMENT = ROOT / ".venv-peers"
 

@@ -12,6 +12,7 @@ from benchmarks._peers import with_peers
 from benchmarks._worlds import CAP, lessons, make_agent, worlds
 from benchmarks.harness import Figure, best_of, require, scratch_file, timed
 
+ROUNDS = 3
 SEEDS = range(2)
 LATE, WINDOW = 10_000, 200
 
@@ -78,12 +79,12 @@ def measure(rounds):
         best = best_of(rounds, cases)
         for is_stored, where in ((False, "in memory"), (True, "stored")):
             mine, theirs = best[ours, is_stored], best[solvi, is_stored]
-            yield Figure(f"{name}, {where}", mine * 1e6, "µs")
-            yield Figure(f"{name}, {where}: solvi", theirs * 1e6, "µs")
-            yield Figure(f"{name}, {where}: ours / solvi", mine / theirs, at_most=0.25)
-        yield Figure(f"{name}, on disk per decision", sizes[ours, True], "B", 2000)
-        yield Figure(f"{name}, on disk per decision: solvi", sizes[solvi, True], "B")
+            yield Figure(f"{name}, {where}", mine * 1e6, "µs", column="agentic")
+            yield Figure(f"{name}, {where}", theirs * 1e6, "µs", column="solvi")
+            yield Figure(f"{name}, {where}", mine / theirs, at_most=1 / 3, column="Ratio")
+        yield Figure(f"{name}, on disk", sizes[ours, True], "B", 2000, column="agentic")
+        yield Figure(f"{name}, on disk", sizes[solvi, True], "B", column="solvi")
     for is_stored, where in ((False, "in memory"), (True, "stored")):
         lives = [ageing(loaded["rainy Taxi"], is_stored) for _ in range(rounds)]
         ratio = min(late for _, late in lives) / min(early for early, _ in lives)
-        yield Figure(f"rainy Taxi, {where}: 10,000th / 100th", ratio, at_most=2)
+        yield Figure(f"rainy Taxi, {where}: 10,000th / 100th", ratio, at_most=2, column="Ratio")

@@ -10,6 +10,7 @@ from agentic.stores import open_store
 from benchmarks._plans import chain, check_chain, check_fan_out, fan_out
 from benchmarks.harness import Figure, best_of, require, scratch_file
 
+ROUNDS = 3
 SIZE = 1_000
 
 
@@ -41,5 +42,5 @@ def measure(rounds: int) -> Iterator[Figure]:
         },
     )
     # The first start has a commit to itself.
-    yield Figure(f"{SIZE:,}-step chain", best["chain"], "per task", at_most=(SIZE + 1) / SIZE)
-    yield Figure(f"{SIZE:,}-item fan-out", best["fan-out"], "per task", at_most=0.25)
+    yield Figure(f"{SIZE:,}-step chain", best["chain"], "commits a task", at_most=(SIZE + 1) / SIZE)
+    yield Figure(f"{SIZE:,}-item fan-out", best["fan-out"], "commits a task", at_most=0.25)

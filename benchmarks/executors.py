@@ -12,6 +12,7 @@ from benchmarks.harness import Figure, best_of, require, scratch_file, timed
 # Tasks, and the turns of each one's loop.
 HEAVY, LIGHT = (16, 2_000_000), (300, 1)
 SPEED_UP = 1.7
+ROUNDS = 3
 
 
 def sum_of_squares(below: int) -> int:
@@ -30,18 +31,20 @@ def seconds_on(executor: Executor | None, tasks: int, below: int) -> float:
 
 def measure(rounds: int) -> Iterator[Figure]:
     with ProcessExecutor(2) as processes:
-        local = {"threads": None, "two processes": processes}
-        yield Figure("two tasks on two processes not yet started", seconds_on(processes, 2, 1), "s")
+        local = {"Threads": None, "Two processes": processes}
+        starting = seconds_on(processes, 2, 1)
         best = best_of(
             rounds, {name: partial(seconds_on, on, *HEAVY) for name, on in local.items()}
         )
+        heavy = f"{HEAVY[0]} CPU-bound tasks"
         for name, seconds in best.items():
-            yield Figure(f"{HEAVY[0]} CPU-bound tasks on {name}", seconds, "s")
-        ratio = best["two processes"] / best["threads"]
-        yield Figure("speed-up", 1 / ratio, "times")
-        yield Figure("time on processes / on threads", ratio, at_most=1 / SPEED_UP)
+            yield Figure(heavy, seconds, "s", column=name)
+        times = best["Threads"] / best["Two processes"]
+        yield Figure(heavy, times, "times as fast", at_least=SPEED_UP, column="Two processes")
+        yield Figure("Starting, and two tasks", starting, "s", column="Two processes")
         with connected(n_workers=2, threads_per_worker=1) as client, DaskExecutor(client) as dask:
-            every = {**local, "two Dask workers": dask}
+            every = {**local, "Two Dask workers": dask}
             cases = {name: partial(seconds_on, on, *LIGHT) for name, on in every.items()}
             for name, seconds in best_of(rounds, cases).items():
-                yield Figure(f"an empty task on {name}", seconds / LIGHT[0] * 1000, "ms")
+                empty = f"An empty task, in a fan-out of {LIGHT[0]}"
+                yield Figure(empty, seconds / LIGHT[0] * 1000, "ms", column=name)

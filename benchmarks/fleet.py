@@ -14,7 +14,7 @@ from tests.postgres.server import Server, sql
 
 RUNS, STEPS, AT_ONCE = 100, 3, 8
 ITEMS, ITEMS_AT_ONCE = 1_000, 16
-SHORT_RUNS, FAN_OUT = f"{STEPS}-step runs", f"fan-out of {ITEMS:,}"
+SHORT_RUNS, FAN_OUT = f"{RUNS} runs of {STEPS} steps", f"Fan-out of {ITEMS:,}"
 TASKS = {SHORT_RUNS: RUNS * STEPS, FAN_OUT: ITEMS}
 EXPECTED = {SHORT_RUNS: [STEPS] * RUNS, FAN_OUT: list(range(1, ITEMS + 1))}
 TIMES_FASTER = {SHORT_RUNS: 2, FAN_OUT: 5}
@@ -117,10 +117,10 @@ def measure(rounds: int) -> Iterator[Figure]:
             }
             best = best_of(rounds, dict(sorted(cases.items(), key=lambda case: case[0][0])))
     for workload, times in TIMES_FASTER.items():
-        fastest: dict[str, float] = {}
-        for (of, side, way), seconds in best.items():
-            if of == workload:
-                fastest[side] = min(seconds, fastest.get(side, seconds))
-                yield Figure(f"{workload}: {side}, {way}", 1 / seconds, "tasks/s")
-        ratio = fastest["agentic"] / fastest["DBOS"]
-        yield Figure(f"{workload}: our time / DBOS's", ratio, at_most=1 / times)
+        fastest = {
+            side: min(seconds for case, seconds in best.items() if case[:2] == (workload, side))
+            for side in ("agentic", "DBOS")
+        }
+        for side, seconds in fastest.items():
+            yield Figure(workload, 1 / seconds, "tasks/s", column=side)
+        yield Figure(workload, fastest["DBOS"] / fastest["agentic"], at_least=times, column="Ratio")

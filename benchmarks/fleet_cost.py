@@ -9,6 +9,7 @@ from benchmarks._plans import chain, check_chain, check_fan_out, fan_out
 from benchmarks.harness import Figure, require, timed
 from tests.postgres.server import Server, sql
 
+ROUNDS = 2
 RUNS, STEPS, ITEMS = 600, 3, 5_000
 
 # Only a transaction that writes takes an id, so ids count the commits that reach the log.
@@ -16,7 +17,13 @@ _COUNTERS = """
     SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
         sum(pg_table_size(oid)), sum(pg_indexes_size(oid)), pg_current_wal_insert_lsn() - '0/0'
     FROM pg_class WHERE relnamespace = 'agentic'::regnamespace AND relkind = 'r'"""
-_UNITS = {"commits": "", "tables": "B", "indexes": "B", "WAL": "B", "our processor time": "ms"}
+_UNITS = {
+    "Commits": "",
+    "Tables": "B",
+    "Indexes": "B",
+    "Write-ahead log": "B",
+    "Processor time, without the server's": "ms",
+}
 
 # Does the work, and gives the check of its result.
 Work = Callable[[StoreProtocol], Callable[[], None]]
@@ -63,12 +70,12 @@ def _seconds_to_prune() -> float:
 
 def measure(rounds: int) -> Iterator[Figure]:
     workloads = {
-        f"queued {STEPS}-step runs": (queued_runs, RUNS * STEPS),
-        f"fan-out of {ITEMS:,}": (one_fan_out, ITEMS),
+        f"{RUNS} queued runs of {STEPS} steps": (queued_runs, RUNS * STEPS),
+        f"A fan-out of {ITEMS:,}": (one_fan_out, ITEMS),
     }
     for name, (work, tasks) in workloads.items():
         samples = zip(*(_cost(work) for _ in range(rounds)), strict=True)
         for (what, unit), values in zip(_UNITS.items(), samples, strict=True):
-            yield Figure(f"{name}: {what}", min(values) / tasks, f"{unit} per task".strip())
+            yield Figure(what, min(values) / tasks, unit, column=name)
     seconds = min(_seconds_to_prune() for _ in range(rounds))
-    yield Figure(f"pruning {STEPS}-step runs", RUNS / seconds, "runs/s")
+    yield Figure("`prune`", RUNS / seconds, "runs/s", column=next(iter(workloads)))

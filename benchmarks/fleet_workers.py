@@ -11,6 +11,7 @@ from agentic.stores import open_store
 from benchmarks.harness import Figure, best_of, require
 from tests.postgres.server import Server
 
+ROUNDS = 3
 STEPS, WAIT_SECONDS = 3, 0.05
 # How many runs each worker drives at once, and how many times it has to fill those slots.
 SLOTS, WAVES = (2, 8), 12
@@ -66,6 +67,7 @@ def measure(rounds: int) -> Iterator[Figure]:
         best = best_of(rounds, {case: partial(seconds_per_run, server, *case) for case in cases})
     for slots in SLOTS:
         one, four = best[1, slots], best[4, slots]
-        yield Figure(f"--runs {slots}: one worker", 1 / one, "runs/s")
-        yield Figure(f"--runs {slots}: four workers", 1 / four, "runs/s")
-        yield Figure(f"--runs {slots}: time of four / one", four / one, at_most=round(1 / 3.5, 4))
+        figure = partial(Figure, f"`--runs {slots}`")
+        yield figure(1 / one, "runs/s", column="One worker")
+        yield figure(1 / four, "runs/s", column="Four")
+        yield figure(one / four, at_least=3.5, column="Ratio")

@@ -50,9 +50,10 @@ def bytes_per_task(work: Work) -> float:
 def on_disk() -> Iterator[Figure]:
     for name, shape in SHAPES.items():
         small, large = costs = [bytes_per_task(shape(size)) for size in SIZES]
-        for size, cost in zip(SIZES, costs, strict=True):
-            yield Figure(f"on disk: {name}, {size:,} tasks", cost, "bytes a task", at_most=1_500)
-        yield Figure(f"on disk: {name}, large / small", large / small, at_most=1.1)
+        figure = partial(Figure, f"On disk for each task: {name}, at 1,000 and 10,000 tasks")
+        for cost in costs:
+            yield figure(cost, "B", at_most=1_500)
+        yield figure(large / small, at_most=1.1, column="Ratio")
 
 
 def over_critical_path(work: Workflow) -> float:
@@ -80,7 +81,9 @@ def critical_paths(rounds: int) -> Iterator[Figure]:
         if best[name] > CRITICAL_TARGET:
             best[name] = min(best[name], over_critical_path(workflows[name]))
     for name, ratio in best.items():
-        yield Figure(f"finish / critical path: {name}", ratio, at_most=CRITICAL_TARGET)
+        yield Figure(
+            f"Finish over critical path: {name}", ratio, at_most=CRITICAL_TARGET, column="Ratio"
+        )
 
 
 def process_seconds(command: list[str | Path], expected: str = "") -> float:
@@ -106,10 +109,11 @@ def start_up(rounds: int) -> Iterator[Figure]:
             ),
         }
         best = best_of(rounds * STARTS_PER_ROUND, cases)
-    for name, seconds in best.items():
-        yield Figure(name, seconds * 1000, "ms")
+    figure = partial(Figure, "`agentic inbox`, and `import langgraph.graph`")
+    for seconds in best.values():
+        yield figure(seconds * 1000, "ms")
     ours, theirs = best.values()
-    yield Figure("agentic inbox / import langgraph.graph", ours / theirs, at_most=1 / 3)
+    yield figure(ours / theirs, at_most=1 / 3, column="Ratio")
 
 
 def measure(rounds: int) -> Iterator[Figure]:

@@ -17,12 +17,20 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+ROOT = Path(__file__).parents[1]
+# The figures of each benchmark's last run.
+SAVED = ROOT / "build/benchmarks"
+
+MEASURED = "Measured"
+
 Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Figure:
+    """In the manual's table, `name` is its row. Figures may share a cell."""
+
     name: str
     value: float
     unit: str = ""
@@ -30,6 +38,20 @@ class Figure:
     at_least: float | None = None
     # A goal is shown like a target, but to fall short of it fails nothing.
     is_goal: bool = False
+    column: str = MEASURED
+
+    @property
+    def label(self) -> str:
+        return self.name if self.column == MEASURED else f"{self.name}: {self.column}"
+
+    @property
+    def amount(self) -> str:
+        return f"{_number(self.value)} {self.unit}".strip()
+
+    @property
+    def target(self) -> str:
+        bounds = {"≤": self.at_most, "≥": self.at_least}
+        return ", ".join(f"{sign} {_number(n)}" for sign, n in bounds.items() if n is not None)
 
     @property
     def is_short(self) -> bool:
@@ -39,6 +61,10 @@ class Figure:
     @property
     def is_missed(self) -> bool:
         return self.is_short and not self.is_goal
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.{4 if 1 < value < 1.01 else 3}g}"
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:
@@ -79,14 +105,9 @@ def describe_machine() -> str:
 def show(title: str, figures: Iterable[Figure]) -> None:
     table = Table(title, "measured", "target", "", box=box.SIMPLE)
     for figure in figures:
-        value = f"{figure.value:,.0f}" if figure.value >= 100 else f"{figure.value:.4g}"
-        cells = [figure.name, f"{value} {figure.unit}"]
-        verdict = "MISSED" if figure.is_short else "met"
-        for sign, bound in ("<=", figure.at_most), (">=", figure.at_least):
-            if bound is not None:
-                cells += [
-                    f"{sign} {bound:.4g}",
-                    f"goal {verdict.lower()}" if figure.is_goal else verdict,
-                ]
+        cells = [figure.label, figure.amount]
+        if figure.target:
+            verdict = "MISSED" if figure.is_short else "met"
+            cells += [figure.target, f"goal {verdict.lower()}" if figure.is_goal else verdict]
         table.add_row(*map(Text, cells))
     Console(width=100).print(table)

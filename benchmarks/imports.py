@@ -31,5 +31,6 @@ def cost(statement: str) -> float:
 def measure(rounds: int) -> Iterator[Figure]:
     best = best_of(rounds, {statement: partial(cost, statement) for statement in STATEMENTS})
     for statement, seconds in best.items():
-        yield Figure(statement, seconds * 1000, "ms")
-        yield Figure(f"heavy libraries: {statement}", len(HEAVY & probe(statement)[1]), at_most=0)
+        figure = partial(Figure, f"`{statement}`")
+        yield figure(seconds * 1000, "ms", column="Time")
+        yield figure(len(HEAVY & probe(statement)[1]), at_most=0, column="Heavy libraries")

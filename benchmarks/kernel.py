@@ -78,7 +78,8 @@ def measure(rounds: int) -> Iterator[Figure]:
             PEER: partial(episode_cost, filled(stack, PEER), 1),
         }
         full = best_of(rounds, cases)
-    for name, best, target in (("empty", empty, 1), (f"{RECORDS:,} records", full, 1 / 50)):
-        yield Figure(f"agentic, {name}", best[OURS] * 1e3, "ms")
-        yield Figure(f"alethic-kernel, {name}", best[PEER] * 1e3, "ms")
-        yield Figure(f"agentic / alethic-kernel, {name}", best[OURS] / best[PEER], at_most=target)
+    stores = (("An empty store", empty, 1), (f"{RECORDS:,} percepts of other traces", full, 50))
+    for name, best, times in stores:
+        yield Figure(name, best[OURS] * 1e3, "ms", column="agentic")
+        yield Figure(name, best[PEER] * 1e3, "ms", column="alethic-kernel")
+        yield Figure(name, best[PEER] / best[OURS], at_least=times, column="Times as fast")

@@ -1,19 +1,16 @@
 """Time per no-op task, beside other orchestrators, all on SQLite with WAL and synchronous=FULL."""
 
-import json
 import pickle
 import subprocess
 import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
-from pathlib import Path
 
 import click
 
 from benchmarks._comparison import ENGINES, TARGETS, Sample, figures
-from benchmarks._peers import PEERS, ROOT, peer_python, peer_variables
+from benchmarks._peers import peer_python, peer_variables
 from benchmarks._work import (
     NO_WORKFLOWS,
     Chains,
@@ -23,10 +20,10 @@ from benchmarks._work import (
     Workflow,
     recorded_workflows,
 )
-from benchmarks.harness import Figure, describe_machine, show
+from benchmarks.harness import ROOT, Figure, describe_machine, show
 
 ROUNDS = 5
-PREFECT_ROUNDS = 3
+PREFECT_ROUNDS = 2
 PREFECT_TASKS = 60
 # A way that is this many times slower than the same engine's best is not sampled again.
 HOPELESS = 2
@@ -117,20 +114,10 @@ def measure(rounds: int) -> Iterator[Figure]:
     help="Repeatable. Default: all.",
 )
 @click.option("--rounds", type=click.IntRange(1), default=ROUNDS, show_default=True)
-@click.option(
-    "--save",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write every sample as JSON, for benchmarks.chart.",
-)
-def main(shapes: tuple[str, ...], engines: tuple[str, ...], rounds: int, save: Path | None) -> None:
-    if save and not save.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {save.parent}", param_hint="--save")
-    machine, began = describe_machine(), time.monotonic()
-    click.echo(machine)
+def main(shapes: tuple[str, ...], engines: tuple[str, ...], rounds: int) -> None:
+    began = time.monotonic()
+    click.echo(describe_machine())
     samples = compare(engines or ENGINES, shapes or TARGETS, rounds)
-    if save:
-        setting = {"machine": machine, "rounds": rounds, "peers": PEERS.read_text().split()}
-        save.write_text(json.dumps({**setting, "samples": list(map(asdict, samples))}, indent=1))
     results = list(figures(samples))
     show("orchestrators", results)
     missed = sum(figure.is_missed for figure in results)

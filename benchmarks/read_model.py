@@ -53,8 +53,9 @@ def compare(rounds, title, build, sizes, reads):
             build(path, size)
         for name, (read, at_most) in reads.items():
             ms = best_of(rounds, {n: partial(cold_ms, path, read) for n, path in paths.items()})
-            yield Figure(f"{name}, {title} {sizes[1]:,}", ms[sizes[1]], "ms")
-            yield Figure(f"  against {sizes[0]:,}", ms[sizes[1]] / ms[sizes[0]], "x", at_most)
+            figure = partial(Figure, f"{name}, {title} {sizes[1]:,}")
+            yield figure(ms[sizes[1]], "ms")
+            yield figure(ms[sizes[1]] / ms[sizes[0]], "", at_most, column=f"Against {sizes[0]:,}")
 
 
 def measure(rounds):

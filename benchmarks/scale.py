@@ -13,6 +13,7 @@ from agentic import Plan, carry
 from benchmarks._plans import check_fan_out, fan_out
 from benchmarks.harness import Figure, require, scratch_file, timed
 
+ROUNDS = 3
 SMALL, LARGE = 10_000, 100_000
 MEGABYTE, READERS = 10**6, 100
 EARLY, LATE, NEIGHBOURS = 10, 1_000, 8

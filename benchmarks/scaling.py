@@ -13,6 +13,7 @@ from agentic.stores import open_store
 from benchmarks._plans import chain, check_chain, check_fan_out, fan_out
 from benchmarks.harness import Figure, best_of, require, scratch_file, timed
 
+ROUNDS = 3
 SHORT, LONG = 1_000, 10_000
 OTHER_RECORDS = 100_000
 # "No slower" needs room for the spread between samples of the same case.

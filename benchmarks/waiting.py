@@ -15,6 +15,7 @@ from benchmarks._plans import chain, fan_out
 from benchmarks.harness import Figure, best_of, require, scratch_file, timed
 
 CHAIN, TASKS, RUNS, FEW = 10_000, 100_000, 10_000, 10
+ROUNDS = 3
 CALLS = 20
 IDLE_SECONDS = 2
 # "The same" needs room for the spread between samples of well under a millisecond.
@@ -43,9 +44,10 @@ def run_and_resume(size: int) -> tuple[float, float]:
 def resuming(rounds: int) -> Iterator[Figure]:
     run_and_resume(FEW)  # Loads the libraries.
     running, resuming = map(min, zip(*(run_and_resume(CHAIN) for _ in range(rounds)), strict=True))
-    yield Figure(f"running a {CHAIN:,}-step chain", running, "s")
-    yield Figure("resuming it", resuming, "s")
-    yield Figure("resuming / running", resuming / running, at_most=1 / 3)
+    figure = partial(Figure, f"Running a {CHAIN:,}-step chain, and resuming it at its last step")
+    yield figure(running, "s")
+    yield figure(resuming, "s")
+    yield figure(resuming / running, at_most=1 / 3, column="Ratio")
 
 
 def asking(tasks: int, questions: int) -> Plan:
@@ -72,10 +74,10 @@ def answering(rounds: int, small: SqliteStore, large: SqliteStore) -> Iterator[F
     run_id = plan.run(store=large).run_id
     portals = {FEW: HumanInterventionPortal(small), TASKS: HumanInterventionPortal(large)}
     best = best_of(rounds, {n: partial(answer_cost, portal) for n, portal in portals.items()})
-    yield from compared("an answer", "tasks", best)
+    yield from compared("An answer", "tasks", best)
     seconds, _ = timed(RunWorker([plan], large).run_until_idle)
     require(Runs(large).list()[0].status == "completed", f"{run_id} to complete")
-    yield Figure(f"a worker resuming the run of {TASKS:,} tasks", seconds, "s")
+    yield Figure(f"A worker resuming the run of {TASKS:,} tasks", seconds, "s")
 
 
 def inbox_cost(store: SqliteStore) -> float:
@@ -117,19 +119,25 @@ def idling(rounds: int, few: SqliteStore, many: SqliteStore) -> Iterator[Figure]
         for number in range(size):
             require(plan.run(run_id=f"r{number}", store=store).status == "waiting", "a pause")
     costs: dict[str, Callable[[SqliteStore], float]] = {
-        "inbox for one run": inbox_cost,
-        "a second of an idle worker": partial(idle_cost, plan),
+        "`inbox --run-id`": inbox_cost,
+        "An idle worker's processor time a second": partial(idle_cost, plan),
     }
     for name, cost in costs.items():
         best = best_of(rounds, {size: partial(cost, store) for size, store in stores.items()})
         yield from compared(name, "waiting runs", best)
-    yield Figure(f"slowest of {CALLS} pick-ups", slowest_pick_up(plan, many), "s", at_most=1)
+    yield Figure(
+        f"From an answer to its run's end, slowest of {CALLS}",
+        slowest_pick_up(plan, many),
+        "s",
+        at_most=1,
+    )
 
 
 def compared(name: str, unit: str, best: dict[int, float]) -> Iterator[Figure]:
-    for size, seconds in best.items():
-        yield Figure(f"{name}, {size:,} {unit}", seconds * 1e6, "µs")
-    yield Figure(f"{name}, {max(best):,} / {FEW}", best[max(best)] / best[FEW], at_most=NOISE)
+    figure = partial(Figure, f"{name}, with {FEW} and {max(best):,} {unit}")
+    for seconds in best.values():
+        yield figure(seconds * 1e6, "µs")
+    yield figure(best[max(best)] / best[FEW], at_most=NOISE, column="Ratio")
 
 
 def measure(rounds: int) -> Iterator[Figure]:

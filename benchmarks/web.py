@@ -29,8 +29,9 @@ def compare(rounds, title, build, sizes, pages):
         for name, (*page, at_most) in pages.items():
             # One round more, since the first compiles the templates.
             ms = best_of(rounds + 1, {n: partial(open_ms, c, *page) for n, c in clients.items()})
-            yield Figure(f"{name}, {title} {sizes[1]:,}", ms[sizes[1]], "ms")
-            yield Figure(f"  against {sizes[0]:,}", ms[sizes[1]] / ms[sizes[0]], "x", at_most)
+            figure = partial(Figure, f"{name}, {title} {sizes[1]:,}")
+            yield figure(ms[sizes[1]], "ms")
+            yield figure(ms[sizes[1]] / ms[sizes[0]], "", at_most, column=f"Against {sizes[0]:,}")
 
 
 def measure(rounds):
