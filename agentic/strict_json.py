@@ -84,13 +84,13 @@ def _check_text(text: str) -> None:
 def _check_container(container: dict[Any, Any] | list[Any], depth: int) -> None:
     if depth <= 0:
         raise JsonDepthError(f"nested past the limit of {MAX_DEPTH} levels; flatten the value")
-    is_object = isinstance(container, dict)
-    for key, item in container.items() if isinstance(container, dict) else enumerate(container):
-        if is_object:
-            if not isinstance(key, str):
-                raise JsonTypeError(f"a key is of type {type(key).__name__}; JSON keys are strings")
-            if not key.isascii():
-                _check_text(key)
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(container, dict):
+        _check_keys(container)
+        items = container.items()
+    else:
+        items = enumerate(container)
+    for key, item in items:
         kind = type(item)
         if (kind is str and item.isascii()) or (kind is int and -(2**63) < item < 2**63):
             continue
@@ -99,6 +99,16 @@ def _check_container(container: dict[Any, Any] | list[Any], depth: int) -> None:
         except NotJson as error:
             error.path = (key, *error.path[:19])
             raise
+
+
+def _check_keys(container: dict[Any, Any]) -> None:
+    try:
+        keys = "".join(container)
+    except TypeError:
+        kind = next(type(key) for key in container if not isinstance(key, str))
+        raise JsonTypeError(f"a key is of type {kind.__name__}; JSON keys are strings") from None
+    if not keys.isascii():
+        _check_text(keys)
 
 
 def dumps(value: Any) -> str:

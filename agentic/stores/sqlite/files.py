@@ -117,15 +117,29 @@ class Files:
             raise cannot_use(self.path, error) from error
         return Connection(self.path)
 
-    def check(self, with_index: bool = False) -> os.stat_result:
-        """Raises unless the names still lead to our files. Gives the log's status.
+    def check(self, with_index: bool = False) -> None:
+        """Raises unless the names still lead to our files.
 
         For a reader or the writer, as no checkpoint may be under way.
         """
         self.check_content(self._status(0))
         if with_index:
             self._status(2)
-        return self._status(1)
+        if self._name_of_log() != self._names[1]:
+            self._status(1)
+
+    def _name_of_log(self) -> str | None:
+        """Where the open log is now, if the system says.
+
+        After a `stat`, Linux gives the next write a new time, which makes its sync a third slower.
+        """
+        try:
+            return os.readlink(f"/proc/self/fd/{self._log}")  # noqa: PTH115
+        except OSError:
+            return None
+
+    def log_status(self) -> os.stat_result:
+        return os.fstat(self._log)
 
     def _status(self, which: int) -> os.stat_result:
         if self._problem is None:

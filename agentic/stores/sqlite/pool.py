@@ -238,7 +238,8 @@ class FilePool:
             if not files.access.begin_read(waits.PATIENCE_SECONDS):
                 raise busy(self.path)
             unlock = files.access.end_read
-            log = files.check()
+            files.check()
+            log = files.log_status()
             if log.st_size and abs(time.time() - log.st_mtime) > LEFTOVER_SECONDS:
                 self._watch.note_leftovers()
         except BaseException as error:

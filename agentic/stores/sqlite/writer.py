@@ -33,17 +33,17 @@ class _Insert:
     def __init__(self, start: str, row: str, end: str = "") -> None:
         self._width = row.count("?")
         self._statements = [
-            (2**n * self._width, f"{start} VALUES {', '.join([row] * 2**n)} {end}")
-            for n in reversed(range(_MOST_ROWS.bit_length()))
+            f"{start} VALUES {', '.join([row] * 2**n)} {end}"
+            for n in range(_MOST_ROWS.bit_length())
         ]
 
     def run(self, connection: Connection, values: list[Any]) -> bool:
         """`values` has those of each row in turn. False if a row changed nothing."""
         done = changed = 0
-        for size, sql in self._statements:
-            while len(values) - done >= size:
-                changed += connection.run(sql, values[done : done + size]).rowcount
-                done += size
+        while rows_left := (len(values) - done) // self._width:
+            power = min(rows_left, _MOST_ROWS).bit_length() - 1
+            start, done = done, done + (self._width << power)
+            changed += connection.run(self._statements[power], values[start:done]).rowcount
         return changed * self._width == done
 
 
