@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import traceback
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -29,8 +30,14 @@ def main(names: tuple[str, ...], rounds: int | None) -> None:
     SAVED.mkdir(parents=True, exist_ok=True)
     missed = []
     for name in names or NAMES:
-        module, began = import_module(f"benchmarks.{name}"), time.monotonic()
-        figures = list(module.measure(rounds or getattr(module, "ROUNDS", 5)))
+        began = time.monotonic()
+        try:
+            module = import_module(f"benchmarks.{name}")
+            figures = list(module.measure(rounds or getattr(module, "ROUNDS", 5)))
+        except (Exception, SystemExit):
+            traceback.print_exc()
+            missed.append(f"{name}: it failed")
+            continue
         show(f"{name} ({time.monotonic() - began:.0f} s)", figures)
         (SAVED / f"{name}.json").write_text(json.dumps(list(map(asdict, figures)), indent=1))
         missed += [f"{name}: {figure.label}" for figure in figures if figure.is_missed]

@@ -47,7 +47,7 @@ def peer_variables() -> dict[str, str]:
     kept = {name: text for name, text in os.environ.items() if not name.startswith(_PEER_SETTINGS)}
     # With no cached bytecode, a checkout would be compiled again at every start.
     kept.pop("PYTHONDONTWRITEBYTECODE", None)
-    return kept | _NO_TELEMETRY
+    return kept | _NO_TELEMETRY | {"PYTHONPATH": str(ROOT)}
 
 
 def with_peers(measure: Measure) -> Measure:

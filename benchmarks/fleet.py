@@ -1,7 +1,7 @@
 """Tasks per second on PostgreSQL, beside DBOS on the same server, each in its fastest way."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -23,21 +23,37 @@ TIMES_FASTER = {SHORT_RUNS: 2, FAN_OUT: 5}
 Ways = dict[tuple[str, str], Callable[[], list[int]]]
 
 
-def short_runs(run: Callable[[], int]) -> Ways:
+def short_runs(
+    run: Callable[[], int], arun: Callable[[], Awaitable[int]], loop: asyncio.Runner
+) -> Ways:
     def on_threads() -> list[int]:
         with ThreadPoolExecutor(AT_ONCE) as threads:
             return list(threads.map(lambda _: run(), range(RUNS)))
 
+    async def gathered() -> list[int]:
+        places = asyncio.Semaphore(AT_ONCE)
+
+        async def one() -> int:
+            async with places:
+                return await arun()
+
+        return await asyncio.gather(*(one() for _ in range(RUNS)))
+
     return {
         (SHORT_RUNS, "in turn"): lambda: [run() for _ in range(RUNS)],
-        (SHORT_RUNS, f"{AT_ONCE} threads"): on_threads,
+        (SHORT_RUNS, f"on {AT_ONCE} threads"): on_threads,
+        (SHORT_RUNS, "gathered"): lambda: loop.run(gathered()),
     }
 
 
-def our_ways(store: StoreProtocol) -> Ways:
+def our_ways(store: StoreProtocol, loop: asyncio.Runner) -> Ways:
     short, wide = chain(STEPS), fan_out(ITEMS)
-    return short_runs(lambda: short.run(store=store).outputs[f"s{STEPS}"]) | {
-        (FAN_OUT, "each"): lambda: wide.run(store=store).outputs["items"]
+
+    async def arun() -> int:
+        return (await short.arun(store=store)).outputs[f"s{STEPS}"]
+
+    return short_runs(lambda: short.run(store=store).outputs[f"s{STEPS}"], arun, loop) | {
+        (FAN_OUT, "with `each`"): lambda: wide.run(store=store).outputs["items"]
     }
 
 
@@ -74,6 +90,13 @@ def dbos_ways(url: str) -> Iterator[Ways]:
         return n
 
     @DBOS.workflow()
+    async def short_async() -> int:
+        n = 0
+        for _ in range(STEPS):
+            n = await increment_async(n)
+        return n
+
+    @DBOS.workflow()
     def wide_in_turn() -> list[int]:
         return [increment(n) for n in range(ITEMS)]
 
@@ -90,7 +113,7 @@ def dbos_ways(url: str) -> Iterator[Ways]:
     # One loop for all rounds: DBOS lends it its own threads, which closing it would end.
     with asyncio.Runner() as loop:
         try:
-            yield short_runs(short) | {
+            yield short_runs(short, short_async, loop) | {
                 (FAN_OUT, "in turn"): wide_in_turn,
                 (FAN_OUT, "gathered"): lambda: loop.run(wide_gathered()),
             }
@@ -109,18 +132,17 @@ def measure(rounds: int) -> Iterator[Figure]:
     with Server() as server, open_store(server.database()) as store:
         for setting in ("fsync", "synchronous_commit"):
             require(sql(server.url(), f"SHOW {setting}") == [("on",)], f"{setting} to be on")
-        with dbos_ways(server.database()) as theirs:
+        with dbos_ways(server.database()) as theirs, asyncio.Runner() as loop:
             cases = {
                 (workload, side, way): partial(seconds_per_task, workload, work)
-                for side, ways in {"agentic": our_ways(store), "DBOS": theirs}.items()
+                for side, ways in {"agentic": our_ways(store, loop), "DBOS": theirs}.items()
                 for (workload, way), work in ways.items()
             }
             best = best_of(rounds, dict(sorted(cases.items(), key=lambda case: case[0][0])))
     for workload, times in TIMES_FASTER.items():
-        fastest = {
-            side: min(seconds for case, seconds in best.items() if case[:2] == (workload, side))
-            for side in ("agentic", "DBOS")
-        }
-        for side, seconds in fastest.items():
-            yield Figure(workload, 1 / seconds, "tasks/s", column=side)
+        fastest: dict[str, float] = {}
+        for (of, side, way), seconds in best.items():
+            if of == workload:
+                fastest[side] = min(seconds, fastest.get(side, seconds))
+                yield Figure(workload, 1 / seconds, way, column=f"{side}, tasks a second")
         yield Figure(workload, fastest["DBOS"] / fastest["agentic"], at_least=times, column="Ratio")
