@@ -1,6 +1,7 @@
 """The plans that are measured: typed tasks that do next to nothing."""
 
 from agentic import Plan, RunResult, each, task
+from agentic.tasks.definition import AnyDefinition
 from benchmarks.harness import require
 
 
@@ -9,11 +10,11 @@ def increment(n: int) -> int:
     return n + 1
 
 
-def chain(size: int) -> Plan:
+def chain(size: int, work: AnyDefinition = increment) -> Plan:
     plan = Plan("chain")
-    step = plan.add("s1", increment, n=0)
+    step = plan.add("s1", work, n=0)
     for number in range(2, size + 1):
-        step = plan.add(f"s{number}", increment, n=step.output)
+        step = plan.add(f"s{number}", work, n=step.output)
     return plan
 
 
@@ -22,9 +23,9 @@ def check_chain(result: RunResult, size: int) -> None:
     require(result.outputs == expected, f"the chain to count to {size}")
 
 
-def fan_out(size: int) -> Plan:
+def fan_out(size: int, work: AnyDefinition = increment) -> Plan:
     plan = Plan("fan-out")
-    plan.add("items", increment, n=each(list(range(size))))
+    plan.add("items", work, n=each(list(range(size))))
     return plan
 
 

@@ -1,0 +1,75 @@
+"""A chat whose history grows each round: room on disk, and memory to resume it."""
+
+import random
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from agentic import HumanInterventionPortal, Plan, carry, task
+from benchmarks.footprint import bytes_in
+from benchmarks.harness import Figure, require, scratch_file, timed
+
+ROUNDS = 1
+SHORT, LONG = 100, 1_000
+Messages = list[dict[str, str]]
+
+
+def _said(number: int) -> str:
+    return random.Random(number).randbytes(250).hex()
+
+
+def as_list(history: Messages) -> Messages:
+    return [*history, {"role": "assistant", "content": _said(len(history))}]
+
+
+def as_text(history: str) -> str:
+    return history + _said(len(history))
+
+
+@task(approval=True)
+def publish(history: Messages | str) -> int:
+    return len(history)
+
+
+def chat(shape: str, rounds: int) -> tuple[Plan, int]:
+    """A plan that waits for a person after its last round, and what it then gives."""
+    reply, empty, length = (as_list, [], rounds) if shape == "list" else (as_text, "", rounds * 500)
+    plan = Plan("chat")
+    talk = plan.add("talk", reply, history=carry(empty))
+    talk.until(lambda history: len(history) == length, limit=rounds)
+    plan.add("publish", publish, history=talk.output)
+    return plan, length
+
+
+def resume(shape: str, rounds: int, path: Path) -> None:
+    """In a process of its own. Prints its peak memory, in kB."""
+    plan, length = chat(shape, rounds)
+    require(plan.run(store=path, run_id="chat").outputs["publish"] == length, "the whole history")
+    # Unlike `ru_maxrss`, this does not count the parent's memory before the `exec`.
+    print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
+def cost(shape: str, rounds: int) -> tuple[float, float, float]:
+    """The seconds to run, the MB on disk, and the MB of memory to resume."""
+    with scratch_file() as path:
+        seconds, result = timed(lambda: chat(shape, rounds)[0].run(store=path, run_id="chat"))
+        with HumanInterventionPortal(path).store as store:
+            HumanInterventionPortal(store).approve(result.requests[0].id)
+        command = [sys.executable, "-m", __name__, shape, str(rounds), str(path)]
+        memory = int(subprocess.check_output(command)) / 1000
+        return seconds, bytes_in(path.parent) / 1e6, memory
+
+
+def measure(rounds: int) -> Iterator[Figure]:
+    for shape in ("list", "text"):
+        short, (seconds, disk, memory) = cost(shape, SHORT)[1], cost(shape, LONG)
+        name = f"a {shape}, {LONG:,} rounds of 0.5 kB"
+        yield Figure(f"{name}: to run", seconds, "s")
+        yield Figure(f"{name}: on disk", disk, "MB", at_most=5)
+        yield Figure(f"{name}: on disk / {SHORT} rounds", disk / short, at_most=12)
+        yield Figure(f"{name}: memory to resume", memory, "MB", at_most=150)
+
+
+if __name__ == "__main__":
+    resume(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
