@@ -13,6 +13,8 @@ from agentic.strict_json import Path
 if TYPE_CHECKING:
     from agentic.engine.node import Node
 
+_SHORT_TEXT = 80
+
 
 class NotReady(Exception):
     """A step that the parameters read has not produced its value."""
@@ -45,18 +47,23 @@ class Resolved:
             strict_json.check_size(_without(parameters, handed), f"the input of task {node.id!r}")
 
 
-def _parts(values: Iterable[Any]) -> set[int]:
-    found, stack = set(), list(values)
+def _name(value: Any) -> int | str:
+    """A long text may be joined anew each time that it is read."""
+    return value if isinstance(value, str) and len(value) > _SHORT_TEXT else id(value)
+
+
+def _parts(values: Iterable[Any]) -> dict[int | str, Any]:
+    found, stack = {}, list(values)
     while stack:
-        if isinstance(value := stack.pop(), dict | list | str) and id(value) not in found:
-            found.add(id(value))
+        if isinstance(value := stack.pop(), dict | list | str) and _name(value) not in found:
+            found[_name(value)] = value
             if not isinstance(value, str):
                 stack += value.values() if isinstance(value, dict) else value
     return found
 
 
-def _without(value: Any, parts: set[int]) -> Any:
-    if id(value) in parts:
+def _without(value: Any, parts: dict[int | str, Any]) -> Any:
+    if _name(value) in parts:
         return 0
     if isinstance(value, dict):
         return {key: _without(item, parts) for key, item in value.items()}

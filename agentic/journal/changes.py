@@ -66,7 +66,7 @@ def answered(output: Any) -> Change:
 
 def kept_from(prior: TaskState) -> Change:
     """Completed, as that task of another run was."""
-    kept = {name: value for name, value in vars(prior).items() if name in _KEPT}
+    kept = {name: getattr(prior, name) for name in _KEPT if prior.has(name)}
     return {**cast(Change, kept), "status": "completed"}
 
 

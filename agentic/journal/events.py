@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 from agentic import strict_json
 from agentic.clock import as_datetime
-from agentic.journal import names
+from agentic.journal import long_text, names
 from agentic.journal.request import Request
 from agentic.journal.state import RunState
 from agentic.stores import Record, StoreProtocol
@@ -41,6 +41,8 @@ def absorb(state: RunState, record: Record) -> RunOrTaskChanged | None:
     before = task and task.snapshot()
     state.absorb(record)
     if task and before:
+        if long_text.is_in(record.payload):
+            record.payload = long_text.joined(record.payload)
         return TaskChanged(before, task.snapshot(), cast(Change, record.payload))
     return RunChanged(old, state.status) if record.kind == names.RUN_STATUS else None
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from agentic.errors import StoreError
 from agentic.inputs import traits
-from agentic.journal import names
+from agentic.journal import long_text, names
 from agentic.stores import Record, RequestRow, StoreProtocol
 
 # The payload's list of links. Only a record that has it, or the run's inputs, is linked to.
@@ -35,12 +36,9 @@ def at(value: Any, path: Sequence[str | int]) -> Any:
     return value
 
 
-def joined(like: Any, runs: list[Sequence[Any]]) -> Any:
-    if isinstance(like, str):
-        return "".join(map(str, runs))
-    items: list[Any] = []
-    for run in runs:
-        items += run
+def joined(like: Any, runs: Iterable[Sequence[Any]]) -> Any:
+    """A list or dict, as `like` is, of these items."""
+    items = list(chain.from_iterable(runs))
     return (
         traits.with_unset(dict(items), traits.unset_in(like)) if isinstance(like, dict) else items
     )
@@ -52,33 +50,60 @@ def sources_of(payload: Payload) -> Iterator[str]:
             yield link[0]
         else:
             yield from (piece[0] for piece in link[0] if isinstance(piece, list))
-    if (request := payload.get("request")) and request["parameters"] is None:
-        yield from filter(None, [request.get(PARAMETERS_IN)])
-
-
-def unpack(payload: Payload, source: Callable[[str], Payload]) -> None:
-    """Make the payload whole, in place. Its values share structure with those of its sources."""
-    traits.restore(payload)
-    for path, *link in payload.get(SHARED, ()):
-        holder = at(payload, path[:-1])
-        if isinstance(link[0], str):
-            holder[path[-1]] = at(source(link[0]), link[1])
-            continue
-        own, taken, runs = items_of(holder[path[-1]]), 0, []
-        for piece in link[0]:
-            if isinstance(piece, int):
-                runs.append(own[taken : (taken := taken + piece)])
-            else:
-                runs.append(items_of(at(source(piece[0]), piece[1]))[piece[2] : piece[3]])
-        holder[path[-1]] = joined(holder[path[-1]], runs)
-    if SHARED in payload:
-        payload[SHARED] = []
     if (request := payload.get("request")) and PARAMETERS_IN in request:
-        request["parameters"] = source(request[PARAMETERS_IN])["request"]["parameters"]
+        yield request[PARAMETERS_IN]
+
+
+class Stored:
+    """A record that others may link to."""
+
+    __slots__ = ("depth", "has_long_text", "id", "payload")
+
+    def __init__(self, id: str = "") -> None:
+        self.id = id
+        self.payload: Payload = {}
+        self.depth = 0  # the longest chain of links from it
+        self.has_long_text = False
+
+    def unpack(self, payload: Payload, earlier: Mapping[str, Stored]) -> Stored:
+        """Take the payload, and apply its links in place. It shares structure with its sources."""
+        traits.restore(payload)
+        sources = [earlier[id] for id in sources_of(payload)]
+        self.payload, self.depth = payload, max((each.depth + 1 for each in sources), default=0)
+        may_have_long_text = any(each.has_long_text for each in sources)
+        for path, *link in payload.get(SHARED, ()):
+            holder, key = at(payload, path[:-1]), path[-1]
+            if isinstance(link[0], str):
+                holder[key] = at(earlier[link[0]].payload, link[1])
+            else:
+                may_have_long_text |= isinstance(holder[key], str)
+                holder[key] = _from_pieces(holder[key], link[0], earlier)
+        if SHARED in payload:
+            payload[SHARED] = []
+        if (request := payload.get("request")) and PARAMETERS_IN in request:
+            request["parameters"] = earlier[request[PARAMETERS_IN]].payload["request"]["parameters"]
+        self.has_long_text = may_have_long_text and long_text.is_in(payload)
+        return self
+
+    def read(self, *path: str | int) -> Any:
+        value = at(self.payload, path)
+        return long_text.joined(value) if self.has_long_text else value
+
+
+def _from_pieces(own: Any, pieces: list[Any], earlier: Mapping[str, Stored]) -> Any:
+    ranges, taken = [], 0
+    for piece in pieces:
+        if isinstance(piece, int):
+            ranges.append((own, taken, taken := taken + piece))
+        else:
+            ranges.append((at(earlier[piece[0]].payload, piece[1]), piece[2], piece[3]))
+    if isinstance(own, str):
+        return long_text.of(ranges)
+    return joined(own, (items_of(value)[start:stop] for value, start, stop in ranges))
 
 
 def unpack_by_task(change: Any, source: Callable[[str, str], Any]) -> None:
-    """As `unpack`, for the `links` that older runs have, which name a task and not a record."""
+    """Apply the `links` that older runs have, which name a task and not a record."""
     for path, task_id, field, origin_path in change.pop("links"):
         at(change["parameters"], path[:-1])[path[-1]] = at(source(task_id, field), origin_path)
 
@@ -89,13 +114,14 @@ class Reader:
     def __init__(self, store: StoreProtocol, run_id: str) -> None:
         self._store = store
         self._run_id = run_id
-        self._whole: dict[str, Payload] = {}
+        self._whole: dict[str, Stored] = {}
 
     def make_whole(self, record: Record) -> Record:
-        unpack(record.payload, self.payload)
+        sources = {id: self.get(id) for id in sources_of(record.payload)}
+        record.payload = Stored().unpack(record.payload, sources).read()
         return record
 
-    def payload(self, id: str) -> Payload:
+    def get(self, id: str) -> Stored:
         # Not by recursion: a chain can be thousands of records long.
         read: dict[str, Payload] = {}
         stack = [id]
@@ -103,8 +129,7 @@ class Reader:
             if (top := stack.pop()) in self._whole:
                 continue
             if top in read:
-                unpack(read[top], self._whole.__getitem__)
-                self._whole[top] = read[top]
+                self._whole[top] = Stored(top).unpack(read[top], self._whole)
             else:
                 read[top] = self._read(top)
                 stack += [top, *sources_of(read[top])]
@@ -139,5 +164,5 @@ def without_parameters(request: Payload) -> Payload:
 def with_parameters(store: StoreProtocol, row: RequestRow) -> RequestRow:
     if (id := row.body.get(PARAMETERS_IN)) is None:
         return row
-    parameters = Reader(store, row.run_id).payload(id)["request"]["parameters"]
+    parameters = Reader(store, row.run_id).get(id).read("request", "parameters")
     return replace(row, body={**row.body, "parameters": parameters})

@@ -8,14 +8,13 @@ from __future__ import annotations
 import json
 import marshal
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agentic import strict_json
 from agentic.inputs import traits
 from agentic.journal import links
-from agentic.journal.links import SHARED, Payload
+from agentic.journal.links import SHARED, Payload, Stored
 from agentic.strict_json import Path
 
 # In bytes. A smaller value, or part of one, is stored as it is.
@@ -36,21 +35,12 @@ _SUBCLASSED = b"\0"
 _FIELDS: tuple[Path, ...] = (("parameters",), ("output",), ("request", "parameters"), ("inputs",))
 
 
-class Stored:
-    """A record that others may link to."""
-
-    __slots__ = ("depth", "id", "payload")
-
-    def __init__(self, id: str, payload: Payload, depth: int = 0) -> None:
-        self.id = id
-        self.payload = payload  # whole
-        self.depth = depth  # the longest chain of links from it
-
-
 class _Place(NamedTuple):
     record: Stored
     path: Path
-    value: Any
+
+    def read(self) -> Any:
+        return self.record.read(*self.path)
 
 
 class _Run(NamedTuple):
@@ -83,32 +73,27 @@ class Packer:
         self._anchors: dict[int, tuple[tuple[_Place, int], ...]] = {}
         self._texts: deque[_Place] = deque(maxlen=_CANDIDATES)
         # Of the value that is being packed.
-        self._record = Stored("", {})
+        self._record = Stored()
         self._links: list[Any] = []
         self._most_depth = 0
 
-    def pack(self, payload: Payload) -> tuple[Payload, Stored | None]:
-        """What to store. If a value is large, also the record, to be given its id once stored."""
-        record = None
+    def pack(self, payload: Payload, record: Stored | None = None) -> tuple[Payload, Stored | None]:
+        """What to store. If a value is large, also the record, which must be kept once stored."""
+        found: list[Any] | None = None
         for path in _FIELDS:
-            if path[0] not in payload or not payload[path[0]]:
+            if not payload.get(str(path[0])):
                 continue
-            value = links.at(payload, path)
-            if len(exact := _exact(value)) < _SMALLEST_VALUE:
+            if len(exact := _exact(value := links.at(payload, path))) < _SMALLEST_VALUE:
                 continue
             if exact.startswith(_SUBCLASSED):
                 exact = _exact(value := _as_read(value))
-            if record is None:
+            if found is None:
                 self._recall()
-                record = self._record = Stored("", {})
-                self._links = []
+                self._record = record or Stored()
+                self._links = found = []
             self._most_depth = _FREE_DEPTH + len(exact) // _BYTES_A_RECORD
-            stored, whole = self._part(value, exact, path, path)
-            payload, record.payload = (
-                _with(payload, path, stored),
-                _with(record.payload, path, whole),
-            )
-        return (payload, None) if record is None else ({**payload, SHARED: self._links}, record)
+            payload = _with(payload, path, self._part(value, exact, path, path))
+        return (payload, None) if found is None else ({**payload, SHARED: found}, self._record)
 
     def _recall(self) -> None:
         """Learn what the run held before this driver took it up."""
@@ -119,69 +104,57 @@ class Packer:
                     self.learn(record)
 
     def learn(self, record: Stored) -> None:
-        if self._earlier is None and (again := self.pack(record.payload)[1]) is not None:
-            again.id, again.depth = record.id, record.depth
+        if self._earlier is None:
+            self.pack(record.read(), record)
 
     def _may_link(self, place: _Place) -> bool:
-        return bool(place.record.id) and place.record.depth < self._most_depth
+        """A record that the kernel refused has no id."""
+        record = place.record
+        return bool(record.id) and record is not self._record and record.depth < self._most_depth
 
-    def _link(self, place: _Place) -> list[Any]:
-        self._record.depth = max(self._record.depth, place.record.depth + 1)
-        return [place.record.id, list(place.path)]
-
-    def _part(self, value: Any, exact: bytes, path: Path, stored_path: Path) -> tuple[Any, Any]:
-        """Its stored form, and a value like it that shares what it can with earlier ones."""
+    def _part(self, value: Any, exact: bytes, path: Path, stored_path: Path) -> Any:
+        """Its stored form. `stored_path` counts only the items that are stored with it."""
         if len(exact) < _SMALLEST_PART or not isinstance(value, str | list | dict):
-            return value, value
+            return value
         same = self._parts.get(key := hash(exact))
-        if same is not None and self._may_link(same) and _exact(same.value) == exact:
-            self._links.append([list(stored_path), *self._link(same)])
-            return None, same.value
+        if same is not None and self._may_link(same) and _exact(same.read()) == exact:
+            self._links.append([list(stored_path), same.record.id, list(same.path)])
+            return None
         items = links.items_of(value)
-        own: list[Sequence[Any]] = []
-        whole: list[Sequence[Any]] = []
+        own: list[Any] = []
         pieces: list[Any] = []
         done = kept = 0
         for run in (*self._runs(value, items), None):
             if count := (len(items) if run is None else run.start) - done:
-                stored, shared = self._own(
-                    value, items[done : done + count], done, kept, path, stored_path
-                )
-                own.append(stored)
-                whole.append(shared)
+                new = items[done : done + count]
+                own.append(self._each(value, new, (*path, done), (*stored_path, kept)))
                 pieces.append(count)
                 kept += count
             if run is not None:
                 end, done = run.there + run.stop - run.start, run.stop
-                whole.append(links.items_of(run.place.value)[run.there : end])
-                pieces.append([*self._link(run.place), run.there, end])
+                pieces.append([run.place.record.id, list(run.place.path), run.there, end])
         if done:
             self._links.append([list(stored_path), pieces])
-        self._parts[key] = place = _Place(self._record, path, links.joined(value, whole))
-        self._add_anchors(place)
-        return links.joined(value, own), place.value
+        self._parts[key] = place = _Place(self._record, path)
+        self._add_anchors(place, items)
+        return "".join(own) if isinstance(value, str) else links.joined(value, own)
 
-    def _own(
-        self, value: Any, items: Sequence[Any], first: int, kept: int, path: Path, stored_path: Path
-    ) -> tuple[Sequence[Any], Sequence[Any]]:
-        """`_part` of each of these items, which no run covers."""
+    def _each(self, value: Any, items: Sequence[Any], *firsts: tuple[Any, ...]) -> Sequence[Any]:
+        """`_part` of each of these items. `firsts` are the two paths of the first one."""
         if isinstance(value, str):
-            return items, items
-        stored, whole = list(items), list(items)
+            return items
+        stored = list(items)
         for n, exact in enumerate(map(_exact, items)):
             if len(exact) < _SMALLEST_PART:
                 continue
             if isinstance(value, list):
-                paths = (*path, first + n), (*stored_path, kept + n)
-                stored[n], whole[n] = self._part(items[n], exact, *paths)
+                stored[n] = self._part(items[n], exact, *((*p[:-1], p[-1] + n) for p in firsts))
             else:
                 key, item = items[n]
-                forms = self._part(item, _exact(item), (*path, key), (*stored_path, key))
-                stored[n], whole[n] = ([key, form] for form in forms)
-        return stored, whole
+                stored[n] = key, self._part(item, _exact(item), *((*p[:-1], key) for p in firsts))
+        return stored
 
-    def _add_anchors(self, place: _Place) -> None:
-        items = links.items_of(place.value)
+    def _add_anchors(self, place: _Place, items: Sequence[Any]) -> None:
         if isinstance(items, str):
             self._texts.appendleft(place)
             anchors = dict.fromkeys(_beginnings(items), 0)
@@ -200,45 +173,46 @@ class Packer:
         if not is_text and len(items) <= _FEW_ITEMS:
             return
         texts = self._texts_like(value) if is_text else []
+        read: dict[_Place, Sequence[Any]] = {}
         n = done = 0
         while n < len(items):
-            found: Iterable[tuple[_Place, int]]
-            if is_text:
-                found = ((text, text.value.find(value[n : n + _PROBE])) for text in texts)
-            else:
-                found = self._anchors.get(hash(_exact(items[n])), ())
-            runs = [
-                _widest(items, n, done, place, there)
-                for place, there in found
-                if there >= 0 and type(place.value) is type(value) and self._may_link(place)
-            ]
-            run = max(runs, key=lambda run: run.stop - run.start) if runs else None
-            if run and run.stop > n and len(_exact(items[run.start : run.stop])) >= _SMALLEST_PART:
-                yield run
-                n = done = run.stop
+            found = texts if is_text else self._anchors.get(hash(_exact(items[n])), ())
+            best = None
+            for place, there in found:
+                if place not in read:
+                    # A list of pairs can have a dict's entries, which is as good.
+                    read[place] = links.items_of(place.read()) if self._may_link(place) else ()
+                if isinstance(other := read[place], str):
+                    there = other.find(value[n : n + _PROBE]) if is_text else -1
+                if there < 0 or not other or isinstance(other, str) != is_text:
+                    continue
+                back = _common(items, n, other, there, min(n - done, there), -1)
+                most = min(len(items) - n, len(other) - there)
+                ahead = _common(items, n, other, there, most, 1)
+                if ahead and (best is None or back + ahead > best.stop - best.start):
+                    best = _Run(n - back, n + ahead, place, there - back)
+                if ahead == most and 2 * (back + ahead) > len(items) - done:
+                    break
+            if (
+                best
+                and len(_exact(items[best.start : best.stop][:_SMALLEST_PART])) >= _SMALLEST_PART
+            ):
+                yield best
+                n = done = best.stop
             elif is_text:
                 n += _PROBE + (n - done)
             else:
                 # Where only short matches turn up, look ever less often.
-                n += 1 + (n - done) // (4 * _ANCHORS) * bool(runs)
+                n += 1 + (n - done) // (4 * _ANCHORS) * bool(found)
 
-    def _texts_like(self, text: str) -> list[_Place]:
+    def _texts_like(self, text: str) -> list[tuple[_Place, int]]:
         """Those that begin as it does for longest, and the latest."""
         alike = next(filter(None, map(self._anchors.get, reversed(_beginnings(text)))), ())
-        places = chain((place for place, _ in alike), self._texts)
-        return list({id(place): place for place in places if isinstance(place.value, str)}.values())
+        return list(dict.fromkeys([*alike, *((place, 0) for place in self._texts)]))
 
 
 def _beginnings(text: str) -> list[int]:
     return [hash(text[: 1 << power]) for power in range(7, len(text).bit_length())]
-
-
-def _widest(items: Sequence[Any], n: int, least: int, place: _Place, there: int) -> _Run:
-    """What the two have in common around `n` and `there`, from no earlier than `least`."""
-    other = links.items_of(place.value)
-    back = _common(items, n, other, there, min(n - least, there), -1)
-    ahead = _common(items, n, other, there, min(len(items) - n, len(other) - there), 1)
-    return _Run(n - back, n + ahead, place, there - back)
 
 
 def _common(one: Sequence[Any], n: int, other: Sequence[Any], m: int, most: int, way: int) -> int:
@@ -255,4 +229,4 @@ def _common(one: Sequence[Any], n: int, other: Sequence[Any], m: int, most: int,
 
 def _with(holder: Payload, path: Sequence[Any], value: Any) -> Payload:
     key, *rest = path
-    return {**holder, key: _with(holder.get(key, {}), rest, value) if rest else value}
+    return {**holder, key: _with(holder[key], rest, value) if rest else value}

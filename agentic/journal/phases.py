@@ -5,7 +5,7 @@ from typing import Any
 
 from agentic.clock import as_datetime
 from agentic.cycle import CycleTrace, OODAPhase, PhaseResult
-from agentic.journal import names
+from agentic.journal import long_text, names
 from agentic.journal.state import RunState
 from agentic.stores import Record
 from agentic.tasks.status import ENDED, FINISHED_RUNS
@@ -52,7 +52,7 @@ def _is_refused(record: Record) -> bool:
 def _output(change: dict[str, Any]) -> dict[str, Any]:
     output = {key: change[key] for key in _COPIED if change.get(key) is not None}
     if "output" in change:
-        output["output"] = change["output"]
+        output["output"] = long_text.joined(change["output"])
     if request := change.get("request"):
         output["request"] = {key: request[key] for key in ("id", "kind", "question")}
     if check := change.get("verification"):

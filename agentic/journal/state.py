@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from agentic import strict_json
@@ -11,7 +12,6 @@ from agentic.inputs import traits
 from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import with_secrets_at
 from agentic.journal import links, names
-from agentic.journal.packer import Stored
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, RunStatus, TaskStatus
@@ -58,7 +58,7 @@ class RunState:
         # Goes up when the steps or members change other than by gaining new tasks.
         self.shape = 0
         # The records that others may link to, by their short ids.
-        self.stored: dict[str, Stored] = {}
+        self.stored: dict[str, links.Stored] = {}
 
     @classmethod
     def load(cls, store: StoreProtocol, run_id: str) -> RunState:
@@ -88,8 +88,9 @@ class RunState:
             if "links" in change:
                 links.unpack_by_task(change, self._linked)
             if links.SHARED in payload or "request" in payload:
-                change = self._unpack(record)
-            self.apply(task, change, ts_ms)
+                self._absorb_linked(task, record)
+            else:
+                self.apply(task, change, ts_ms)
             task.record = record.id
             if "output" in payload or payload.get("ended"):
                 task.output_record = record.id
@@ -101,23 +102,39 @@ class RunState:
             self.apply_to_run(kind, payload, ts_ms)
             if kind in (names.RUN_INPUTS, names.RUN_UPGRADE):
                 self.root.record = record.id
-                self.keep(record.id, Stored("", payload))
+                self.keep(record.id, links.Stored(), payload)
 
     def subject_of(self, record: Record) -> TaskState | None:
         is_task = record.kind.startswith(names.TASK)
         return self.tasks.get(record.kind[len(names.TASK) :]) if is_task else None
 
-    def _unpack(self, record: Record) -> Change:
-        payload = record.payload
-        if links.SHARED in payload:
-            depths = (self.stored[id].depth + 1 for id in links.sources_of(payload))
-            self.keep(record.id, Stored("", payload, max(depths, default=0)))
-        links.unpack(payload, lambda id: self.stored[id].payload)
-        return cast(Change, {key: value for key, value in payload.items() if key != links.SHARED})
+    def _absorb_linked(self, task: TaskState, record: Record) -> None:
+        stored = links.Stored()
+        if links.SHARED in record.payload:
+            self.keep(record.id, stored, record.payload)
+        else:
+            stored.unpack(record.payload, self.stored)
+        change = {key: value for key, value in record.payload.items() if key != links.SHARED}
+        if stored.has_long_text:
+            # The fold itself reads a request, and the output of a refresh.
+            for field in change.keys() & ({"request", "output"} if task.redo else {"request"}):
+                change[field] = stored.read(field)
+        self.apply(task, cast(Change, change), record.prov.ts_ms)
+        self.share(task, change, stored)
 
-    def keep(self, record_id: str, record: Stored) -> None:
-        record.id = links.short_id(record_id)
-        self.stored[record.id] = record
+    def keep(self, record_id: str, stored: links.Stored, payload: dict[str, Any]) -> None:
+        stored.id = links.short_id(record_id)
+        self.stored[stored.id] = stored.unpack(payload, self.stored)
+
+    @staticmethod
+    def share(task: TaskState, change: Mapping[str, Any], stored: links.Stored) -> None:
+        """Have the task take the change's values from the record, unless it has later ones."""
+        for field in ("parameters", "output"):
+            if field in change and vars(task).get(field) is change[field]:
+                if stored.has_long_text:
+                    task.read_on_use(field, partial(stored.read, field))
+                else:
+                    setattr(task, field, stored.payload[field])
 
     def _linked(self, task_id: str, field: str) -> Any:
         return getattr(self.tasks[task_id] if task_id else self.root, field)
@@ -147,7 +164,8 @@ class RunState:
 
     def apply(self, task: TaskState, change: Change, ts_ms: int) -> None:
         self.changes += 1
-        fields, old_status, old_output = task.__dict__, task.status, task.output
+        fields, old_status = task.__dict__, task.status
+        old_output = task.output if task.redo else None
         is_usual = _UNUSUAL.isdisjoint(change)
         if ("due_ms" in fields or "hold" in fields) and "status" in change:
             # These describe one stay in a status.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from blinker import Signal
 
@@ -16,7 +16,7 @@ from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.journal import changes, links, names
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb
-from agentic.journal.packer import Packer, Stored
+from agentic.journal.packer import Packer
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RunRow, StoreProtocol
@@ -80,7 +80,7 @@ class Journal:
         self._overwritten: list[tuple[TaskState, str, str]] = []
         self._packer = Packer(self.state.stored)
         # What the turn has written that has large values.
-        self._large: list[tuple[Entry | None, Stored]] = []
+        self._large: list[tuple[Entry | None, links.Stored]] = []
 
     def load(self, *, is_new: bool = False) -> None:
         """Read the run so far. Decisions that no driver has announced yet will be."""
@@ -205,16 +205,16 @@ class Journal:
                 payload, large = self._packer.pack(dict(staged.change))
                 write_change(batch, staged, payload, ts_ms)
                 if large is not None:
-                    self._keep(staged, task.record, large)
+                    self._keep(staged, task.record, large, payload)
                 if (request := staged.change.get("request")) and not is_cancelled:
-                    if large is not None and "request" in large.payload:
+                    if large is not None:
                         request = {**request, links.PARAMETERS_IN: large.id}
                     self.intervention_requested.send(task, request=request)
             elif not is_cancelled:
                 write_for_run(batch, self.state.root, *staged, ts_ms)
                 has_moved |= staged[0] in (names.RUN_STATUS, names.RUN_INPUTS)
                 if "inputs" in staged[1]:
-                    self._keep(None, self.state.root.record, inputs := Stored("", staged[1]))
+                    self._keep(None, self.state.root.record, inputs := links.Stored(), staged[1])
                     self._packer.learn(inputs)
         return has_moved
 
@@ -222,22 +222,20 @@ class Journal:
         payload, large = self._packer.pack(dict(start.change))
         verdict = write_start(batch, start, payload, ts_ms)
         if large is not None and verdict.ok:
-            self._keep(start, verdict.context["record_id"], large)
+            self._keep(start, verdict.context["record_id"], large, payload)
         return verdict
 
-    def _keep(self, entry: Entry | None, record_id: str, large: Stored) -> None:
-        self.state.keep(record_id, large)
+    def _keep(
+        self, entry: Entry | None, record_id: str, large: links.Stored, payload: dict[str, Any]
+    ) -> None:
+        self.state.keep(record_id, large, payload)
         self._large.append((entry, large))
 
     def _share_values(self) -> None:
         """Let go of the tasks' own copies of what the run held already."""
         for entry, large in self._large:
-            if entry is None or entry.task.secrets:
-                continue
-            held, change = vars(entry.task), cast("dict[str, Any]", entry.change)
-            for field in ("parameters", "output"):
-                if field in large.payload and held.get(field) is change[field]:
-                    held[field] = large.payload[field]
+            if entry is not None and not entry.task.secrets:
+                self.state.share(entry.task, entry.change, large)
         self._large = []
 
     def stored(self, turn: Turn) -> None:

@@ -11,8 +11,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from secrets import token_hex
 
-from agentic.blackboard import Kernel
-from agentic.connectors import cache
+from agentic.blackboard import Kernel, cache
 from agentic.engine.rules.family import members_of
 from agentic.errors import InputError
 from agentic.intervention.cancel import cancel_run

@@ -66,8 +66,8 @@ class Excerpt(RunState):
         for record in self.records:
             self.absorb(reader.make_whole(record) if whole else record)
 
-    def _unpack(self, record: Record) -> Change:
-        return cast("Change", record.payload)
+    def _absorb_linked(self, task: TaskState, record: Record) -> None:
+        self.apply(task, cast("Change", record.payload), record.prov.ts_ms)
 
     @cached_property
     def graph(self) -> dict[str, Any]:

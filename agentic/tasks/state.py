@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypedDict, cast
 
 from agentic.tasks.status import TaskStatus
 
@@ -69,6 +69,17 @@ class Surroundings(Protocol):
     def description(self, task: TaskState) -> str: ...
 
 
+class _Value:
+    """The default of a field that can be large, or else what `read_on_use` gave for it."""
+
+    def __init__(self, name: str, default: Any) -> None:
+        self._reader, self._default = f"_read_{name}", default
+
+    def __get__(self, task: TaskState | None, owner: type) -> Any:
+        read = task and task.__dict__.get(self._reader)
+        return read() if read else self._default
+
+
 class TaskState:
     """A task, or a group of them: a fan-out, a loop or a sub-plan.
 
@@ -81,9 +92,9 @@ class TaskState:
     attempt = 0
     failures = 0  # attempts that count against `retries`
     cuts = 0  # attempts that ended with their process
-    parameters: Mapping[str, Any] = {}
+    parameters = cast("Mapping[str, Any]", _Value("parameters", {}))
     basis: str | None = None  # digest of the parameters before defaults and edits
-    output: Any = None
+    output: Any = _Value("output", None)
     failure: dict[str, Any] | None = None
     verification: dict[str, Any] | None = None
     tokens = 0
@@ -139,6 +150,15 @@ class TaskState:
     def __init__(self, id: str, run: Surroundings) -> None:
         self.id = id
         self.run = run
+
+    def read_on_use(self, field: str, read: Callable[[], Any]) -> None:
+        """In place of holding the value. One that is set later takes over."""
+        self.__dict__[f"_read_{field}"] = read
+        del self.__dict__[field]
+
+    def has(self, field: str) -> bool:
+        """Whether any change has set it."""
+        return field in self.__dict__ or f"_read_{field}" in self.__dict__
 
     def snapshot(self) -> TaskState:
         copy = object.__new__(TaskState)

@@ -1,7 +1,9 @@
 """What repeats within a run is stored once, and every reader gets it back as it was."""
 
 import json
+import pickle
 import random
+import tracemalloc
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +12,7 @@ from pydantic import BaseModel
 
 from agentic import Approval, HumanInterventionPortal, Plan, Runs, each, task
 from agentic.inputs import traits
+from agentic.journal import long_text
 from agentic.journal.state import RunState
 from agentic.reading.task_detail import task_detail
 from agentic.stores import MemoryStore, TransactionLost
@@ -93,7 +96,9 @@ def assert_all_read(store, run_id, values):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_every_value_reads_back_exactly(seed):
+def test_every_value_reads_back_exactly(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(long_text, "_SHORTEST", 1)
     rng, store = random.Random(seed), MemoryStore()
     values = [{"list": [fresh(rng, 1) for _ in range(12)], **dict.fromkeys("ab", fresh(rng))}]
     while len(values) < 60:
@@ -135,6 +140,22 @@ def test_a_loaded_run_holds_each_message_once():
     replaying(growing("list", 40)).run(store=store, run_id="r")
     tasks = RunState.load(store, "r").tasks.values()
     assert len({id(message["text"]) for t in tasks for message in t.output["chat"]}) == 40
+
+
+def test_a_loaded_run_holds_a_growing_text_once():
+    store, values = MemoryStore(), growing("text", 200)
+    plan = replaying(values)
+    plan.run(store=store, run_id="r")
+    tracemalloc.start()
+    loaded = Runs(store).get("r")
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < sum(map(len, values)) / 5
+    assert list(loaded.outputs.values()) == values[1::2]
+    assert pickle.loads(pickle.dumps(loaded)).tasks["t198"].output == values[-1]
+    assert pickle.loads(pickle.dumps(loaded.tasks["t198"])).output == values[-1]
+    assert Runs(store).cycle_trace("r").phase_results[-1].output["output"] == values[-1]
+    assert plan.fork("r", store=store).outputs == loaded.outputs
 
 
 def test_reading_a_window_does_not_read_the_whole_run(monkeypatch):
