@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from agentic.errors import AgenticError as AgenticError
     from agentic.errors import InputError as InputError
     from agentic.errors import LimitError as LimitError
+    from agentic.errors import NotAllowed as NotAllowed
     from agentic.errors import NotFound as NotFound
     from agentic.errors import OutcomeUnknown as OutcomeUnknown
     from agentic.errors import OutputError as OutputError
@@ -66,7 +67,8 @@ if TYPE_CHECKING:
 # Each name loads its module on first use, which keeps `import agentic` quick.
 _NAMES = {
     "blackboard": "Kernel",
-    "errors": "AgenticError InputError LimitError NotFound OutputError PlanChanged PlanError "
+    "errors": "AgenticError InputError LimitError NotAllowed NotFound OutputError "
+    "PlanChanged PlanError "
     "OutcomeUnknown RequestClosed RunBusy RunFailed StoreError VerificationError",
     "inputs.envelope": "ContextManager",
     "inputs.references": "carry each secret",

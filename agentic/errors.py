@@ -90,6 +90,10 @@ class RequestClosed(AgenticError):
     """The request was already decided, replaced or cancelled, or it expired."""
 
 
+class NotAllowed(AgenticError):
+    """This person may not decide the request. It stays open."""
+
+
 class NotFound(AgenticError, LookupError):
     """The store holds no run, task, request or record with that id."""
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,3 +39,8 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     if not names:
         return "there are none"
     return "choose from " + ", ".join(map(repr, names[:12])) + (", ..." if names[12:] else "")
+
+
+def as_name(name: str | None) -> str:
+    """A person's or group's name as it is compared: case, spacing and Unicode form aside."""
+    return " ".join(unicodedata.normalize("NFKC", name or "").casefold().split())

@@ -17,6 +17,7 @@ PUBLIC = {
         AgenticError Approval Background Context ContextManager DeliveryError DependencyResolver
         Event ExecutionHistoryStore Failure Holds HumanInterventionPortal InputError InputTemplate
         InputTransformer InputValidator Kernel LimitError MetricsCollector NotFound OpenAIModel
+        NotAllowed
         OpenTelemetryObserver OutcomeUnknown OutputError Plan PlanChanged PlanError PlanOrchestrator
         Quotas Request RequestClosed RunBusy RunFailed RunResult RunStatus RunWorker Runs Step
         StoreError Subscription Task TaskLogger TaskPlanner TaskStatus VerificationError

@@ -66,6 +66,12 @@ def busy_plan(envelopes, release):
     plan.add("rejected", task(echo, approval=True), n=1)
     plan.add("changed", task(echo, approval=True), n=len(envelopes))
     plan.add("expired", ask("In time?", expires=3600))
+    routed = Approval(
+        to="leads", not_by="bo", editable=[], remind=60, escalate_after=90, escalate_to="board"
+    )
+    plan.add("routed", task(echo, approval=routed), n=1)
+    plan.add("defaulted", ask("How many?", schema=int, expires=60, default=1, suggest=2))
+    plan.add("lapsed", task(echo, approval=Approval(expires=60, on_expiry="approve")), n=1)
     plan.add("answered", ask("How many?", schema=int), hint="a few")
     plan.add("retried", task(broken, on_failure="ask"), n=1)
     plan.add("refused", task(echo, verify=lambda output: False, on_failure="continue"), n=1)
@@ -91,7 +97,7 @@ def samples(tmp_path_factory):
         requests = [
             *first.requests,
             successor,
-            portal.approve(successor.id, by="on-call"),
+            portal.approve(successor.id, by="on-call", groups=["leads"]),
             portal.reject(ids["rejected"]),
             portal.answer(ids["answered"], 3),
             portal.retry(ids["retried"], {"n": 2}),

@@ -7,7 +7,7 @@ from agentic.agent.options import Option
 from agentic.plans.builtins import ask
 from agentic.plans.plan import Plan
 from agentic.stores import StoreLike, open_store
-from agentic.tasks.options import check_expires
+from agentic.tasks.options import checked_expires
 
 PLAN = "agent-question"
 LOOK_AGAIN = "look again"
@@ -33,7 +33,7 @@ class AskPerson:
         expires: float | None = None,
         observers: Iterable[Any] = (),
     ) -> None:
-        check_expires(expires)
+        expires = checked_expires(expires)
         self._store = open_store(store)
         self._expires = expires
         self._observers = list(observers)

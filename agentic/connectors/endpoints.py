@@ -15,12 +15,13 @@ from agentic.blackboard.cache import Cache
 from agentic.connectors.auth import HEADER_NAME, HEADER_VALUE, Auth, Credential, bearer
 from agentic.connectors.errors import ServiceUnavailable
 from agentic.connectors.urls import PathTemplate, checked_base, is_loopback
+from agentic.durations import is_seconds
 from agentic.errors import PlanError
 from agentic.inputs.references import Secret
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition, task
 from agentic.tasks.guards import is_in_once_task
-from agentic.tasks.options import is_count, is_seconds
+from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState

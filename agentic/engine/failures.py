@@ -6,11 +6,13 @@ import logging
 from typing import TYPE_CHECKING, Any, cast
 
 from agentic.engine.node import Node
+from agentic.engine.rules import routing
 from agentic.engine.rules.family import unrecorded
 from agentic.errors import AgenticError
 from agentic.executors.call import Fault, Outcome
 from agentic.intervention import first_start
 from agentic.journal import changes
+from agentic.tasks.asking import RoutingError
 from agentic.tasks.exceptions import class_names
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change
@@ -80,7 +82,8 @@ def give_up(node: Node, outcome: Outcome, also: Change) -> None:
     assert outcome.failure is not None
     change: Change = {**also, **changes.attempt_failed(outcome.failure)}
     types = {outcome.failure.type, *(() if outcome.error is None else class_names(outcome.error))}
-    on_failure = node.on_failure(change, types)
+    is_unrouted = outcome.fault is Fault.INPUT and isinstance(outcome.error, RoutingError)
+    on_failure = "fail" if is_unrouted else node.on_failure(change, types)
     if on_failure == "ask":
         ask_about(cast("TaskStep", node), "failure", change["failure"], change)
         return
@@ -129,17 +132,27 @@ def ask_about(
     **details: Any,
 ) -> None:
     state, definition, also = node.state, node.definition(change), change.copy()
+    parameters, secrets = (
+        also.pop("parameters", state.parameters),
+        also.get("secrets", state.secrets),
+    )
+    try:
+        routed = routing.of_task(node, definition, parameters, secrets)
+    except RoutingError as error:
+        give_up(node, Outcome.of_error(Fault.INPUT, error), change)
+        return
     node.ask(
         kind,
         question or f"Task {node.id} failed. Retry it, give its output, or skip it?",
-        also.pop("parameters", state.parameters),
+        parameters,
         also.pop("basis", state.basis),
         also=also,
         failure=failure,
         **details,
         schema=definition and definition.input_schema,
         answer_schema=definition and definition.output_schema,
-        required_outputs=definition and list(definition.options.required_outputs),
-        secrets=also.get("secrets", state.secrets),
+        required_outputs=(definition and list(definition.options.required_outputs)) or None,
+        secrets=secrets or None,
+        routing=routed,
         edits=dict(also.get("edits", state.edits)) or None,
     )

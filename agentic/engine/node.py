@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from agentic.engine.parameters import Resolved
 from agentic.errors import InputError
-from agentic.intervention import decisions
+from agentic.intervention import decisions, routing
 from agentic.journal import changes
 from agentic.journal.entries import Entry
+from agentic.journal.request import effect_of
 from agentic.plans.step import Edge
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
@@ -130,7 +131,11 @@ class Node:
         except InputError as refusal:
             self._ask_again(refusal)
         else:
-            self.record({**changes.answered(value), "basis": self.basis()})
+            is_default = (
+                self.state.decision is not None and self.state.decision["action"] == "expire"
+            )
+            change = changes.defaulted(value) if is_default else changes.answered(value)
+            self.record({**change, "basis": self.basis()})
         return True
 
     def accept_answer(self, value: Any) -> Any:
@@ -243,9 +248,9 @@ class Node:
     def _obey(self, decision: dict[str, Any]) -> bool:
         """End the task, if that is what was decided."""
         self.scheduler.clear_timer(self)
-        action = decision["action"]
-        if action in ("reject", "expire"):
-            self.record(changes.rejected(has_expired=action == "expire"))
+        action = effect_of(decision)
+        if action == "reject":
+            self.record(changes.rejected(has_expired=decision["action"] == "expire"))
         elif action == "skip":
             self.record(changes.skipped_by_person())
         else:
@@ -256,13 +261,21 @@ class Node:
         if decisions.has_expired(request, self.now_ms()):
             self.scheduler.to_close.append((request["id"], "expire"))
             return
-        if "expires_ms" in request:
-            self.scheduler.set_timer(self, request["expires_ms"])
         is_before_start = request["kind"] in ("approval", "question")
         if is_before_start and self.is_inherited and (verdict := self.verdict()) is not None:
             self.is_inherited = False
             if verdict is not End.COMPLETED or self.has_changed_since(request):
                 self.scheduler.to_close.append((request["id"], "withdraw"))
+                return
+        notice_ms = routing.next_notice_ms(request)
+        if notice_ms is not None and notice_ms <= self.now_ms():
+            self.scheduler.to_remind.append(request["id"])
+        else:
+            self._set_timer_for(request)
+
+    def _set_timer_for(self, request: dict[str, Any]) -> None:
+        if times := [*filter(None, (request.get("expires_ms"), routing.next_notice_ms(request)))]:
+            self.scheduler.set_timer(self, min(times))
 
     # For kinds of step and for rules
 
@@ -300,11 +313,13 @@ class Node:
         """Open a request. It holds all that deciding it takes, because the portal has no plan."""
         request = decisions.new_request(self.run, self.id, kind, question, self.now_ms())
         request |= {"parameters": parameters, "basis": basis}
-        request |= {key: value for key, value in details.items() if value not in (None, [])}
+        request |= {key: value for key, value in details.items() if value is not None}
         self.fresh_since, self.is_inherited = None, False
         if expires is not None:
-            request["expires_ms"] = due_ms = request["created_ms"] + round(expires * 1000)
-            self.scheduler.set_timer(self, due_ms)
+            request["expires_ms"] = request["created_ms"] + round(expires * 1000)
+        if "routing" in request:
+            request["routing"] = routing.timed(request["routing"], request["created_ms"])
+        self._set_timer_for(request)
         evidence = (record["id"] for record in details.get("evidence") or ())
         self.record(changes.asked(request, also or {}), [*self.sources(), *evidence])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +21,14 @@ class NotReady(Exception):
 
 
 class Resolved:
-    """The values share structure with their sources. `but` names one that the digest leaves out."""
+    """The values share structure with their sources. The digest leaves out those in `but`."""
 
     __slots__ = ("_is_large", "_node", "basis", "values")
 
-    def __init__(self, node: Node, values: dict[str, Any], but: str | None = None) -> None:
+    def __init__(self, node: Node, values: dict[str, Any], but: Container[str] = ()) -> None:
         self._node = node
         self.values = values
-        compared = values if but is None else {k: v for k, v in values.items() if k != but}
+        compared = {k: v for k, v in values.items() if k not in but} if but else values
         text = strict_json.canonical(compared)
         self.basis = sha256(text.encode()).hexdigest()[:20]
         self._is_large = len(text) > strict_json.MAX_BYTES // 2

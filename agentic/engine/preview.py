@@ -7,6 +7,7 @@ from contextlib import suppress
 from agentic.engine.node import End, Node
 from agentic.engine.resume import Restorer
 from agentic.engine.steps.group import Group
+from agentic.journal.request import effect_of
 from agentic.tasks.status import ENDED
 
 
@@ -33,7 +34,7 @@ class Previewer(Restorer):
 
 
 def _label(node: Node) -> str:
-    state, action = node.state, (node.state.decision or {}).get("action")
-    if state.status in ENDED or action in ("reject", "expire", "skip", "answer"):
+    state, action = node.state, effect_of(node.state.decision)
+    if state.status in ENDED or action in ("reject", "skip", "answer"):
         return "keep"
     return "ask" if state.request is not None else node.preview()

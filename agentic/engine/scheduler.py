@@ -32,6 +32,7 @@ class Scheduler:
         self.held: dict[str, list[Node]] = {}
         # Requests to close after this turn, with the action. A person may yet get there first.
         self.to_close: list[tuple[str, str]] = []
+        self.to_remind: list[str] = []
         self._agenda: deque[Node] = deque()
         self._lifted: set[str] = set()
         self._timers: list[tuple[int, int, Node]] = []

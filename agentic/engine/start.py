@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
-from agentic.engine.rules import versions
+from agentic.engine.rules import routing, versions
 from agentic.errors import InputError, Problem
 from agentic.inputs.hints import to_json
 from agentic.inputs.references import with_secrets_at
@@ -79,12 +79,7 @@ class Start:
             self.typed_parameters()
 
     def typed_parameters(self) -> dict[str, Any]:
-        """A fresh copy in the real types. A parameter that holds a secret stays in JSON form."""
-        hidden = {
-            str(path[0]): strict_json.copy(self.parameters[str(path[0])]) for path in self.secrets
-        }
-        plain = {name: value for name, value in self.parameters.items() if name not in hidden}
-        return {**hidden, **self.definition.function.hints.load_parameters(plain)}
+        return self.definition.function.typed_parameters(self.parameters, self.secrets)
 
     def _apply_rules(self, what: str) -> None:
         shown, problems = self.node.state.snapshot(), []
@@ -116,6 +111,8 @@ class Start:
             change.update(changes.as_once(liveness.process_name()))
         if options.approval and state.decision is not None and not state.approvers:
             change["approvers"] = 1  # A retry counts as the approval.
+        if (routed := routing.of_start(self)) != state.routing:
+            change["routing"] = routed  # A cancel has no code to work it out with.
         if state.hold:
             change["note"] = None
         node.fresh_since = None

@@ -215,6 +215,9 @@ class Turns:
         while to_close := self._scheduler.to_close:
             decisions.close(self._journal.store, *to_close.pop())
             self._journal.has_news = True
+        while to_remind := self._scheduler.to_remind:
+            decisions.remind(self._journal.store, to_remind.pop())
+            self._journal.has_news = True
 
     def _seconds_to_wait(self) -> float:
         scheduler, journal, stop_at = self._scheduler, self._journal, self._control.stop_at

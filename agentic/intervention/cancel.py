@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentic.blackboard import Kernel
-from agentic.intervention import decisions, first_start
+from agentic.intervention import decisions, first_start, routing
 from agentic.journal import changes, names
 from agentic.journal.entries import Entry
 from agentic.journal.state import RunState, find_run
@@ -74,6 +74,7 @@ def _unknown_outcome(store: StoreProtocol, state: RunState, task: TaskState) -> 
         **_asked_after_cancel(task.id),
         **({} if has_ended else {"call": call}),
         **({"late": late} if late else {}),
+        **({"routing": routing.timed(task.routing, store.clock.now_ms())} if task.routing else {}),
     }
 
 

@@ -11,6 +11,7 @@ from agentic.clock import as_iso
 from agentic.errors import InputError, NotFound, RequestClosed
 from agentic.inputs import traits
 from agentic.inputs.hints import to_json
+from agentic.intervention import routing
 from agentic.journal import changes, links, names
 from agentic.journal.request import actions_for
 from agentic.journal.state import RunState
@@ -18,7 +19,6 @@ from agentic.stores import RequestRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import Change
 
-_LONGEST_NAME = 200
 _LONGEST_NOTE = 20_000
 _HOW_IT_CLOSED = {
     "approve": "was approved",
@@ -34,7 +34,7 @@ _HOW_IT_CLOSED = {
 
 
 def check_signature(by: str | None, note: str | None) -> None:
-    for name, text, longest in (("by", by, _LONGEST_NAME), ("note", note, _LONGEST_NOTE)):
+    for name, text, longest in (("by", by, routing.LONGEST_NAME), ("note", note, _LONGEST_NOTE)):
         if text is not None and not (isinstance(text, str) and len(text) <= longest):
             raise InputError(f"{name} must be text of at most {longest} characters")
         to_json(text, what=name)
@@ -64,8 +64,12 @@ def has_expired(body: dict[str, Any], now_ms: int) -> bool:
 def find_request(store: StoreProtocol, request_id: str) -> RequestRow:
     is_id = isinstance(request_id, str) and request_id.isprintable()
     if not is_id or (row := store.get_request(request_id)) is None:
-        raise NotFound(f"this store has no request {request_id!r}; `agentic inbox` lists open ones")
+        raise no_such_request(request_id)
     return links.with_parameters(store, row)
+
+
+def no_such_request(request_id: str) -> NotFound:
+    return NotFound(f"this store has no request {request_id!r}; `agentic inbox` lists open ones")
 
 
 def require_open(row: RequestRow, now_ms: int) -> None:
@@ -126,7 +130,17 @@ def close(store: StoreProtocol, request_id: str, action: str) -> None:
     """Close a request on nobody's word, unless a person got there first."""
     with store.transaction(find_request(store, request_id).run_id):
         if (row := find_request(store, request_id)).is_open:
-            record(store, row, changes.decided(decision(store, row, action, None, None)))
+            outcome = row.body.get("on_expiry", {}) if action == "expire" else {}
+            record(store, row, changes.decided(decision(store, row, action, None, None) | outcome))
+
+
+@repeated_if_lost
+def remind(store: StoreProtocol, request_id: str) -> None:
+    """Store the reminder or escalation that is due, unless a person got there first."""
+    with store.transaction(find_request(store, request_id).run_id):
+        row = find_request(store, request_id)
+        if row.is_open and (after := routing.noticed(row.body, store.clock.now_ms())):
+            record(store, row, changes.request_updated(after))
 
 
 def wake(store: StoreProtocol, run_id: str) -> None:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import cached_property
 from typing import Any
-from unicodedata import normalize
 
 from agentic import strict_json
+from agentic.durations import Seconds
 from agentic.errors import InputError, Problem
 from agentic.inputs.hints import to_json
 from agentic.inputs.validator import InputValidator
-from agentic.intervention import cancel, decisions, first_start
+from agentic.intervention import cancel, decisions, finding, first_start
 from agentic.intervention.lead_up import LeadUp, lead_up
+from agentic.intervention.routing import Groups, Person, checked_groups
 from agentic.journal import changes, links
 from agentic.journal.request import Request
 from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
@@ -21,6 +23,7 @@ from agentic.tasks.definition import missing_outputs
 from agentic.tasks.options import is_count
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.task import Task
+from agentic.text import as_name
 
 
 class HumanInterventionPortal:
@@ -49,13 +52,55 @@ class HumanInterventionPortal:
         return None
 
     def pending(
-        self, run_id: str | None = None, *, limit: int | None = None, after: str | None = None
+        self,
+        run_id: str | None = None,
+        *,
+        plan: str | None = None,
+        by: str | None = None,
+        groups: Groups = (),
+        limit: int | None = None,
+        after: str | None = None,
     ) -> list[Request]:
-        """The open requests, oldest first. `after` is the id of the previous page's last."""
+        """The open requests, oldest first; with `by`, those that this person may decide.
+
+        `after` is the id of the previous page's last.
+        """
+        self._check_filters(plan, by, after)
+        person = Person(by, checked_groups(groups))
+        if by is None and person.groups:
+            raise InputError('groups are a person\'s, so give by= too, as in by="ann"')
+        rows = finding.open_rows(
+            self.store, run_id, plan, None if by is None else person, limit, after
+        )
+        return [self._whole(row) for row in rows]
+
+    def history(
+        self,
+        *,
+        since: datetime | Seconds | None = None,
+        until: datetime | Seconds | None = None,
+        plan: str | None = None,
+        by: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[Request]:
+        """The requests that closed from `since` and before `until`, last closed first.
+
+        A time is a datetime or an age. `by` matches whoever decided, and any approver.
+        """
+        self._check_filters(plan, by, after)
+        rows = finding.closed_rows(self.store, since, until, plan, by, limit, after)
+        return [self._whole(row) for row in rows]
+
+    def _whole(self, row: RequestRow) -> Request:
+        return Request.of(links.with_parameters(self.store, row).body)
+
+    def _check_filters(self, plan: str | None, by: str | None, after: str | None) -> None:
+        decisions.check_signature(by, None)
+        if plan is not None and not (isinstance(plan, str) and plan.isprintable()):
+            raise InputError(f"plan must be a plan's name, not {plan!r}")
         if after is not None:
             decisions.find_request(self.store, after)
-        rows = self.store.open_requests(run_id, limit, after, unexpired=True)
-        return [Request.of(links.with_parameters(self.store, row).body) for row in rows]
 
     def get(self, id: str) -> Request:
         """A request, open or not."""
@@ -76,22 +121,35 @@ class HumanInterventionPortal:
         parameters: Mapping[str, Any] | None = None,
         *,
         by: str | None = None,
+        groups: Groups = (),
         note: str | None = None,
     ) -> Request:
         """Let the task start, with `parameters` merged over its own.
 
         Where more approvers are needed, an edit gives the request that replaces this one.
         """
-        return self._resolve(id, "approve", by, note, lambda body: _edited(body, parameters))
+        return self._resolve(
+            id, "approve", by, groups, note, lambda body: _edited(body, parameters)
+        )
 
-    def reject(self, id: str, *, by: str | None = None, note: str | None = None) -> Request:
-        return self._resolve(id, "reject", by, note)
+    def reject(
+        self, id: str, *, by: str | None = None, groups: Groups = (), note: str | None = None
+    ) -> Request:
+        return self._resolve(id, "reject", by, groups, note)
 
     def answer(
-        self, id: str, value: Any, *, by: str | None = None, note: str | None = None
+        self,
+        id: str,
+        value: Any,
+        *,
+        by: str | None = None,
+        groups: Groups = (),
+        note: str | None = None,
     ) -> Request:
         """Answer a question, or give the output of a task that failed or was cut off."""
-        return self._resolve(id, "answer", by, note, lambda body: {"value": _answer(body, value)})
+        return self._resolve(
+            id, "answer", by, groups, note, lambda body: {"value": _answer(body, value)}
+        )
 
     def retry(
         self,
@@ -99,6 +157,7 @@ class HumanInterventionPortal:
         parameters: Mapping[str, Any] | None = None,
         *,
         by: str | None = None,
+        groups: Groups = (),
         note: str | None = None,
         force: bool = False,
     ) -> Request:
@@ -106,10 +165,14 @@ class HumanInterventionPortal:
         if not isinstance(force, bool):
             raise InputError(f"force must be True or False, not {force!r}")
         forced = {"force": True} if force else {}
-        return self._resolve(id, "retry", by, note, lambda body: _edited(body, parameters) | forced)
+        return self._resolve(
+            id, "retry", by, groups, note, lambda body: _edited(body, parameters) | forced
+        )
 
-    def skip(self, id: str, *, by: str | None = None, note: str | None = None) -> Request:
-        return self._resolve(id, "skip", by, note)
+    def skip(
+        self, id: str, *, by: str | None = None, groups: Groups = (), note: str | None = None
+    ) -> Request:
+        return self._resolve(id, "skip", by, groups, note)
 
     @repeated_if_lost
     def _resolve(
@@ -117,6 +180,7 @@ class HumanInterventionPortal:
         id: str,
         action: str,
         by: str | None,
+        groups: Groups,
         note: str | None,
         validated: Callable[[dict[str, Any]], dict[str, Any]] = lambda body: {},
     ) -> Request:
@@ -124,6 +188,8 @@ class HumanInterventionPortal:
         row = decisions.find_request(store, id)
         decisions.require_fit(row, action, store.clock.now_ms())
         decisions.check_signature(by, note)
+        person = Person(by, checked_groups(groups))
+        person.require_allowed(row.body, store.clock.now_ms())
         # Outside the transaction: under one id, the parameters and schemas never change.
         given = validated(row.body)
         if action == "retry" and "force" not in given:
@@ -133,7 +199,10 @@ class HumanInterventionPortal:
         with store.transaction(row.run_id):
             row = decisions.find_request(store, id)
             decisions.require_fit(row, action, store.clock.now_ms())
-            change = _change(row, decisions.decision(store, row, action, by, note), given)
+            decision = decisions.decision(store, row, action, by, note)
+            if person.groups:
+                decision["groups"] = list(person.groups)
+            change = _change(row, decision, given)
             decisions.record(store, row, change)
         if row.body.get("run_cancelled"):
             cancel.end_tasks_unless_driven(store, row.run_id)
@@ -150,7 +219,7 @@ def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) ->
         return change
     # An edit voids the approvals of the old parameters. The editor approves the new ones.
     approvals = [*(body.get("approvals", []) if parameters is None else []), _vote(body, decision)]
-    if parameters is None and len({_person(vote["by"]) for vote in approvals}) < len(approvals):
+    if parameters is None and len({as_name(vote["by"]) for vote in approvals}) < len(approvals):
         raise InputError(f"{decision['by']} has already approved {row.id}; it needs someone else")
     if len(approvals) >= body.get("count", 1):
         change["decision"]["approvals"] = approvals
@@ -160,19 +229,20 @@ def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) ->
     successor = decisions.new_request_id()
     change["decision"] |= {"action": "edit", "replaced_by": successor}
     edited = {"edits": change["edits"], "parameters": change.pop("parameters")}
-    body = {name: value for name, value in body.items() if name != links.PARAMETERS_IN}
-    change["request"] = body | {"id": successor, "approvals": approvals, **edited}
+    # Expiry approves no edit.
+    kept = {
+        name: value
+        for name, value in body.items()
+        if name not in ("on_expiry", links.PARAMETERS_IN)
+    }
+    change["request"] = kept | {"id": successor, "approvals": approvals, "edited": True, **edited}
     return change
 
 
 def _vote(body: dict[str, Any], decision: dict[str, Any]) -> dict[str, Any]:
-    if body.get("count", 1) > 1 and not _person(decision["by"]):
+    if body.get("count", 1) > 1 and not as_name(decision["by"]):
         raise InputError(f"request {body['id']} needs {body['count']} people; give a name with by=")
-    return {key: decision[key] for key in ("by", "note", "at")}
-
-
-def _person(name: str | None) -> str:
-    return " ".join(normalize("NFKC", name or "").casefold().split())
+    return {key: decision[key] for key in ("by", "note", "at", "groups") if key in decision}
 
 
 def _edited(body: dict[str, Any], edits: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -185,17 +255,23 @@ def _edited(body: dict[str, Any], edits: Mapping[str, Any] | None) -> dict[str, 
     changed = _differences(old, to_json(dict(edits), what="the edit"))
     if not changed:
         return {}
-    if problems := [
-        Problem(name, "holds a secret, so only the plan's code can change it")
-        for name in changed
-        if any(path[0] == name for path in secrets)
-    ]:
+    if problems := [Problem(name, why) for name in changed if (why := _why_fixed(body, name))]:
         raise InputError("the edit is not valid", problems)
     validator = InputValidator(body.get("schema", True), trusted=True)
     new = validator.validate(old | changed, what="the edit", skip=secrets)
     strict_json.check_size(new, "the edited input")
     changed = _differences(old, {name: new[name] for name in changed})
     return {"parameters": new, "edits": changed} if changed else {}
+
+
+def _why_fixed(body: dict[str, Any], name: str) -> str | None:
+    editable = body.get("routing", {}).get("editable")
+    if editable is not None and name not in editable:
+        others = f"only {', '.join(editable)}" if editable else "no parameter"
+        return f"may not be edited; {others} may"
+    if any(path[0] == name for path in body.get("secrets", ())):
+        return "holds a secret, so only the plan's code can change it"
+    return None
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

@@ -64,6 +64,10 @@ def answered(output: Any) -> Change:
     return {"status": "completed", "output": output, "by_person": True}
 
 
+def defaulted(output: Any) -> Change:
+    return {**completed(output), "note": "The request expired, so its default is the answer."}
+
+
 def kept_from(prior: TaskState) -> Change:
     """Completed, as that task of another run was."""
     kept = {name: getattr(prior, name) for name in _KEPT if prior.has(name)}

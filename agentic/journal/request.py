@@ -18,6 +18,15 @@ ACTIONS = {
 }
 
 
+def effect_of(decision: dict[str, Any] | None) -> str | None:
+    """Its action, or for an expiry the action that it stands for."""
+    if decision is None:
+        return None
+    if decision["action"] != "expire":
+        return str(decision["action"])
+    return "answer" if "value" in decision else "approve" if decision.get("approved") else "reject"
+
+
 def actions_for(kind: str, run_cancelled: bool) -> tuple[str, ...]:
     return ("answer", "skip") if run_cancelled else ACTIONS[kind]
 
@@ -41,7 +50,7 @@ class Request:
     created_at: datetime
     expires_at: datetime | None
     count: int
-    # Each with `by`, `note` and `at`.
+    # Each with `by`, `note` and `at`, and any `groups`.
     approvals: list[dict[str, Any]]
     # Once it is closed: `action`, `by`, `note` and `at`, and any `edits` or `value`.
     resolution: dict[str, Any] | None
@@ -50,11 +59,29 @@ class Request:
     # The `output` or `failure` that it gave after the run had given up on it.
     late: dict[str, Any] | None = None
     run_cancelled: bool = False
+    # Who alone may decide, who may not, and what they may change. None sets no limit.
+    to: list[str] | None = None
+    not_by: list[str] | None = None
+    editable: list[str] | None = None
+    # Who may decide too, and from when. `escalated` is true once they have been told.
+    escalate_to: list[str] | None = None
+    escalates_at: datetime | None = None
+    escalated: bool = False
+    # How often observers have heard `intervention_reminded` for it.
+    reminders: int = 0
+    # For a question: what fills the form. It answers nothing.
+    suggestion: Any = None
+    # For an approval: its question warns of something, such as a second start.
+    warns: bool = False
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Request:
         body = strict_json.copy(stored)
         failure, expires_ms = body.get("failure"), body.get("expires_ms")
+        routing = body.get("routing", {})
+        escalate_ms = routing.get("escalate_ms")
+        # Requests from before `warns` was stored have only their words to tell by.
+        is_unusual = not body["question"].startswith("Approve ")
         return cls(
             id=body["id"],
             run_id=body["run_id"],
@@ -75,6 +102,15 @@ class Request:
             may_be_running="call" in body,
             late=body.get("late"),
             run_cancelled=body.get("run_cancelled", False),
+            to=routing.get("to"),
+            not_by=routing.get("not_by"),
+            editable=routing.get("editable"),
+            escalate_to=routing.get("escalate_to"),
+            escalates_at=escalate_ms and as_datetime(escalate_ms),
+            escalated=body.get("escalated", False),
+            reminders=body.get("reminders", 0),
+            suggestion=body.get("suggestion"),
+            warns=body["kind"] == "approval" and body.get("warns", is_unusual),
         )
 
     @property
@@ -88,6 +124,7 @@ class Request:
             "failure": self.failure and self.failure.to_dict(),
             "created_at": self.created_at.isoformat(),
             "expires_at": self.expires_at and self.expires_at.isoformat(),
+            "escalates_at": self.escalates_at and self.escalates_at.isoformat(),
         }
 
     def __hash__(self) -> int:

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from agentic import strict_json
+from agentic.durations import is_seconds
 from agentic.engine.observers import update_of
 from agentic.engine.verification import VerificationHub
 from agentic.errors import AgenticError, InputError, PlanError
@@ -22,7 +23,6 @@ from agentic.observers.replays import Place, Replays
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Claim, Record, StoreLike, open_store
 from agentic.tasks.guards import Guards, under
-from agentic.tasks.options import is_seconds
 from agentic.tasks.task import Task
 
 logger = logging.getLogger("agentic")

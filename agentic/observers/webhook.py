@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from agentic.connectors.clients import LOGGERS, LONGEST_RETRY_AFTER, new_client, retry_after
 from agentic.connectors.urls import is_loopback
+from agentic.durations import is_seconds
 from agentic.errors import InputError
 from agentic.intervention.decisions import has_expired
 from agentic.journal import links
@@ -19,7 +20,6 @@ from agentic.journal.request import Request
 from agentic.observers.subscription import DeliveryError, Subscription
 from agentic.observers.webhook_payloads import PAYLOADS
 from agentic.stores import StoreLike
-from agentic.tasks.options import is_seconds
 from agentic.tasks.task import Task
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from typing import Any
 from agentic import strict_json
 from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
+from agentic.durations import is_seconds
 from agentic.engine.rules.family import keep_starts
 from agentic.errors import InputError, NotFound
 from agentic.inputs import traits
@@ -29,7 +30,6 @@ from agentic.operations.backup import back_up
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
 from agentic.stores.fleet import repeated_if_lost
-from agentic.tasks.options import is_seconds
 from agentic.tasks.status import FINAL_RUNS, FINISHED_RUNS, RunStatus
 from agentic.text import suggest
 

@@ -6,16 +6,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentic.errors import PlanError
-from agentic.inputs.references import Reference
+from agentic.durations import Seconds, as_seconds, is_seconds
+from agentic.errors import InputError, PlanError
+from agentic.inputs.hints import to_json
+from agentic.inputs.references import Reference, has_placeholder
 from agentic.inputs.typed_validator import validator_for
 from agentic.inputs.validator import InputValidator
+from agentic.tasks.asking import Given, Names, check_options
 from agentic.tasks.definition import AnyDefinition, as_definition
-from agentic.tasks.options import check_expires, is_seconds
+from agentic.tasks.options import checked_expires
 
 # The parameter that carries a built-in step's own argument, which may be a reference.
 SUBJECT = "$subject"
+# Likewise, with its name after this, an option of `ask` that holds a reference.
+OPTION = "$"
 LONGEST_NAME = 200
+
+_NO_DEFAULT: Any = object()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +36,23 @@ class Builtin:
         if self.on_failure not in ("fail", "continue"):
             raise PlanError(f'on_failure must be "fail" or "continue", not {self.on_failure!r}')
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What its step resolves beside the parameters."""
+        return {SUBJECT: self.subject}
+
 
 @dataclass(frozen=True, eq=False)
 class Ask(Builtin):
     kind: str = field(default="ask", kw_only=True)
     validator: InputValidator | None = None
     expires: float | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        later = {OPTION + k: v for k, v in self.options.items() if has_placeholder(v)}
+        return {**super().arguments, **later}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +81,52 @@ def is_event_name(name: Any) -> bool:
     return isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable()
 
 
-def ask(question: str | Reference, schema: Any = None, expires: float | None = None) -> Ask:
-    """A step whose output is a person's answer. Its parameters are shown with the question."""
+def ask(
+    question: str | Reference,
+    schema: Any = None,
+    expires: Seconds | None = None,
+    *,
+    to: Given[Names] | Reference = None,
+    not_by: Given[Names] | Reference = None,
+    remind: Given[Seconds] | Reference = None,
+    escalate_after: Given[Seconds] | Reference = None,
+    escalate_to: Given[Names] | Reference = None,
+    default: Any = _NO_DEFAULT,
+    suggest: Any = None,
+) -> Ask:
+    """A step whose output is a person's answer. Its parameters are shown with the question.
+
+    Each keyword takes a value, a reference, or a function of those parameters.
+    """
     if not isinstance(question, str | Reference):
         raise PlanError('ask takes the question as text, as in ask("Ship it?", schema=bool)')
-    check_expires(expires)
-    return Ask(question, validator=_validator(schema), expires=expires)
+    seconds, validator = checked_expires(expires), _validator(schema)
+    given = {"to": to, "not_by": not_by, "remind": remind, "suggest": suggest}
+    given |= {"escalate_after": escalate_after, "escalate_to": escalate_to}
+    options = {name: value for name, value in given.items() if value is not None}
+    if default is not _NO_DEFAULT:
+        if seconds is None:
+            raise PlanError("default needs expires=, the time after which it is the answer")
+        options["default"] = default
+    check_options(options, _is_known_later)
+    try:
+        for name in options.keys() & {"default", "suggest"}:
+            if not _is_known_later(options[name]):
+                options[name] = to_json(options[name], what=name)
+                if name == "default" and validator is not None:
+                    validator.accept(options[name], what="the default")
+    except InputError as error:
+        raise PlanError(error.summary, error.problems) from None
+    return Ask(question, validator=validator, expires=seconds, options=options)
 
 
-def sleep(seconds: float | Reference) -> Sleep:
+def _is_known_later(value: Any) -> bool:
+    return callable(value) or has_placeholder(value)
+
+
+def sleep(seconds: Seconds | Reference) -> Sleep:
     """A stored timer. The run waits with no process."""
+    seconds = as_seconds(seconds)
     if not isinstance(seconds, Reference) and not is_seconds(seconds):
         raise PlanError(f"sleep takes a number of seconds, 0 or more, not {seconds!r}")
     return Sleep(seconds)
@@ -81,15 +135,14 @@ def sleep(seconds: float | Reference) -> Sleep:
 def wait_for(
     name: str | Reference,
     schema: Any = None,
-    expires: float | None = None,
+    expires: Seconds | None = None,
     *,
     on_failure: str = "fail",
 ) -> WaitFor:
     """A step whose output is the value of the next `Runs.send(run_id, name, value)`."""
     if not isinstance(name, Reference) and not is_event_name(name):
         raise PlanError(f"wait_for takes a name of 1 to {LONGEST_NAME} printable characters")
-    check_expires(expires)
-    return WaitFor(name, on_failure, _validator(schema), expires)
+    return WaitFor(name, on_failure, _validator(schema), checked_expires(expires))
 
 
 def choose(

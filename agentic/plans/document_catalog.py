@@ -9,6 +9,7 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
+from agentic.durations import as_seconds
 from agentic.errors import PlanError, Problem
 from agentic.plans.plan import Plan
 from agentic.tasks.definition import AnyDefinition, TaskDefinition, as_definition
@@ -71,10 +72,10 @@ def with_document_options(task: AnyDefinition, given: Mapping[str, Any]) -> AnyD
     weakened += [name for name in ("input_schema", "output_schema") if name in given]
     weakened = [name for name in weakened if getattr(own, name)]
     if (approval := given.get("approval", False)) is not False:
-        base = own.approval or Approval()
         # Without the task's predicate, it asks every time.
-        asked = replace(base, when=None, **(approval if isinstance(approval, dict) else {}))
-        if asked.count < base.count or (base.expires and (asked.expires or 0) > base.expires):
+        added = approval if isinstance(approval, dict) else {}
+        asked = replace(own.approval or Approval(), when=None, **added)
+        if own.approval is not None and _is_weaker(asked, own.approval):
             weakened.append("approval")
         options["approval"] = asked
     if own.context is not None and not set(given.get("context", ())) <= set(own.context):
@@ -87,3 +88,16 @@ def with_document_options(task: AnyDefinition, given: Mapping[str, Any]) -> AnyD
         )
         raise PlanError(why, [Problem(name, why) for name in weakened])
     return task.with_options(**options)
+
+
+def _is_weaker(asked: Approval, own: Approval) -> bool:
+    new, old = asked.given(), own.given()
+    if any(new.get(name) != value for name, value in old.items() if name != "remind"):
+        return True
+    # An escalation lets more people decide, and a sooner expiry may approve sooner.
+    if "to" in old and new.get("escalate_to") != old.get("escalate_to"):
+        return True
+    if own.on_expiry != "reject" and asked.expires != own.expires:
+        return True
+    is_longer = own.expires and as_seconds(asked.expires or 0) > as_seconds(own.expires)
+    return asked.count < own.count or bool(is_longer)

@@ -18,7 +18,7 @@ from agentic.inputs.references import (
     has_placeholder,
 )
 from agentic.inputs.values import json_problems
-from agentic.plans.builtins import SUBJECT, Builtin, Choose
+from agentic.plans.builtins import Builtin, Choose
 from agentic.strict_json import format_path
 from agentic.tasks.definition import AnyDefinition, TaskDefinition
 from agentic.tasks.options import is_count
@@ -62,7 +62,7 @@ class Step:
         self.predecessors: list[Reference] = []
         self.problems: list[Problem] = []
         if isinstance(work, Builtin):
-            parameters = {**parameters, SUBJECT: work.subject}
+            parameters = {**parameters, **work.arguments}
         for name, value in parameters.items():
             if not name.isascii() and json_problems(name):
                 raise PlanError(f"step {id!r}: decode the parameter name {name!a} as valid Unicode")

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from agentic.clock import Clock
-from agentic.stores import checks
+from agentic.stores import checks, listings
 from agentic.stores.base import longest_due
 from agentic.stores.memory_records import MemoryRecords
 from agentic.stores.protocol import Claim
@@ -26,15 +26,26 @@ class _Request(NamedTuple):
     body: str
     kind: str
     expires_ms: int | None
+    plan: str
+    listed: dict[str, int]
+    written: int
 
     def is_live(self, now_ms: int) -> bool:
         return self.expires_ms is None or self.expires_ms > now_ms
+
+    def is_listed(self, keys: Collection[str], plan: str | None, span: range) -> bool:
+        times = (ms for key, ms in self.listed.items() if key in keys)
+        return plan in (None, self.plan) and any(ms in span for ms in times)
 
     def decode(self) -> RequestRow:
         body = json.loads(self.body)
         return RequestRow(
             self.id, self.run_id, self.is_open, self.created_ms, body, self.kind, self.expires_ms
         )
+
+
+def _closing(request: _Request) -> tuple[int, int]:
+    return request.listed[listings.CLOSED], request.written
 
 
 def _age(run: RunRow) -> tuple[int, str]:
@@ -166,6 +177,9 @@ class MemoryStore(MemoryRecords):
                 body,
                 row.kind,
                 row.expires_ms,
+                listings.plan_of(row),
+                dict(listings.listings_of(row)),
+                next(self._request_positions),
             )
             self._set(self._requests, row.id, request)
             self._set(self._requests_of[row.run_id], row.id, None)
@@ -191,6 +205,43 @@ class MemoryStore(MemoryRecords):
                 if request.position > start and (not unexpired or request.is_live(now_ms))
             ]
         return [request.decode() for request in heapq.nsmallest(limit, found)]
+
+    def listed_open(
+        self, keys: Collection[str], plan: str | None, limit: int, after: str | None = None
+    ) -> list[RequestRow]:
+        now_ms = self.clock.now_ms()
+        with self._locked:
+            if after is not None and after not in self._requests:
+                return []
+            start = -1 if after is None else self._requests[after].position
+            found = [
+                request
+                for request in self._open[None].values()
+                if request.position > start and request.is_live(now_ms)
+                if request.is_listed(keys, plan, range(now_ms + 1))
+            ]
+        return [request.decode() for request in heapq.nsmallest(limit, found)]
+
+    def listed_closed(
+        self,
+        keys: Collection[str],
+        plan: str | None,
+        limit: int,
+        after: str | None = None,
+        *,
+        span: range,
+    ) -> list[RequestRow]:
+        with self._locked:
+            closed = {r.id: r for r in self._requests.values() if listings.CLOSED in r.listed}
+        if after is not None and after not in closed:
+            return []
+        found = [
+            request
+            for request in closed.values()
+            if after is None or _closing(request) < _closing(closed[after])
+            if request.is_listed(keys, plan, span)
+        ]
+        return [request.decode() for request in heapq.nlargest(limit, found, key=_closing)]
 
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         now_ms, times = self.clock.now_ms(), defaultdict(list)

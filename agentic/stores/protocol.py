@@ -202,6 +202,25 @@ class StoreProtocol(Protocol):
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         """Of the open, unexpired requests: each kind, its count and its least `created_ms`."""
 
+    def listed_open(
+        self, keys: Collection[str], plan: str | None, limit: int, after: str | None = None
+    ) -> list[RequestRow]:
+        """As unexpired `open_requests`, of those that `listings_of` has under a key by now.
+
+        The cost does not grow with the requests under other keys, or of other plans.
+        """
+
+    def listed_closed(
+        self,
+        keys: Collection[str],
+        plan: str | None,
+        limit: int,
+        after: str | None = None,
+        *,
+        span: range,
+    ) -> list[RequestRow]:
+        """Likewise those that closed within `span`, in milliseconds. Last closed first."""
+
     # Subscriptions
 
     def get_cursor(self, name: str) -> str | None: ...

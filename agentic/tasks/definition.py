@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeGuard, TypeVar, overload
@@ -244,8 +243,8 @@ def _inherited_options(fn: Any) -> dict[str, Any]:
     # The predicate and the fallback expect the parameters that the partial binds, too.
     bound = dict(zip(inspect.signature(fn.func).parameters, fn.args, strict=False)) | fn.keywords
     options = Options.of(TaskFunction(fn).name, given)
-    if options.approval and (when := options.approval.when):
-        given["approval"] = replace(options.approval, when=lambda rest: when(bound | rest))
+    if options.approval:
+        given["approval"] = options.approval.with_bound(bound)
     if options.fallback:
         given["fallback"] = partial(options.fallback, **bound)
     return given

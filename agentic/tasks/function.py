@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
+from agentic import strict_json
 from agentic.inputs.hints import FunctionHints
 from agentic.tasks.context import Context
 from agentic.tasks.identity import code_digest
@@ -35,6 +36,14 @@ class TaskFunction:
     def __reduce__(self) -> tuple[Any, ...]:
         place = place_of(self.fn)
         return (TaskFunction, (self.fn,)) if place is None else (_function_at, place[1])
+
+    def typed_parameters(
+        self, parameters: Mapping[str, Any], secrets: Sequence[Sequence[str | int]]
+    ) -> dict[str, Any]:
+        """A fresh copy in the real types. A parameter that holds a secret stays in JSON form."""
+        hidden = {str(path[0]): strict_json.copy(parameters[str(path[0])]) for path in secrets}
+        plain = {name: value for name, value in parameters.items() if name not in hidden}
+        return {**hidden, **self.hints.load_parameters(plain)}
 
 
 def place_of(fn: Any) -> tuple[Any, tuple[str, str, int]] | None:

@@ -2,51 +2,79 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from datetime import timedelta
 from inspect import iscoroutinefunction
 from typing import Any
 
+from agentic.durations import Seconds, as_seconds, is_seconds
 from agentic.errors import PlanError, Problem
+from agentic.tasks.asking import ROUTING, Given, Names, check_options
 from agentic.text import suggest
 
 PRIORITIES = ("high", "normal", "low")
 # A tag is a field of the action that the kernel checks, beside these.
 RESERVED_TAGS = frozenset({"type", "requires_beliefs"})
-# About 300 years: due times must stay dates.
-_LONGEST_WAIT = 1e10
 
 
 def is_count(value: Any, least: int = 1) -> bool:
     return isinstance(value, int) and not isinstance(value, bool) and value >= least
 
 
-def is_seconds(value: Any) -> bool:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return is_number and 0 <= value <= _LONGEST_WAIT and math.isfinite(value)
-
-
-def check_expires(expires: Any) -> None:
-    if expires is not None and not (is_seconds(expires) and expires > 0):
+def checked_expires(expires: Seconds | None) -> float | None:
+    seconds: float | None = as_seconds(expires)
+    if seconds is not None and not (is_seconds(seconds) and seconds > 0):
         raise PlanError(f"expires must be a number of seconds above 0, not {expires!r}")
+    return seconds
 
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """Ask `count` different people, when `when(parameters)` holds, within `expires` seconds."""
+    """Ask `count` different people, when `when(parameters)` holds, within `expires` seconds.
+
+    Each keyword takes a value, or a function of the parameters that gives it.
+    """
 
     when: Callable[[dict[str, Any]], Any] | None = None
     count: int = 1
-    expires: float | None = None
+    expires: Seconds | None = None
+    _: KW_ONLY
+    to: Given[Names] = None
+    not_by: Given[Names] = None
+    editable: Given[Names] = None
+    question: Given[str] = None
+    remind: Given[Seconds] = None
+    escalate_after: Given[Seconds] = None
+    escalate_to: Given[Names] = None
+    on_expiry: Given[str] = "reject"
 
     def __post_init__(self) -> None:
         if self.when is not None and (not callable(self.when) or iscoroutinefunction(self.when)):
             raise PlanError("an approval's predicate must be a sync function of the parameters")
         if not is_count(self.count):
             raise PlanError(f"Approval(count=) must be 1 or more, not {self.count!r}")
-        check_expires(self.expires)
+        object.__setattr__(self, "expires", checked_expires(self.expires))
+        check_options(given := self.given())
+        if given.get("on_expiry", "reject") != "reject" and self.expires is None:
+            raise PlanError("on_expiry needs expires=, the time after which it applies")
+        for name, value in given.items():
+            if isinstance(value, list | set):
+                # An approval is hashable, and a later change to the list must not reach it.
+                kept = tuple(value) if isinstance(value, list) else frozenset(value)
+                object.__setattr__(self, name, kept)
+
+    def given(self, names: Iterable[str] = (*ROUTING, "question", "on_expiry")) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def with_bound(self, bound: Mapping[str, Any]) -> Approval:
+        """For a partial, whose functions must still get the parameters that it has fixed."""
+
+        def wrapped(function: Callable[[dict[str, Any]], Any]) -> Any:
+            return lambda rest: function({**bound, **rest})
+
+        options = {"when": self.when, **self.given()}
+        return replace(self, **{k: wrapped(v) for k, v in options.items() if callable(v)})
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +168,8 @@ def _tidy(key: str, value: Any) -> Any:
         return Approval(when=value) if callable(value) else value
     if key == "cache" and isinstance(value, timedelta):
         return value.total_seconds()
+    if key in ("timeout", "ttl", "retry_wait"):
+        return as_seconds(value)
     if key in ("verify", "rules") and callable(value):
         return (value,)
     if key in (

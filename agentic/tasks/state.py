@@ -38,6 +38,7 @@ class Change(TypedDict, total=False):
     request: dict[str, Any] | None
     decision: dict[str, Any]
     approvers: int
+    routing: dict[str, Any] | None
     granted: bool
     edits: Mapping[str, Any]
     version: int
@@ -115,6 +116,7 @@ class TaskState:
     request: dict[str, Any] | None = None  # the open one
     decision: dict[str, Any] | None = None  # made, and not yet acted on
     approvers = 0  # how many it needs, once it has asked for approval
+    routing: dict[str, Any] | None = None  # who decides about it, as last worked out
     granted = False  # a `once` task may still make its declared retries
     edits: Mapping[str, Any] = {}
     version = 1  # of the input schema that its parameters are in

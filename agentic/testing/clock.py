@@ -4,8 +4,8 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 from agentic.clock import ManualClock, as_datetime
+from agentic.durations import is_seconds
 from agentic.errors import InputError
-from agentic.tasks.options import is_seconds
 
 
 class VirtualClock(ManualClock):

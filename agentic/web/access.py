@@ -6,7 +6,7 @@ import hashlib
 import hmac
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -16,6 +16,7 @@ from starlette.responses import RedirectResponse, Response
 
 from agentic.errors import InputError
 from agentic.intervention.decisions import check_signature
+from agentic.intervention.routing import Person, checked_groups
 
 _TOKEN = re.compile(r"[A-Za-z0-9._~-]{16,}")
 _MAKE_ONE = 'python -c "import secrets; print(secrets.token_urlsafe())"'
@@ -23,17 +24,28 @@ _MAKE_ONE = 'python -c "import secrets; print(secrets.token_urlsafe())"'
 
 @dataclass(frozen=True)
 class User:
-    """`name` is stored as `by` with all that they decide."""
+    """`name` is stored as `by` with all that they decide.
+
+    An `inbox_only` user sees the requests that they may decide, and nothing else.
+    """
 
     name: str
     can_decide: bool = False
+    groups: Collection[str] = ()
+    inbox_only: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip()):
             raise InputError('a User needs a name, as in User("finance", can_decide=True)')
-        if not isinstance(self.can_decide, bool):
-            raise InputError(f"can_decide must be True or False, not {self.can_decide!r}")
+        for name in ("can_decide", "inbox_only"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InputError(f"{name} must be True or False, not {value!r}")
         check_signature(self.name, None)
+        object.__setattr__(self, "groups", checked_groups(self.groups))
+
+    @property
+    def person(self) -> Person:
+        return Person(self.name, tuple(self.groups))
 
 
 SignIn = Callable[[Request], User | Awaitable[User | None] | None]
@@ -80,22 +92,27 @@ class Tokens:
 
 
 def parse_tokens(text: str, source: str) -> dict[str, User]:
-    """`NAME:ROLE:TOKEN` entries, apart by commas or lines. No error quotes one."""
+    """`NAME:ROLE:TOKEN` entries, apart by commas or lines. No error quotes one.
+
+    A role may have groups after it, as in `inbox+finance+leads`.
+    """
     users: dict[str, User] = {}
     lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
     entries = filter(None, (entry.strip() for line in lines for entry in line.split(",")))
     for number, entry in enumerate(entries, 1):
         parts = [part.strip() for part in entry.rsplit(":", 2)]
-        if len(parts) != 3 or not parts[0] or parts[1] not in ("read", "decide"):
+        name, roles, token = parts if len(parts) == 3 else ("", "", "")
+        role, *groups = (part.strip() for part in roles.split("+"))
+        if not (name and role in ("read", "decide", "inbox") and all(groups)):
             raise InputError(
-                f"entry {number} of {source} is not NAME:read:TOKEN or NAME:decide:TOKEN"
+                f"entry {number} of {source} is not NAME:read:TOKEN or NAME:decide:TOKEN or "
+                "NAME:inbox:TOKEN; any groups follow the role, as in NAME:inbox+finance:TOKEN"
             )
-        name, role, token = parts
         if token in users:
             raise InputError(
                 f"{users[token].name!r} and {name!r} share a token; give each their own"
             )
-        users[token] = User(name, can_decide=role == "decide")
+        users[token] = User(name, role != "read", groups, inbox_only=role == "inbox")
     if not users:
         raise InputError(f"{source} names no token; write entries as NAME:decide:TOKEN")
     return users

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from datetime import datetime
 from itertools import chain, islice
 from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
@@ -16,6 +17,8 @@ from agentic.intervention.decisions import check_signature
 from agentic.intervention.holds import Hold, Holds
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.intervention.tags import unknown_tags
+from agentic.journal import links
+from agentic.journal import request as stored
 from agentic.journal.events import EventReader
 from agentic.journal.state import find_run
 from agentic.operations.runs import Runs
@@ -24,6 +27,7 @@ from agentic.reading.explanation import explain
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import By, Limit, Page, Run, Skip, Store, TaskId
 from agentic.web.bodies import Answer, Body, Edit, Event, Noted, Release, Retry, Tagged, body_of
+from agentic.web.desk import Desk
 from agentic.web.rendering import link
 
 
@@ -34,7 +38,7 @@ class Refusal(BaseModel):
 
 _REFUSALS = {
     401: "Not signed in",
-    403: "A reader, or a post from another site",
+    403: "Not for this user, or a post from another site",
     404: "No such id",
     409: "Already decided or finished; `error` says how, and by whom",
     422: "Not valid; see `problems`",
@@ -65,48 +69,72 @@ def _link_next(request: Request, response: Response, *path: str, **cursor: str |
 def list_requests(
     request: Request,
     response: Response,
-    store: Store,
+    desk: Desk,
     run_id: str | None = None,
+    plan: str | None = None,
+    mine: bool = False,
     after: str | None = None,
     limit: Limit = 100,
 ) -> list[Json]:
-    """The open requests, oldest first."""
-    found = HumanInterventionPortal(store).pending(run_id, limit=limit + 1, after=after)
+    """The open requests, oldest first. `mine` keeps those that the caller may decide."""
+    found = desk.open_rows(run_id, plan=plan, mine=mine, limit=limit + 1, after=after)
     if found[limit:]:
         _link_next(request, response, "requests", after=found[limit - 1].id)
-    return [one.to_dict() for one in found[:limit]]
+    return [
+        stored.Request.of(links.with_parameters(desk.store, row).body).to_dict()
+        for row in found[:limit]
+    ]
 
 
 @router.get("/requests/{id}")
-def get_request(store: Store, id: str) -> Json:
-    return HumanInterventionPortal(store).get(id).to_dict()
+def get_request(desk: Desk, id: str) -> Json:
+    return stored.Request.of(desk.find(id).body).to_dict()
 
 
 @_post("/requests/{id}/approve", Edit)
-def approve(store: Store, by: By, id: str, body: Annotated[Edit, body_of(Edit)]) -> Json:
-    portal = HumanInterventionPortal(store)
-    return portal.approve(id, body.parameters, by=by, note=body.note).to_dict()
+def approve(desk: Desk, id: str, body: Annotated[Edit, body_of(Edit)]) -> Json:
+    return desk.decide("approve", id, body.parameters, note=body.note).to_dict()
 
 
 @_post("/requests/{id}/reject", Noted)
-def reject(store: Store, by: By, id: str, body: Annotated[Noted, body_of(Noted)]) -> Json:
-    return HumanInterventionPortal(store).reject(id, by=by, note=body.note).to_dict()
+def reject(desk: Desk, id: str, body: Annotated[Noted, body_of(Noted)]) -> Json:
+    return desk.decide("reject", id, note=body.note).to_dict()
 
 
 @_post("/requests/{id}/answer", Answer)
-def answer(store: Store, by: By, id: str, body: Annotated[Answer, body_of(Answer)]) -> Json:
-    return HumanInterventionPortal(store).answer(id, body.value, by=by, note=body.note).to_dict()
+def answer(desk: Desk, id: str, body: Annotated[Answer, body_of(Answer)]) -> Json:
+    return desk.decide("answer", id, body.value, note=body.note).to_dict()
 
 
 @_post("/requests/{id}/retry", Retry)
-def retry(store: Store, by: By, id: str, body: Annotated[Retry, body_of(Retry)]) -> Json:
-    portal = HumanInterventionPortal(store)
-    return portal.retry(id, body.parameters, by=by, note=body.note, force=body.force).to_dict()
+def retry(desk: Desk, id: str, body: Annotated[Retry, body_of(Retry)]) -> Json:
+    return desk.decide("retry", id, body.parameters, note=body.note, force=body.force).to_dict()
 
 
 @_post("/requests/{id}/skip", Noted)
-def skip(store: Store, by: By, id: str, body: Annotated[Noted, body_of(Noted)]) -> Json:
-    return HumanInterventionPortal(store).skip(id, by=by, note=body.note).to_dict()
+def skip(desk: Desk, id: str, body: Annotated[Noted, body_of(Noted)]) -> Json:
+    return desk.decide("skip", id, note=body.note).to_dict()
+
+
+@router.get("/decisions")
+def list_decisions(
+    request: Request,
+    response: Response,
+    store: Store,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    plan: str | None = None,
+    by: str | None = None,
+    after: str | None = None,
+    limit: Limit = 100,
+) -> list[Json]:
+    """The closed requests, last closed first. `by` matches any approver."""
+    found = HumanInterventionPortal(store).history(
+        since=since, until=until, plan=plan, by=by, limit=limit + 1, after=after
+    )
+    if found[limit:]:
+        _link_next(request, response, "decisions", after=found[limit - 1].id)
+    return [one.to_dict() for one in found[:limit]]
 
 
 @router.get("/runs")

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from agentic.errors import AgenticError, InputError, NotFound, RequestClosed
+from agentic.errors import AgenticError, InputError, NotAllowed, NotFound, RequestClosed
 from agentic.intervention import decisions
 from agentic.intervention.lead_up import lead_up
-from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import links, names
 from agentic.journal.request import Request
 from agentic.reading import story
 from agentic.reading.edits import Edit, earlier_edits
 from agentic.stores import RequestRow, StoreProtocol
+from agentic.web.desk import UsersDesk
 from agentic.web.fields import (
     Field,
     answer_fields,
@@ -69,7 +69,7 @@ class Card:
         """The button that stands out, which never starts a task for a second time."""
         if self.request.kind == "approval":
             # Any other wording says why this start may be a repeat, or what is wrong with it.
-            return "approve" if self.request.question.startswith("Approve ") else None
+            return "approve" if not self.request.warns else None
         return None if self.request.kind == "failure" else "answer"
 
     @cached_property
@@ -110,7 +110,7 @@ class Card:
             if p.output.get("anomaly")
         ]
 
-    def decide(self, action: str, by: str) -> None:
+    def decide(self, action: str, desk: UsersDesk) -> None:
         """On a refusal, each problem is also left beside its field."""
         fields = self.answer if action == "answer" else self.fields
         try:
@@ -122,9 +122,8 @@ class Card:
             if action in ("approve", "retry", "answer"):
                 given = [answer_value(fields) if action == "answer" else changed_values(fields)]
             forced = {"force": True} if action == "retry" and self._is_forced else {}
-            resolve = getattr(HumanInterventionPortal(self._store), action)
-            resolve(self.request.id, *given, by=by, note=self.note or None, **forced)
-        except RequestClosed as error:
+            desk.decide(action, self.request.id, *given, note=self.note or None, **forced)
+        except (RequestClosed, NotAllowed) as error:
             self.is_refused, self.closed = True, str(error)
             raise
         except InputError as error:

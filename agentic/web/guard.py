@@ -22,6 +22,8 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 MOST_BODY_BYTES = 4 * 1024 * 1024
 
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:[0-9]{1,5})?")
+# All that an `inbox_only` user may reach. Each of these routes reads requests through a `Desk`.
+_INBOX = re.compile(r"/?|/(api/)?requests(/.*)?|/api/stream|/static/.*")
 _READING = ("GET", "HEAD")
 _HEADERS = {
     "content-security-policy": (
@@ -69,6 +71,8 @@ class Guard:
                 handler = response
             else:
                 request.scope["agentic.user"] = user = await self._user(request)
+                if user.inbox_only:
+                    _check_is_inbox(request, user)
                 if request.method not in _READING:
                     _check_may_write(request, user)
                 receive = _replaying(await _capped_body(request), receive)
@@ -124,6 +128,13 @@ async def _signing_in(request: Request, tokens: Tokens) -> Response | None:
 
 def _without_token(request: Request) -> list[tuple[str, str]]:
     return [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
+
+
+def _check_is_inbox(request: Request, user: User) -> None:
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    is_a_runs_stream = path == "/api/stream" and "run_id" in request.query_params
+    if is_a_runs_stream or not _INBOX.fullmatch(path):
+        raise HTTPException(403, f"{user.name} has the inbox only.")
 
 
 def _check_may_write(request: Request, user: User) -> None:

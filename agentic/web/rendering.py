@@ -16,12 +16,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from agentic.clock import as_datetime
-from agentic.errors import NotFound, RequestClosed, RunBusy, StoreError
+from agentic.errors import NotAllowed, NotFound, RequestClosed, RunBusy, StoreError
 from agentic.reading import story
 from agentic.text import brief, count, printable, shorten
 
 _LONGEST_VALUE = 20_000
-_STATUSES = {NotFound: 404, RequestClosed: 409, RunBusy: 409, StoreError: 503}
+_STATUSES = {NotAllowed: 403, NotFound: 404, RequestClosed: 409, RunBusy: 409, StoreError: 503}
 
 
 def visible(text: str) -> str:

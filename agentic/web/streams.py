@@ -18,6 +18,7 @@ from agentic.reading import overview
 from agentic.stores import StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS
 from agentic.web.arguments import Run, Store
+from agentic.web.desk import Desk
 from agentic.web.inbox import inbox_version
 
 _POLL_SECONDS = 0.25
@@ -35,10 +36,10 @@ router = APIRouter(prefix="/api", default_response_class=EventStream)
 
 @router.get("/stream")
 def changes(
-    request: Request, store: Store, run_id: str | None = None, after: str | None = None
+    request: Request, store: Store, desk: Desk, run_id: str | None = None, after: str | None = None
 ) -> EventStream:
     """A `change` with a `version`, at once and whenever the run (or else the inbox) changes."""
-    version = partial(inbox_version, store, after)
+    version = partial(inbox_version, desk, after)
     if run_id is not None:
         version = partial(overview.version, store, find_run(store, run_id).run_id)
     return _respond(request, _changes(version))

@@ -1,6 +1,7 @@
 import pytest
 
 from agentic import Runs
+from agentic.stores.postgres.format import FORMAT_VERSION
 from tests.fixtures.test_unfinished import PLANS, STORES, UnfinishedRuns
 from tests.postgres.server import sql
 from tests.postgres.support import connect, published
@@ -28,4 +29,4 @@ def test_an_old_format_is_brought_up_to_date_under_a_publication(url, undo):
         resources = {"on_call": lambda context: None}
         result = PLANS["refunds"].run(run_id="approved", store=store, resources=resources)
         assert (result.status, Runs(store).verify("approved").ok) == ("completed", True)
-    assert sql(url, "SELECT format FROM agentic.store") == [(3,)]
+    assert sql(url, "SELECT format FROM agentic.store") == [(FORMAT_VERSION,)]

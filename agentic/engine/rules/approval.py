@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
+from agentic.durations import as_seconds
+from agentic.engine import failures
+from agentic.engine.rules import routing
 from agentic.engine.rules.family import twin_of
 from agentic.engine.start import Start
 from agentic.errors import InputError
+from agentic.executors.call import Fault, Outcome
 from agentic.journal.changes import FRESH_ATTEMPTS
 from agentic.journal.names import step_path
+from agentic.journal.request import effect_of
+from agentic.tasks.asking import RoutingError
 from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.failure import Failure
 
@@ -42,26 +48,47 @@ def question(start: Start) -> str | None:
 
 
 def _own_question(start: Start, is_once: bool) -> str | None:
-    state, id = start.node.state, start.node.id
-    decision = state.decision or {}
+    state = start.node.state
     is_same = start.is_unchanged and has_same_function(start.node, start.definition)
-    has_word = decision.get("action") in ("approve", "retry") and is_same
-    if has_word and len(decision.get("approvals", [decision])) >= _approvers(start):
-        return None
+    has_word = effect_of(state.decision) in ("approve", "retry") and is_same
+    if has_word and state.decision is not None:
+        if not routing.is_decided_by_the_right_people(start, state.decision):
+            warning = _second_start(start) if state.attempt else _fork_question(start)
+            return warning or _usual_question(start)
+        if _has_enough_approvers(start, state.decision):
+            return None
     if state.granted and is_same:
         return None
     if is_once and state.attempt and not has_word:
-        return f"Task {id} has started before. Start it again, with these parameters?"
-    if not state.attempt and (fork := start.node.run.fork):
+        return _second_start(start)
+    if (in_fork := _fork_question(start)) is not None:
+        return in_fork
+    return _usual_question(start) if state.approvers or _predicate_asks(start) else None
+
+
+def _usual_question(start: Start) -> str:
+    tool = f" ({chosen['name']})" if (chosen := start.known.get("tool")) else ""
+    return f"Approve {start.node.id}{tool}? {start.definition.description}".rstrip()
+
+
+def _second_start(start: Start) -> str:
+    return f"Task {start.node.id} has started before. Start it again, with these parameters?"
+
+
+def _fork_question(start: Start) -> str | None:
+    id = start.node.id
+    if not start.node.state.attempt and (fork := start.node.run.fork):
         if id in fork["ask"] or twin_of(id, start.known["basis"]) in fork["ask"]:
             return f"Run {fork['source']} already started or refused {id}. Start it in this run?"
         if start.definition.options.once and step_path(id) in fork["suspects"]:
             gone = f"a step that is gone, perhaps {id}"
             return f"Run {fork['source']} started or refused {gone}. Start it?"
-    if state.approvers or _predicate_asks(start):
-        tool = f" ({chosen['name']})" if (chosen := start.known.get("tool")) else ""
-        return f"Approve {id}{tool}? {start.definition.description}".rstrip()
     return None
+
+
+def _has_enough_approvers(start: Start, decision: dict[str, Any]) -> bool:
+    has_expired = decision["action"] == "expire"
+    return has_expired or len(decision.get("approvals", [decision])) >= _approvers(start)
 
 
 def _approvers(start: Start) -> int:
@@ -102,7 +129,10 @@ def asked_after_race(start: Start) -> bool:
     if not start.node.state.once or not (warning := _warning(start, only_if_new=True)):
         return False
     start.node.scheduler.slots.release(start.node)
-    _open_approval(start, f"{warning} That was at the same moment. Start it in this run?")
+    try:
+        _open_approval(start, f"{warning} That was at the same moment. Start it in this run?")
+    except RoutingError as error:
+        failures.give_up(start.node, Outcome.of_error(Fault.INPUT, error), {})
     return True
 
 
@@ -140,18 +170,31 @@ def _open_approval(start: Start, question: str, refusal: InputError | None = Non
     also["function"], also["approvers"] = start.definition.identity, _approvers(start)
     if node.state.attempt:
         also.update(FRESH_ATTEMPTS)
+    if (routed := routing.of_start(start)) != node.state.routing:
+        also["routing"] = routed
+    wording = routing.options(
+        ("question", "on_expiry"), node, start.definition, start.parameters, start.secrets
+    )
+    warns, edits = question != _usual_question(start), dict(also.get("edits", node.state.edits))
+    if "question" in wording:
+        question = f"{question} {wording['question']}" if warns else wording["question"]
+    is_first_and_unedited = not (warns or edits or node.state.attempt)
+    approves = wording.get("on_expiry") == "approve" and is_first_and_unedited
     node.ask(
         "approval",
         question,
         start.parameters,
         also.pop("basis"),
-        expires=approval.expires if approval else None,
+        expires=as_seconds(approval.expires) if approval else None,
         also=also,
         schema=start.definition.input_schema,
         count=also["approvers"],
-        beside=node.parent.family.running(node.id, start.known["basis"]),
-        secrets=also.get("secrets"),
-        edits=dict(also.get("edits", node.state.edits)) or None,
+        beside=node.parent.family.running(node.id, start.known["basis"]) or None,
+        secrets=also.get("secrets") or None,
+        edits=edits or None,
+        routing=routed,
+        warns=warns if "question" in wording else None,
+        on_expiry={"approved": True} if approves else None,
         failure=refusal and Failure(type(refusal).__name__, str(refusal)).to_dict(),
     )
 

@@ -42,7 +42,7 @@ def start_refused(start: Start, verdict: ValidationResult) -> None:
         failure,
         {**start.known, "failure": failure},
         question=f"The kernel refused to start {node.id}. {advice}",
-        evidence=[_shown(record) for record in evidence],
+        evidence=[_shown(record) for record in evidence] or None,
     )
 
 

@@ -9,6 +9,7 @@ from agentic.engine.node import Node
 from agentic.engine.steps.group import Group
 from agentic.errors import InputError, Problem
 from agentic.journal import changes, names
+from agentic.journal.request import effect_of
 from agentic.tasks.state import Change, TaskState
 
 
@@ -123,5 +124,6 @@ class FanOut(Group, kind="each"):
 
 
 def _is_rejected(task: TaskState) -> bool:
-    action = (task.decision or {}).get("action")
-    return task.approvers > 0 and (task.status == "rejected" or action in ("reject", "expire"))
+    return task.approvers > 0 and (
+        task.status == "rejected" or effect_of(task.decision) == "reject"
+    )

@@ -5,24 +5,28 @@ from __future__ import annotations
 import math
 from typing import Any, cast
 
+from agentic import strict_json
+from agentic.durations import is_seconds
 from agentic.engine import failures
 from agentic.engine.node import Node
 from agentic.engine.parameters import Resolved
+from agentic.engine.rules import routing
 from agentic.errors import InputError
 from agentic.executors.call import Fault, Outcome
 from agentic.journal import changes
 from agentic.plans import builtins
-from agentic.plans.builtins import SUBJECT, is_event_name
-from agentic.tasks.options import is_seconds
+from agentic.plans.builtins import OPTION, SUBJECT, is_event_name
+from agentic.tasks.asking import ROUTING, worked_out
 
 
 class Ask(Node, kind="ask"):
     is_final = True
 
     def resolve(self) -> Resolved:
-        # Rewording a question does not void its answer.
+        # Rewording a question, or another suggestion, does not void its answer.
         is_text = isinstance(cast(builtins.Ask, self.placed.step.work).subject, str)
-        return Resolved(self, self.parent.parameters_of(self), but=SUBJECT if is_text else None)
+        but = (f"{OPTION}suggest", SUBJECT) if is_text else (f"{OPTION}suggest",)
+        return Resolved(self, self.parent.parameters_of(self), but=but)
 
     def take_answer(self, value: Any) -> bool:
         return self.state.basis == self.basis() and super().take_answer(value)
@@ -36,6 +40,8 @@ class Ask(Node, kind="ask"):
         question = resolved.values.pop(SUBJECT)
         if not isinstance(question, str):
             raise InputError(f"the question of step {self.id!r} must be text")
+        options = self._options(work, resolved.values)
+        routed = {name: options[name] for name in ROUTING if name in options}
         self.ask(
             "question",
             question,
@@ -43,8 +49,21 @@ class Ask(Node, kind="ask"):
             resolved.basis,
             expires=work.expires,
             answer_schema=work.validator and work.validator.schema,
+            routing=routed or None,
+            suggestion=options.get("suggest"),
+            on_expiry={"value": options["default"]} if "default" in options else None,
         )
         return False
+
+    def _options(self, work: builtins.Ask, values: dict[str, Any]) -> dict[str, Any]:
+        """Takes those that were references out of `values`, which leaves what is shown."""
+        given = {name: values.pop(OPTION + name, value) for name, value in work.options.items()}
+        options = worked_out(given, lambda: strict_json.copy(values), self.id)
+        options = routing.as_stored(options, self)
+        if "default" in options and work.validator is not None:
+            what = f"the default of step {self.id!r}"
+            options["default"] = work.validator.accept(options["default"], what=what)
+        return options
 
     def preview(self) -> str:
         return "ask"

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentic.clock import Clock
 from agentic.errors import StoreError
-from agentic.stores import checks
+from agentic.stores import checks, listings
 from agentic.stores.base import longest_due
 from agentic.stores.chain import EMPTY
 from agentic.stores.postgres.claims import Claims
@@ -169,16 +169,20 @@ class PostgresStore(PostgresRecords):
 
     def put_request(self, row: RequestRow) -> None:
         body = checks.encode_request(row)
-        self._write(
-            row.run_id,
-            "INSERT INTO requests VALUES (DEFAULT, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT (id)"
-            " DO UPDATE SET run_id = excluded.run_id, is_open = excluded.is_open,"
-            " created_ms = excluded.created_ms, body = excluded.body, kind = excluded.kind,"
-            " expires_ms = excluded.expires_ms",
-            *(row.id, row.run_id, bool(row.is_open), row.created_ms, body),
-            *(str(row.kind), row.expires_ms),
-            is_news=True,
-        )
+        with self.transaction(row.run_id):
+            self._write(
+                row.run_id,
+                "INSERT INTO requests VALUES (DEFAULT, %s, %s, %s, %s, %s, %s, %s, %s)"
+                " ON CONFLICT (id) DO UPDATE SET run_id = excluded.run_id,"
+                " is_open = excluded.is_open, created_ms = excluded.created_ms,"
+                " body = excluded.body, kind = excluded.kind, expires_ms = excluded.expires_ms,"
+                " plan = excluded.plan",
+                *(row.id, row.run_id, bool(row.is_open), row.created_ms, body),
+                *(str(row.kind), row.expires_ms, listings.plan_of(row)),
+                is_news=True,
+            )
+            for sql, values in listings.relisting(row):
+                self._write(row.run_id, sql.replace("?", "%s"), *values)
 
     def open_requests(
         self,
@@ -196,6 +200,25 @@ class PostgresStore(PostgresRecords):
             checks.decode_request(row)
             for row in self._rows(sql, *values, checks.checked_limit(limit))
         ]
+
+    def listed_open(
+        self, keys: Collection[str], plan: str | None, limit: int, after: str | None = None
+    ) -> list[RequestRow]:
+        return self._listed(*listings.finding_open(keys, plan, after, limit, self.clock.now_ms()))
+
+    def listed_closed(
+        self,
+        keys: Collection[str],
+        plan: str | None,
+        limit: int,
+        after: str | None = None,
+        *,
+        span: range,
+    ) -> list[RequestRow]:
+        return self._listed(*listings.finding_closed(keys, plan, after, limit, span))
+
+    def _listed(self, sql: str, values: list[object]) -> list[RequestRow]:
+        return [checks.decode_request(row) for row in self._rows(sql.replace("?", "%s"), *values)]
 
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         where, values = self._open_in(run_id, unexpired=True)

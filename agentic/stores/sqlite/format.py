@@ -132,6 +132,25 @@ _MIGRATIONS = (
     ALTER TABLE store ADD COLUMN checkpoints INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE store ADD COLUMN home BLOB NOT NULL DEFAULT x''
     """,
+    """
+    -- The new column stops an older process, which knows no routing, from writing a request.
+    ALTER TABLE requests ADD COLUMN plan TEXT NOT NULL DEFAULT '';
+    UPDATE requests SET plan = coalesce(json_extract(body, '$.plan'), '') WHERE json_valid(body);
+    CREATE TABLE listings (
+        id TEXT NOT NULL, key TEXT NOT NULL, plan TEXT NOT NULL, ms INTEGER NOT NULL,
+        tie INTEGER NOT NULL, pos INTEGER NOT NULL, expires_ms INTEGER, PRIMARY KEY (id, key)
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX listings_by_key ON listings (key, ms, tie, pos, expires_ms);
+    CREATE INDEX listings_by_plan ON listings (key, plan, ms, tie, pos, expires_ms);
+    CREATE TRIGGER listings_follow AFTER DELETE ON requests
+        BEGIN DELETE FROM listings WHERE id = old.id; END;
+    INSERT INTO listings SELECT id, column1, plan, 0, 0, pos, expires_ms
+        FROM requests, (VALUES ('open'), ('anyone')) WHERE is_open;
+    INSERT INTO listings SELECT id, column1, plan, coalesce(CAST(round(86400000 * (
+            julianday(json_extract(body, '$.resolution.at')) - 2440587.5
+        )) AS INTEGER), created_ms), 0, pos, expires_ms
+        FROM requests, (VALUES ('closed'), ('someone')) WHERE NOT is_open AND json_valid(body)
+    """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
 ADVANCE_STAMP = "UPDATE store SET checkpoints = checkpoints + 1"

@@ -8,14 +8,14 @@ from typing import Any
 
 from agentic.clock import Clock
 from agentic.errors import StoreError
-from agentic.stores import checks
+from agentic.stores import checks, listings
 from agentic.stores.base import longest_due
 from agentic.stores.record import RequestRow, RunRow
 from agentic.stores.sqlite.records import SqliteRecords
 
 _RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
-_REQUEST_FIELDS = ("run_id", "is_open", "created_ms", "kind", "expires_ms", "body")
+_REQUEST_FIELDS = ("run_id", "is_open", "created_ms", "kind", "expires_ms", "body", "plan")
 _UNEXPIRED = "(expires_ms IS NULL OR expires_ms > ?2)"
 _WAKING = f"{_RUNS} WHERE plan = ? AND wake_ms <= ? ORDER BY wake_ms, run_id LIMIT ?"
 # Two ranges, because `!=` would read every run that is rightly held.
@@ -143,18 +143,17 @@ class SqliteStore(SqliteRecords):
 
     def put_request(self, row: RequestRow) -> None:
         body = checks.encode_request(row)
-        self._write(
-            row.run_id,
-            "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
-            f" ({', '.join(_REQUEST_FIELDS)}) = (excluded.{', excluded.'.join(_REQUEST_FIELDS)})",
-            row.id,
-            row.run_id,
-            bool(row.is_open),
-            row.created_ms,
-            row.kind,
-            row.expires_ms,
-            body,
-        )
+        fields = ", ".join(_REQUEST_FIELDS)
+        with self.transaction(row.run_id):
+            self._write(
+                row.run_id,
+                "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO"
+                f" UPDATE SET ({fields}) = (excluded.{', excluded.'.join(_REQUEST_FIELDS)})",
+                *(row.id, row.run_id, bool(row.is_open), row.created_ms),
+                *(row.kind, row.expires_ms, body, listings.plan_of(row)),
+            )
+            for sql, values in listings.relisting(row):
+                self._write(row.run_id, sql, *values)
 
     def open_requests(
         self,
@@ -173,6 +172,25 @@ class SqliteStore(SqliteRecords):
             (run_id, self.clock.now_ms(), after, checks.checked_limit(limit)),
         )
         return [checks.decode_request(row) for row in rows]
+
+    def listed_open(
+        self, keys: Collection[str], plan: str | None, limit: int, after: str | None = None
+    ) -> list[RequestRow]:
+        return self._listed(*listings.finding_open(keys, plan, after, limit, self.clock.now_ms()))
+
+    def listed_closed(
+        self,
+        keys: Collection[str],
+        plan: str | None,
+        limit: int,
+        after: str | None = None,
+        *,
+        span: range,
+    ) -> list[RequestRow]:
+        return self._listed(*listings.finding_closed(keys, plan, after, limit, span))
+
+    def _listed(self, sql: str, values: list[object]) -> list[RequestRow]:
+        return [checks.decode_request(row) for row in self._rows(sql, values)]
 
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         return self._rows(

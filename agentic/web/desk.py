@@ -1,0 +1,61 @@
+"""The requests as the signed-in user has them. Routes read and decide requests only here."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+
+from agentic.intervention import decisions, finding
+from agentic.intervention.portal import HumanInterventionPortal
+from agentic.journal import request as stored
+from agentic.stores import RequestRow, StoreProtocol
+from agentic.web.access import User
+
+
+class UsersDesk:
+    def __init__(self, store: StoreProtocol, user: User) -> None:
+        self.store = store
+        self.user = user
+
+    def may_decide(self, row: RequestRow) -> bool:
+        routing, now_ms = row.body.get("routing", {}), self.store.clock.now_ms()
+        return self.user.can_decide and self.user.person.may_decide(routing, now_ms)
+
+    def may_see(self, row: RequestRow) -> bool:
+        return not self.user.inbox_only or self.may_decide(row)
+
+    def find(self, id: str) -> RequestRow:
+        """One that they may not see is missing, in the same words as one that is."""
+        if not self.may_see(row := decisions.find_request(self.store, id)):
+            raise decisions.no_such_request(id)
+        return row
+
+    def open_rows(
+        self,
+        run_id: str | None = None,
+        *,
+        plan: str | None = None,
+        mine: bool = False,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[RequestRow]:
+        """Those that they may see, oldest first; with `mine`, those that they may decide."""
+        if after is not None:
+            self.find(after)
+        person = self.user.person if mine or self.user.inbox_only else None
+        if person is not None and not self.user.can_decide:
+            return []
+        return finding.open_rows(self.store, run_id, plan, person, limit, after)
+
+    def decide(self, action: str, id: str, *given: Any, **options: Any) -> stored.Request:
+        """Call the portal's method of that name, as this user."""
+        resolve = getattr(HumanInterventionPortal(self.store), action)
+        signature = {"by": self.user.name, "groups": self.user.groups}
+        decided: stored.Request = resolve(self.find(id).id, *given, **signature, **options)
+        return decided
+
+
+async def _desk(request: Request) -> UsersDesk:
+    return UsersDesk(request.app.state.store, request.scope["agentic.user"])
+
+
+Desk = Annotated[UsersDesk, Depends(_desk)]
