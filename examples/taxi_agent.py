@@ -1,4 +1,4 @@
-"""An agent learns Gymnasium's Taxi. Needs `pip install '.[gym]'`."""
+"""An agent learns Gymnasium's Taxi. Needs `pip install 'gymnasium>=1.3'`."""
 
 import sqlite3
 from contextlib import closing
