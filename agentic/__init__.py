@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from agentic.errors import OutputError as OutputError
     from agentic.errors import PlanChanged as PlanChanged
     from agentic.errors import PlanError as PlanError
+    from agentic.errors import Rejected as Rejected
     from agentic.errors import RequestClosed as RequestClosed
     from agentic.errors import RunBusy as RunBusy
     from agentic.errors import RunFailed as RunFailed
     from agentic.errors import StoreError as StoreError
+    from agentic.errors import TaskFailed as TaskFailed
     from agentic.errors import VerificationError as VerificationError
     from agentic.inputs.envelope import ContextManager as ContextManager
     from agentic.inputs.references import carry as carry
@@ -52,9 +54,12 @@ if TYPE_CHECKING:
     from agentic.plans.builtins import choose as choose
     from agentic.plans.builtins import sleep as sleep
     from agentic.plans.builtins import wait_for as wait_for
+    from agentic.plans.flow import Flow as Flow
+    from agentic.plans.flow_words import flow as flow
     from agentic.plans.plan import Plan as Plan
     from agentic.plans.resolver import DependencyResolver as DependencyResolver
     from agentic.plans.step import Step as Step
+    from agentic.tasks.calls import Call as Call
     from agentic.tasks.context import Context as Context
     from agentic.tasks.definition import task as task
     from agentic.tasks.failure import Failure as Failure
@@ -68,7 +73,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "blackboard": "Kernel",
     "errors": "AgenticError InputError LimitError NotAllowed NotFound OutputError "
-    "PlanChanged PlanError "
+    "PlanChanged PlanError Rejected TaskFailed "
     "OutcomeUnknown RequestClosed RunBusy RunFailed StoreError VerificationError",
     "inputs.envelope": "ContextManager",
     "inputs.references": "carry each secret",
@@ -90,7 +95,10 @@ _NAMES = {
     "observers.webhook": "WebhookNotifier",
     "planner": "OpenAIModel TaskPlanner",
     "plans.builtins": "ask choose sleep wait_for",
+    "plans.flow": "Flow",
+    "plans.flow_words": "flow",
     "plans.plan": "Plan",
+    "tasks.calls": "Call",
     "plans.resolver": "DependencyResolver",
     "plans.step": "Step",
     "engine.verification": "VerificationHub",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agentic.journal.result import RunResult
+    from agentic.tasks.failure import Failure
 
 _PROBLEMS_SHOWN = 50
 
@@ -76,6 +77,36 @@ class RunFailed(AgenticError):
     def __init__(self, message: str, result: RunResult) -> None:
         super().__init__(message)
         self.result = result
+
+
+class TaskFailed(AgenticError):
+    """A flow's call failed for good. It is also an instance of the error's own classes."""
+
+    failure: Failure
+    task_id: str
+    _stored: dict[str, Any]
+
+    def __str__(self) -> str:
+        return self.failure.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Its own class was made for it, so pickle cannot find that.
+        return TaskFailed.__new__, (TaskFailed,), self.__dict__
+
+
+class Rejected(AgenticError):
+    """A person rejected a flow's call, or its request expired."""
+
+    def __init__(
+        self,
+        by: str | None = None,
+        note: str | None = None,
+        expired: bool = False,
+        task_id: str | None = None,
+    ) -> None:
+        how = "its request expired" if expired else f"it was rejected by {by or 'someone'}"
+        super().__init__(f"{task_id or 'the call'}: {how}" + (f" ({note})" if note else ""))
+        self.by, self.note, self.expired, self.task_id = by, note, expired, task_id
 
 
 class RunBusy(AgenticError):

@@ -22,7 +22,7 @@ PUBLIC = {
         Quotas Request RequestClosed RunBusy RunFailed RunResult RunStatus RunWorker Runs Step
         StoreError Subscription Task TaskLogger TaskPlanner TaskStatus VerificationError
         VerificationHub VerificationResult WebhookNotifier ask carry choose each interpolate secret
-        signals sleep task wait_for
+        signals sleep task wait_for Call Flow Rejected TaskFailed flow
     """,
     "agentic.agent": """
         Agent AskPerson Budget Decision Environment GymEnvironment Knowledge Outcome PartFailed

@@ -27,6 +27,7 @@ from agentic.journal.entries import Entry
 from agentic.journal.writer import Journal
 from agentic.stores.base import unknown_record
 from agentic.tasks.context import Context
+from agentic.tasks.exceptions import is_interrupt
 from agentic.tasks.guards import Guards
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.verification import VerificationResult
@@ -169,7 +170,7 @@ class Attempts:
         attempt.spent["seconds"] = int(outcome.seconds * 1e7) / 1e7
         if outcome.tokens:
             attempt.spent["tokens"] = node.state.tokens + outcome.tokens
-        if outcome.error is not None and _is_interrupt(outcome.error):
+        if outcome.error is not None and is_interrupt(outcome.error):
             # As if the process had died there: the resume decides what follows.
             self._abandon(attempt)
             self.interrupt = outcome.error
@@ -314,10 +315,3 @@ class Attempts:
     def _abandon(self, attempt: Attempt) -> None:
         attempt.abandon()
         self._finish(attempt, is_recorded=False)
-
-
-def _is_interrupt(error: BaseException) -> bool:
-    """A stray `sys.exit` or cancellation only fails its task."""
-    if isinstance(error, Exception | SystemExit):
-        return False
-    return type(error).__name__ != "CancelledError"

@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from agentic.engine import interrupts
 from agentic.engine.driver import Done, Driven, drive_here
-from agentic.engine.needs import Needs
+from agentic.engine.flows.ending import rejection
+from agentic.engine.needs import Mailbox, Needs
 from agentic.engine.opening import Opening, new_run_id
 from agentic.engine.orchestrator import PlanOrchestrator
 from agentic.engine.preview import Previewer
 from agentic.engine.run import Run, wire
 from agentic.engine.settings import RunSettings
 from agentic.engine.shared_driver import drive_shared
-from agentic.errors import StoreError
+from agentic.errors import RunFailed, StoreError
 from agentic.executors.loop import EventLoop
+from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
+from agentic.journal.request import Request
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, no_such_run
 from agentic.journal.writer import Journal
+from agentic.plans.flow import Flow
 from agentic.plans.plan import Plan
 from agentic.stores import MemoryStore, StoreLike, StoreProtocol
 from agentic.stores.borrowing import borrowed
 from agentic.stores.fleet import repeated_if_lost
+from agentic.tasks.calls import Wanted
 from agentic.tasks.guards import Guards, under
 from agentic.tasks.task import Task
+from agentic.text import printable
 
 
 def hand_over(run: Run, needs: Needs[RunResult], done: Done) -> None:
@@ -34,6 +41,13 @@ def hand_over(run: Run, needs: Needs[RunResult], done: Done) -> None:
     store = run.settings.store
     driven = Driven(needs, run.control.mailbox, run.blueprint.plan.name, done)
     drive_shared(store if isinstance(store, str) else id(store), driven)
+
+
+def _log_request(request: Request) -> None:
+    line = (
+        f"Run {request.run_id} waits for request {request.id} ({request.kind}): {request.question}"
+    )
+    logging.getLogger("agentic").warning("%s", printable(line))
 
 
 class Engine:
@@ -89,6 +103,23 @@ class Engine:
         return result
 
     @staticmethod
+    def call(flow: Flow[..., Any], wanted: Wanted) -> Any:
+        """A flow that is called outside any run. An async one gives something to await."""
+
+        def output(result: RunResult) -> Any:
+            if result.status == "rejected":
+                raise rejection(result._state.root.decided or {}, None)
+            if result.status != "completed":
+                raise RunFailed(f"run {result.run_id!r} is {result.status}", result)
+            return wanted.load_output(result._state.root.output)
+
+        async def awaited() -> Any:
+            return output(await Engine.arun(flow, wanted.parameters, options))
+
+        options = {"wait": True, "observers": [HumanInterventionPortal(notify=_log_request)]}
+        return awaited() if flow.is_async else output(Engine.run(flow, wanted.parameters, options))
+
+    @staticmethod
     def perform(task: Task, agent: Callable[..., Any] | None, options: dict[str, Any]) -> None:
         if (orchestrator := task._by_hand().orchestrator) is None:
             orchestrator = PlanOrchestrator(task.id)
@@ -117,7 +148,10 @@ class Engine:
         return run_id
 
     @staticmethod
-    def preview(plan: Plan, run_id: str | None, store: StoreLike, inputs: Any) -> dict[str, str]:
+    def preview(
+        plan: Plan, run_id: str | None, store: StoreLike, inputs: Any, must_fit: bool = False
+    ) -> dict[str, str]:
+        """With `must_fit`, a conflict raises `PlanChanged`."""
         opening, may_be_new = Opening(plan.blueprint(), inputs, None), inputs is not None
         with ExitStack() as stack:
             opened: StoreProtocol = MemoryStore()
@@ -133,4 +167,11 @@ class Engine:
             else:
                 raise no_such_run(run_id)
             with under(Guards()):
-                return Previewer(wire(plan.blueprint(), journal, 1)).labels()
+                mailbox = Mailbox()
+                previewer = Previewer(
+                    wire(plan.blueprint(), journal, RunSettings(store=opened), mailbox)
+                )
+                labels = drive_here(previewer.labels(), mailbox)
+            if must_fit:
+                previewer.require_fit()
+            return labels

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any, cast
 
+from agentic.engine.flows import errors
 from agentic.engine.node import Node
 from agentic.engine.rules import routing
 from agentic.engine.rules.family import unrecorded
@@ -87,6 +88,8 @@ def give_up(node: Node, outcome: Outcome, also: Change) -> None:
     if on_failure == "ask":
         ask_about(cast("TaskStep", node), "failure", change["failure"], change)
         return
+    if node.parent.is_in_flow and (cause := outcome.cause) is not None:
+        change["error"] = errors.describe(cause)
     node.error = None if on_failure == "continue" else outcome.cause
     change.update(changes.failed(is_tolerated=on_failure == "continue"))
     node.record(change, () if node.state.attempt else node.sources())
@@ -141,6 +144,8 @@ def ask_about(
     except RoutingError as error:
         give_up(node, Outcome.of_error(Fault.INPUT, error), change)
         return
+    if state.call is not None and definition is not None and definition.output_problems(None):
+        details["may_skip"] = False  # Its flow would get None.
     node.ask(
         kind,
         question or f"Task {node.id} failed. Retry it, give its output, or skip it?",

@@ -23,10 +23,16 @@ from agentic.text import suggest
 def describe_fork(blueprint: Blueprint, source: RunState, redo: Collection[str]) -> dict[str, Any]:
     """What the new run stores of its source: the tasks that may start only on a person's word."""
     steps = dict(blueprint.walk())
+    called = {
+        name
+        for task in source.tasks.values()
+        if task.call
+        for name in (task.call["name"], step_path(task.id))
+    }
     if problems := [
-        Problem(str(id), f"is no step of the plan; {suggest(str(id), steps)}")
+        Problem(str(id), f"is no step of the plan; {suggest(str(id), [*steps, *called])}")
         for id in redo
-        if id not in steps and id not in source.tasks
+        if id not in steps and id not in source.tasks and id not in called
     ]:
         raise PlanError("redo names something that the run does not have", problems)
     ask = dict(source.fork["ask"]) if source.fork else {}

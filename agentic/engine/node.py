@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -95,6 +97,10 @@ class Node:
     due_ms: int | None = None
     lane: Any = None
     is_inherited = False  # its request was opened by an earlier driver, perhaps of other code
+    # In a flow: it was cancelled; its own function has ended; it finds its members as it goes.
+    is_withdrawn = False
+    has_returned = False
+    finds_members = False
     fresh_since: int | None = None
     awaited: tuple[Node, ...] = ()  # what it waits for besides its dependencies
 
@@ -201,6 +207,8 @@ class Node:
         state = self.state
         if state.status in ENDED:
             self.scheduler.settle(self, end_of(state))
+        elif self.parent.is_in_flow and self._gives_way():
+            pass
         elif state.request is not None:
             self._watch_request(state.request)
         elif (state.decision and self._obey(state.decision)) or (end := self.verdict()) is None:
@@ -251,11 +259,45 @@ class Node:
         action = effect_of(decision)
         if action == "reject":
             self.record(changes.rejected(has_expired=decision["action"] == "expire"))
+        elif action == "cancel":
+            self.record(changes.cancelled())
         elif action == "skip":
             self.record(changes.skipped_by_person())
         else:
             return action == "answer" and self.take_answer(decision["value"])
         return True
+
+    def _gives_way(self) -> bool:
+        """End a call that its flow has cancelled, or that waits though the function has ended."""
+        state, is_cancelled = self.state, self.is_cancelled_call
+        if not (is_cancelled or self.is_left_behind):
+            return False
+        if state.request is not None:
+            # What a `once` task has done stays a question for a person.
+            if is_closing := not (state.once and state.request["kind"] != "approval"):
+                self.scheduler.to_close.append((state.request["id"], "cancel"))
+            return is_closing
+        if state.decision is not None:
+            is_ending = is_cancelled and state.decision["action"] in ("approve", "retry")
+        else:
+            is_ending = is_cancelled or state.status == "waiting"
+        if is_ending:
+            self.record(changes.cancelled())
+        return is_ending
+
+    @property
+    def is_cancelled_call(self) -> bool:
+        return bool(self.id) and (self.is_withdrawn or self.parent.is_cancelled_call)
+
+    @property
+    def is_left_behind(self) -> bool:
+        return bool(self.id) and (self.parent.has_returned or self.parent.is_left_behind)
+
+    def came_ms(self) -> float:
+        """When what it waits for came, or will."""
+        if self.state.decision is not None:
+            return datetime.fromisoformat(self.state.decision["at"]).timestamp() * 1000
+        return (self.state.request or {}).get("expires_ms") or self.state.due_ms or math.inf
 
     def _watch_request(self, request: dict[str, Any]) -> None:
         if decisions.has_expired(request, self.now_ms()):
@@ -328,8 +370,7 @@ class Node:
         sources: list[TaskState | str] = [need.state for need, _ in self.needs]
         if self.parent.id or self.placed.reads_input:
             sources.append(self.parent.state)
-        if previous := self.parent.before(self):
-            sources.append(previous.state)
+        sources += self.parent.rests_on(self)
         return sources
 
     def basis(self) -> str | None:

@@ -4,23 +4,46 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from agentic.engine.needs import Needs
 from agentic.engine.node import End, Node
 from agentic.engine.resume import Restorer
 from agentic.engine.steps.group import Group
+from agentic.errors import PlanChanged
 from agentic.journal.request import effect_of
-from agentic.tasks.status import ENDED
+from agentic.tasks.status import ENDED, FINAL_RUNS
 
 
 class Previewer(Restorer):
     """Restores as a resume does, and also opens the groups whose members can be known."""
 
     _looks_ahead = True
+    changed: PlanChanged | None = None
 
-    def labels(self) -> dict[str, str]:
+    def labels(self) -> Needs[dict[str, str]]:
+        """Flows are replayed, and stopped at their first wait."""
+        functions = self._root.functions
         self.restore()
-        nodes = (self._scheduler.nodes.get(task.id) for task in self._run.walk())
-        labels = {node.id: _label(node) for node in nodes if node and node.state.is_task}
+        try:
+            if self._run.status not in FINAL_RUNS and not self.conflicts:
+                yield from functions.replay(lambda: False, to_the_end=True)
+        except PlanChanged as changed:
+            self.changed = changed
+            self.conflicts |= {problem.path: problem.message for problem in changed.problems}
+        finally:
+            functions.drop()
+        yield from functions.let_unwind()
+        labels = {}
+        for task in self._run.walk():
+            if task.is_task and (node := self._scheduler.nodes.get(task.id)):
+                labels[task.id] = _label(node)
+            elif task.is_task and task.status in ENDED:
+                labels[task.id] = "keep"
         return labels | dict.fromkeys(self.conflicts, "conflict")
+
+    def require_fit(self) -> None:
+        if self.changed is not None:
+            raise self.changed
+        super().require_fit()
 
     def _restore(self, node: Node) -> None:
         is_unopened = node.state.group is None and node.state.status == "pending"

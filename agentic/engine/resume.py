@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from agentic.engine.node import End, Node, end_of
 from agentic.engine.parameters import NotReady
 from agentic.engine.rules.versions import upgrade_inputs
@@ -25,11 +27,12 @@ class Restorer:
         self._run = root.run
         self._scheduler = root.scheduler
         self.conflicts: dict[str, str] = {}
+        self.had_failed = root.run.status == "failed"
 
     def restore(self) -> None:
         root, run, blueprint = self._root, self._run, self._root.blueprint
-        has_history, had_failed = run.changes > 0, run.status == "failed"
-        if run.outline != blueprint.outline:
+        has_history = run.changes > 0
+        if run.declared != blueprint.outline:
             root.journal.stage_for_run(names.RUN_OUTLINE, blueprint.outline)
         root.values = upgrade_inputs(blueprint, run)
         if (version := blueprint.plan.version) != run.version:
@@ -39,14 +42,38 @@ class Restorer:
         if not has_history and not self._looks_ahead:
             return
         self._restore_members(root)
-        for id, task in run.tasks.items():
-            if id not in self._scheduler.nodes and task.is_touched:
-                self.conflicts[id] = "has started, finished or asked, but the plan no longer has it"
-        for node in list(self._scheduler.nodes.values()):
+        self._go_on([root, *self._scheduler.nodes.values()], run.tasks.values(), self.had_failed)
+
+    def take_up(self, call: Node, *, is_revived: bool) -> None:
+        """Restore a stored call that a flow has made again."""
+        stored = list(self._run.walk(call.state))
+        self._restore(call)
+        nodes = [call]
+        for node in nodes:
+            nodes += node.members or ()
+        self._go_on(nodes, stored, is_revived)
+        self.require_fit()
+
+    def _go_on(self, nodes: list[Node], stored: Iterable[TaskState], is_revived: bool) -> None:
+        # A flow's function answers for its calls when it is replayed.
+        flows = (node.state for node in nodes if node.finds_members)
+        calls = (
+            task
+            for flow in flows
+            for id in flow.members or ()
+            if (task := self._run.tasks[id]).call
+        )
+        known = {task.id for call in calls for task in (call, *self._run.walk(call))}
+        for task in stored:
+            if task.is_touched and task.id not in self._scheduler.nodes and task.id not in known:
+                self.conflicts[task.id] = (
+                    "has started, finished or asked, but the plan no longer has it"
+                )
+        for node in nodes:
             if node.state.status in RUNNING and node.id not in self.conflicts:
                 node.cut_off()
-        if had_failed:
-            self._revive()
+        if is_revived:
+            self._revive([node for node in nodes if node.id])
 
     def require_fit(self) -> None:
         if self.conflicts:
@@ -107,18 +134,20 @@ class Restorer:
         if node.state.status == "pending" and not node.unended and node.can_close_unvisited:
             node.close()
 
-    def _revive(self) -> None:
+    def _revive(self, nodes: list[Node]) -> None:
         """Give failed tasks fresh attempts, unless something has acted on their failure."""
-        used = self._outcomes_used()
-        for node in list(self._scheduler.nodes.values()):
+        used = self._outcomes_used(nodes)
+        for node in nodes:
             if node.state.status == "failed" and node not in used:
                 node.revive()
+            elif node.state.status == "cancelled" and node.parent.is_in_flow:
+                node.reopen(changes.pending())
 
-    def _outcomes_used(self) -> set[Node]:
+    def _outcomes_used(self, nodes: list[Node]) -> set[Node]:
         """The nodes whose end a later task has acted on, directly or through what it caused."""
         stack = [
             node
-            for node in self._scheduler.nodes.values()
+            for node in nodes
             if node.end and any(_has_acted(reader) for reader in node.outcome_readers())
         ]
         used: set[Node] = set()

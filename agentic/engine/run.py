@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 # The library must be loaded before a turn needs it, or that turn would stall the other runs.
 import agentic.inputs.judge  # noqa: F401
+from agentic.engine.flows.forks import Source
 from agentic.engine.fork import Forker, describe_fork
-from agentic.engine.needs import Needs, ReleaseClaim, TakeClaim
+from agentic.engine.needs import Mailbox, Needs, ReleaseClaim, TakeClaim
 from agentic.engine.observers import Observers
 from agentic.engine.opening import Opening, new_run_id
 from agentic.engine.orchestrator import PlanOrchestrator
@@ -19,9 +20,10 @@ from agentic.engine.rules.family import tell_source
 from agentic.engine.rules.versions import upgrade_inputs
 from agentic.engine.scheduler import Scheduler
 from agentic.engine.settings import RunSettings
+from agentic.engine.steps.flow import FlowRoot
 from agentic.engine.steps.sub_plan import Root
 from agentic.engine.turns import Control, Turns
-from agentic.errors import InputError, RunBusy, RunFailed, StoreError
+from agentic.errors import InputError, NotFound, PlanError, RunBusy, RunFailed, StoreError
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, no_such_run
@@ -29,19 +31,28 @@ from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.stores import Claim, StoreProtocol
 from agentic.stores.borrowing import borrowed
-from agentic.tasks.guards import Guards, under
+from agentic.tasks.guards import Guards, current_flow, under
 from agentic.tasks.status import FINAL_RUNS
 from agentic.tasks.task import Task
 
 
-def wire(blueprint: Blueprint, journal: Journal, concurrency: int) -> Root:
+def wire(blueprint: Blueprint, journal: Journal, settings: RunSettings, mailbox: Mailbox) -> Root:
     """A run's graph, with the receivers that steer it connected to its journal's signals."""
-    scheduler = Scheduler(concurrency)
+    scheduler = Scheduler(settings.concurrency)
     orchestrator = PlanOrchestrator(blueprint.plan.name)
     orchestrator.attach(journal, scheduler)
     portal = HumanInterventionPortal(journal.store)
     journal.intervention_requested.connect(portal.on_intervention_requested, weak=False)
-    return Root(blueprint, journal, scheduler)
+    root = (FlowRoot if blueprint.plan.kind == FlowRoot.kind else Root)(
+        blueprint, journal, scheduler
+    )
+    functions = root.functions
+    functions.mailbox, functions.threads, functions.loop = mailbox, settings.threads, settings.loop
+    functions.restorer = Restorer(root)
+    if blueprint.has_flow and (fork := journal.state.fork):
+        with suppress(NotFound):  # It was pruned, so nothing more can be kept.
+            functions.source = Source(RunState.load(journal.store, fork["source"]), fork["redo"])
+    return root
 
 
 def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
@@ -68,6 +79,9 @@ class Run:
                 "a run commits each of its turns, so it cannot be inside store.transaction(); "
                 "run it after the block, or queue it there with plan.submit()"
             )
+        if current_flow() is not None:
+            name = blueprint.plan.name
+            raise PlanError(f"a flow would run {name!r} again on each replay; use its .start(...)")
         self.control = Control()
         self._opening = Opening(blueprint, inputs, settings.user_context)
         if settings.run_id is None and fork is None:
@@ -145,7 +159,10 @@ class Run:
     def _drive(self, journal: Journal, may_create: bool) -> Needs[RunResult]:
         # An id that was made up just now has no records.
         journal.load(is_new=self.settings.run_id is None)
-        state, root = journal.state, wire(self.blueprint, journal, self.settings.concurrency)
+        state, root = (
+            journal.state,
+            wire(self.blueprint, journal, self.settings, self.control.mailbox),
+        )
         if state.plan is None and not may_create:
             raise no_such_run(self.run_id)
         restorer = self._open(root)
@@ -161,14 +178,8 @@ class Run:
         yield from self._turns.take()
         result = RunResult.of(state)
         if result.status == "failed" and self.settings.check:
-            failed = [*root.scheduler.failed]
-            first = next((node for node in failed if node.error), failed[0])
-            others = f" ({len(failed) - 1} more failed too)" if failed[1:] else ""
-            raise RunFailed(
-                f"run {self.run_id!r} failed at task {first.id!r}{others}: "
-                f"{Task._showing(first.state).failure}",
-                result,
-            ) from first.error
+            where, cause = root.why_failed()
+            raise RunFailed(f"run {self.run_id!r} failed {where}", result) from cause
         return result
 
     def _open(self, root: Root) -> Restorer:
@@ -183,6 +194,7 @@ class Run:
             inputs = upgrade_inputs(self.blueprint, source)
             opening.create_with(journal, inputs, source.root.basis, fork)
             opening.update_context(journal, source.user_context)
+            root.functions.source = Source(source, self._fork[1])
             return Forker(root, source, self._fork[1])
         else:
             opening.create(journal)

@@ -7,6 +7,7 @@ node's dependents and its group. Looking at a node too often is harmless.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
 from typing import TYPE_CHECKING
@@ -53,6 +54,9 @@ class Scheduler:
     def next_to_look_at(self) -> Node | None:
         return self._agenda.popleft() if self._agenda else None
 
+    def sort_agenda(self, key: Callable[[Node], float]) -> None:
+        self._agenda = deque(sorted(self._agenda, key=key))
+
     @property
     def has_agenda(self) -> bool:
         return bool(self._agenda)
@@ -75,9 +79,12 @@ class Scheduler:
             self._agenda.append(node.parent)
 
     def _note_bad_end(self, node: Node, end: End) -> None:
+        """A flow's function hears of its own calls, and decides what that means."""
+        if node.parent.is_in_flow:
+            return
         if node.state.is_task and end is End.FAILED:
             self.failed[node] = None
-        elif node.state.is_task and end is End.REJECTED:
+        elif (node.state.is_task or node.finds_members) and end is End.REJECTED:
             self.rejected[node] = None
 
     def unsettle(self, node: Node) -> list[Node]:

@@ -58,6 +58,7 @@ class Turns:
         self._run = root.run
         self._journal = root.journal
         self._scheduler = root.scheduler
+        self._functions = root.functions
         self._clock = root.journal.store.clock
         self._settings = settings
         self._observers = observers
@@ -74,7 +75,8 @@ class Turns:
         mailbox, attempts = self._control.mailbox, self._attempts
         try:
             with watching(self._journal.store, self._run.run_id, self._notified):
-                while True:
+                is_going_on = yield from self._replay()
+                while is_going_on:
                     self._journal.is_heard = self._observers.is_listening
                     mailbox.read()
                     if attempts.checking:
@@ -84,8 +86,12 @@ class Turns:
                     if not (yield from self._turn()):
                         break
                     self._close_requests()
+                    self._functions.begin()
+                    if self._functions.with_results and not self._journal.staged:
+                        self._functions.deliver()
                     yield Wait(self._seconds_to_wait(), self._journal)
         finally:
+            self._functions.drop()
             attempts.close()
             self._quotas.release()
         if attempts.interrupt is not None:
@@ -93,6 +99,7 @@ class Turns:
 
     def let_tasks_clean_up(self) -> Needs[None]:
         """A cancelled async task's `finally` would be cut off if the process ended now."""
+        yield from self._functions.let_unwind()
         began, control = time.monotonic(), self._control
         for call in self._attempts.cancelled:
             call.then(control.mailbox.wake)
@@ -101,6 +108,29 @@ class Turns:
                 if (seconds := until - time.monotonic()) <= 0:
                     return
                 yield Wait(seconds)
+
+    def _replay(self) -> Needs[bool]:
+        """Bring the flows back to where they were. Gives False if the run was stopped first."""
+        functions, control, scheduler = self._functions, self._control, self._scheduler
+        if not functions.to_begin:
+            return True
+        if not (yield from functions.replay(lambda: control.stop_at is not None)):
+            return False
+        # What came while the run rested ends in the order in which it came, so a race is fair.
+        came = {node: node.came_ms() for node in scheduler.nodes.values() if node.end is None}
+        requests = (node.state.request for node in came if node.state.request)
+        now_ms = self._clock.now_ms()
+        if expired := [
+            request["id"] for request in requests if decisions.has_expired(request, now_ms)
+        ]:
+            scheduler.to_close += [(id, "expire") for id in expired]
+            self._close_requests()
+            yield from self._commit([], None)
+        scheduler.sort_agenda(lambda node: came.get(node, math.inf))
+        if not came and self._journal.staged and functions.busy_for():
+            # The function's first call then shares the run's first commit.
+            yield Wait(_CHECK_SECONDS)
+        return True
 
     def _notified(self) -> None:
         self._control.mailbox.post(self._look_for_news)
@@ -155,12 +185,14 @@ class Turns:
         scheduler = self._scheduler
         if scheduler.slots.in_use or scheduler.to_close or self._quotas.waiting:
             return None
+        if self._functions.busy_for():
+            return None
         due_ms = scheduler.next_due()
         if scheduler.has_work_ahead:
             seconds = 0 if due_ms is None else (due_ms - self._clock.now_ms()) / 1000
             if seconds <= self._settings.patience:
                 return None
-        status = scheduler.final_status(self._root)
+        status = self._root.final_status()
         is_waiting = status is RunStatus.WAITING
         return IdleStatus(status, due_ms if is_waiting else None, tuple(scheduler.held))
 
@@ -223,10 +255,13 @@ class Turns:
         scheduler, journal, stop_at = self._scheduler, self._journal, self._control.stop_at
         if scheduler.has_agenda or journal.has_news or journal.staged:
             return 0
-        is_idle = not (self._attempts.running or self._quotas.waiting)
+        # While tasks run, their ends bring the next turn.
+        busy_for = math.inf if self._attempts.running else self._functions.busy_for()
+        is_idle = not (busy_for or self._quotas.waiting)
         if is_idle and self._idle is None and not scheduler.has_work_ahead:
             return 0
         seconds = self._attempts.seconds_to_timeout() if self._attempts.timed else math.inf
+        seconds = min(seconds, busy_for or math.inf)
         due_ms = scheduler.next_due()
         # Nothing announces a free place, a lifted hold or a change of the store's clock.
         if scheduler.held or self._quotas.waiting or journal.keeps_summary or due_ms is not None:

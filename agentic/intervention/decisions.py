@@ -88,7 +88,7 @@ def require_fit(row: RequestRow, action: str, now_ms: int) -> None:
     """The request is open, and of a kind that this action resolves."""
     require_open(row, now_ms)
     kind, run_cancelled = row.body["kind"], row.body.get("run_cancelled", False)
-    if action not in (fitting := actions_for(kind, run_cancelled)):
+    if action not in (fitting := actions_for(kind, run_cancelled, row.body.get("may_skip", True))):
         why = "is of a cancelled run" if run_cancelled else f"is of kind {kind!r}"
         raise InputError(
             f"request {row.id} {why}, so it takes {' or '.join(fitting)}, not {action}"

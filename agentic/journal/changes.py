@@ -170,3 +170,11 @@ def dropped(how: str) -> Change:
 
 def retired(is_retired: bool) -> Change:
     return {"retired": is_retired}
+
+
+def function_returned(output: Any) -> Change:
+    return {"ended": "completed", "output": output}
+
+
+def function_rejected(decided: dict[str, Any]) -> Change:
+    return {"ended": "rejected", "decided": decided}

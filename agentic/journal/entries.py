@@ -35,7 +35,7 @@ def write_for_run(
         batch.append("evidence_validator", "evidence", "COMMIT", kind, payload, ts_ms=ts_ms)
     elif kind == names.RUN_OUTLINE:
         batch.append("planner", "plans", "PROPOSE", kind, payload, ts_ms=ts_ms)
-    elif kind == names.RUN_CONTEXT:
+    elif kind in (names.RUN_CONTEXT, names.RUN_FLOW):
         batch.append("tool", "percepts", "COMMIT", kind, payload, ts_ms=ts_ms)
     else:
         payload = traits.as_stored(payload)

@@ -27,8 +27,10 @@ def effect_of(decision: dict[str, Any] | None) -> str | None:
     return "answer" if "value" in decision else "approve" if decision.get("approved") else "reject"
 
 
-def actions_for(kind: str, run_cancelled: bool) -> tuple[str, ...]:
-    return ("answer", "skip") if run_cancelled else ACTIONS[kind]
+def actions_for(kind: str, run_cancelled: bool, may_skip: bool) -> tuple[str, ...]:
+    if run_cancelled:
+        return "answer", "skip"
+    return tuple(action for action in ACTIONS[kind] if may_skip or action != "skip")
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +75,8 @@ class Request:
     suggestion: Any = None
     # For an approval: its question warns of something, such as a second start.
     warns: bool = False
+    # False for a flow's call whose output cannot be None.
+    may_skip: bool = True
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Request:
@@ -101,6 +105,7 @@ class Request:
             resolution=body.get("resolution"),
             may_be_running="call" in body,
             late=body.get("late"),
+            may_skip=body.get("may_skip", True),
             run_cancelled=body.get("run_cancelled", False),
             to=routing.get("to"),
             not_by=routing.get("not_by"),
@@ -116,7 +121,7 @@ class Request:
     @property
     def actions(self) -> tuple[str, ...]:
         """The portal's methods that resolve it."""
-        return actions_for(self.kind, self.run_cancelled)
+        return actions_for(self.kind, self.run_cancelled, self.may_skip)
 
     def to_dict(self) -> dict[str, Any]:
         return {

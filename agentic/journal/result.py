@@ -12,6 +12,7 @@ from agentic.clock import as_datetime
 from agentic.journal.request import Request
 from agentic.journal.state import RunState
 from agentic.stores import RunRow
+from agentic.tasks.failure import Failure
 from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, RunStatus, TaskStatus
 from agentic.tasks.task import Task
@@ -55,6 +56,19 @@ class RunResult:
         """Each completed step's output, in JSON form."""
         steps = (self._state.tasks[id] for id in self._state.root.members or ())
         return {step.id: strict_json.copy(step.output) for step in steps if step.is_complete}
+
+    @cached_property
+    def output(self) -> Any:
+        """What a flow's function returned, in JSON form. For a graph, `outputs`."""
+        if not self._state.declared.get("flow"):
+            return self.outputs
+        return strict_json.copy(self._state.root.output)
+
+    @property
+    def failure(self) -> Failure | None:
+        """The error that left a flow's function, while its run is failed."""
+        stored = self._state.root.failure if self.status == "failed" else None
+        return None if stored is None else Failure(**stored)
 
     @cached_property
     def tasks(self) -> dict[str, Task]:

@@ -19,6 +19,7 @@ from agentic.tasks.status import ENDED, RunStatus, TaskStatus
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
 _UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended"))
+_DECIDING = frozenset(("approve", "reject", "answer", "retry", "skip", "expire"))
 
 
 class SentEvent(NamedTuple):
@@ -35,6 +36,13 @@ class RunState:
         self.created_ms = 0
         self.updated_ms = 0
         self.outline: dict[str, Any] = {"goal": "", "graph": {}}
+        # As the code gave it. `outline` also has a step for each name that a flow has called.
+        self.declared = self.outline
+        self._called: dict[str, Any] = {}
+        # What flows have noted: values, by group and name, and the failures that they went on from.
+        self.kept_values: dict[str, dict[str, list[Any]]] = {}
+        self.patched: dict[str, bool] = {}
+        self.handled: set[str] = set()
         # The steps as they were when the run began, and the version of its inputs.
         self.first_graph: dict[str, Any] = {}
         self.version = 1
@@ -105,8 +113,34 @@ class RunState:
                 self.keep(record.id, links.Stored(), payload)
 
     def subject_of(self, record: Record) -> TaskState | None:
-        is_task = record.kind.startswith(names.TASK)
-        return self.tasks.get(record.kind[len(names.TASK) :]) if is_task else None
+        """A flow's call comes into being with its first record."""
+        if not record.kind.startswith(names.TASK):
+            return None
+        if (id := record.kind[len(names.TASK) :]) not in self.tasks and "call" in record.payload:
+            self.add_call(id, record.payload["call"])
+        return self.tasks.get(id)
+
+    def add_call(self, id: str, call: dict[str, Any]) -> None:
+        group = self.tasks[call["in"]] if call["in"] else self.root
+        assert group.members is not None
+        group.members.append(id)
+        task = self.tasks[id] = TaskState(id, self)
+        task.call, task.made_at = call, len(self.tasks)
+        if (path := names.step_path(id)) in self._called:
+            return
+        step, scope = call.get("step", {}), path[: path.rfind("/") + 1]
+        self._called[path] = {"task": call["name"], **step} | {
+            "layers": ["calls", *step.get("layers", ["task"])],
+            "after": [name for name in step.get("after", ()) if scope + name in self._called],
+        }
+        self._called |= {f"{path}/{inner}": entry for inner, entry in call.get("graph", {}).items()}
+        self._set_outline(self.declared)
+
+    def _set_outline(self, declared: dict[str, Any]) -> None:
+        self.shape += 1
+        self.declared = self.outline = declared
+        if self._called:
+            self.outline = {**declared, "graph": declared["graph"] | self._called}
 
     def _absorb_linked(self, task: TaskState, record: Record) -> None:
         stored = links.Stored()
@@ -158,9 +192,21 @@ class RunState:
         elif kind == names.RUN_CONTEXT:
             self.user_context = payload["user_context"]
         elif kind == names.RUN_OUTLINE:
-            self.shape += 1
-            self.outline, self.first_graph = payload, self.first_graph or payload["graph"]
-            self._set_members(self.root, [path for path in payload["graph"] if "/" not in path])
+            self._set_outline(payload)
+            self.first_graph = self.first_graph or payload["graph"]
+            calls = [id for id in self.root.members or () if self.tasks[id].call]
+            self._set_members(self.root, [p for p in payload["graph"] if "/" not in p] or calls)
+        elif kind == names.RUN_FLOW:
+            for name, value in payload.get("kept", {}).items():
+                self.kept_values.setdefault(payload["in"], {}).setdefault(name, []).append(value)
+            self.patched |= payload.get("patched", {})
+            self.handled.update(payload.get("handled", ()))
+        elif kind == names.RUN_RESULT:
+            traits.restore(payload)
+            root = self.root
+            root.has_output = "output" in payload
+            root.output, root.decided = payload.get("output"), payload.get("decided")
+            root.failure, root.error = payload.get("failure"), payload.get("error")
 
     def apply(self, task: TaskState, change: Change, ts_ms: int) -> None:
         self.changes += 1
@@ -202,7 +248,7 @@ class RunState:
             self._regrouped(task, change)
 
     def _ended(self, task: TaskState, change: Change, old_output: Any, ts_ms: int) -> None:
-        is_completed = task.status == "completed"
+        is_completed, task.ended_at = task.status == "completed", self.changes
         if task.redo is not None:
             is_same = task.redo == "expired" and is_completed and task.has_output
             if not (is_same and strict_json.digest(old_output) == strict_json.digest(task.output)):
@@ -227,6 +273,9 @@ class RunState:
         if task.request is not None:
             task.asked, task.granted, task.decision = True, False, None
             task.parameters, task.basis = task.request["parameters"], task.request["basis"]
+        if decision and decision["action"] in _DECIDING:
+            said = {key: decision[key] for key in ("action", "by", "note")}
+            task.decided = {**said, "edits": dict(task.edits)}
         if decision and decision.get("edits"):
             version = {"version": len(task.versions) + 2, "parameters": decision["edits"]}
             task.versions += (version | {key: decision[key] for key in ("by", "at", "note")},)
@@ -247,9 +296,12 @@ class RunState:
             return
         states = [self.tasks[id] for id in members]
         group.changed_at = max([group.regrouped_at, *(state.changed_at for state in states)])
+        group.ended_at = self.changes
         if group.ended != "completed":
             return
         group.has_output = True
+        if "output" in change:
+            return
         if group.group == "each":
             group.output = [state.output for state in states if not state.retired]
         elif group.group == "until":
@@ -283,6 +335,8 @@ class RunState:
                 yield from self.walk(task)
 
     def step_of(self, task: TaskState) -> dict[str, Any]:
+        if task.call is not None:
+            return {"task": task.call["name"], **task.call.get("step", {}), "after": []}
         step: dict[str, Any] = self.outline["graph"].get(names.step_path(task.id), {})
         return step
 

@@ -28,7 +28,7 @@ from agentic.tasks.status import ENDED, TRANSITIONS, RunStatus
 LARGE_RUN = 150
 _RUN_RECORDS = frozenset(
     (names.RUN_INPUTS, names.RUN_UPGRADE, names.RUN_CONTEXT, names.RUN_OUTLINE, names.RUN_STATUS)
-)
+) | {names.RUN_FLOW, names.RUN_RESULT}
 
 
 class IdleStatus(NamedTuple):
@@ -126,12 +126,12 @@ class Journal:
             self.unheard.append(RunChanged(old, self.state.status))
 
     def stage(self, entry: Entry) -> None:
-        self._mark_running()
+        self.mark_running()
         now = self.store.clock.now_ms()
-        self.staged.append((entry, now))
+        self.staged.append((_introduced(entry), now))
         self._apply(entry, now)
 
-    def _mark_running(self) -> None:
+    def mark_running(self) -> None:
         if self.state.status not in ("running", "cancelled"):
             self.stage_for_run(names.RUN_STATUS, {"status": "running"})
 
@@ -156,8 +156,8 @@ class Journal:
 
     def turn(self, starts: Sequence[Entry] = (), idle: IdleStatus | None = None) -> Turn:
         if starts:
-            self._mark_running()
-        return Turn(self, starts, idle, self.store.clock.now_ms())
+            self.mark_running()
+        return Turn(self, [*map(_introduced, starts)], idle, self.store.clock.now_ms())
 
     @repeated_if_lost
     def commit(self) -> None:
@@ -309,6 +309,13 @@ class Journal:
         # A resume that finds nothing to do writes nothing.
         if self.staged or row != self.store.get_run(state.run_id):
             self.store.put_run(row)
+
+
+def _introduced(entry: Entry) -> Entry:
+    """A flow's call is in no outline, so its first record describes it."""
+    if entry.task.call is not None and entry.task.is_new:
+        entry.change = {**entry.change, "call": entry.task.call}
+    return entry
 
 
 def fingerprint(constraints: list[Record]) -> str:

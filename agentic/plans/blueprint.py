@@ -45,7 +45,7 @@ class Placement:
         self.layers = (
             *(["each"] if step.fanned else []),
             *(["until"] if step.loop else []),
-            "plan" if inner else "task",
+            inner.plan.kind if inner else "task",
         )
         innermost = step.work.kind if isinstance(step.work, Builtin) else self.layers[-1]
         # The engine's class for each layer.
@@ -53,11 +53,9 @@ class Placement:
 
     @cached_property
     def has_once(self) -> bool:
-        return any(
-            definition.options.once
-            for _, placed in (self.inner.walk() if self.inner else [("", self)])
-            for definition in placed.step.definitions
-        )
+        if self.inner is not None:
+            return self.inner.has_once
+        return any(definition.options.once for definition in self.step.definitions)
 
     def outline(self) -> dict[str, Any]:
         step = self.step
@@ -96,6 +94,8 @@ class Blueprint:
         # What is stored of the plan, so that its runs can be read without the code.
         graph = {path: placed.outline() for path, placed in self.walk()}
         self.outline: dict[str, Any] = {"goal": plan.goal, "graph": graph}
+        if plan.kind == "flow":
+            self.outline["flow"] = True
         problems += json_problems(self.outline)
         if problems:
             raise PlanError(f"plan {plan.name!r} is not valid", dict.fromkeys(problems))
@@ -107,7 +107,9 @@ class Blueprint:
         templates = [step.template for step in everything]
         self.has_secrets = bool(self.secret_inputs) or any(map(names_secret, templates))
         definitions = [d for step in everything for d in step.definitions]
-        self.has_once = any(d.options.once for d in definitions)
+        # What a flow will call is not known.
+        self.has_flow = any(each.kind == "flow" for each in self.plans)
+        self.has_once = self.has_flow or any(d.options.once for d in definitions)
         self.has_ttl = any(d.options.ttl for d in definitions)
 
     @staticmethod

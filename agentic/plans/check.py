@@ -56,6 +56,8 @@ class PlanChecker:
         return SecretPlaces.joined([*declared, *self._secrets.inputs])
 
     def output_shape(self) -> Shape:
+        if (definition := getattr(self._plan, "definition", None)) is not None:
+            return _shape_of(definition.output_validator)
         return Shape.object_of({id: self._output(id) for id in self._blueprint.placements})
 
     def _output(self, step_id: str) -> Shape:

@@ -7,14 +7,17 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from agentic import strict_json
 from agentic.errors import PlanError
 from agentic.inputs.references import Reference
 from agentic.inputs.typed_validator import validator_for
 from agentic.plans import builtins
 from agentic.plans.blueprint import Blueprint
 from agentic.plans.step import Step
+from agentic.tasks.calls import Call, Wanted, dump_arguments
 from agentic.tasks.definition import AnyDefinition, as_definition
 from agentic.tasks.engine import engine
+from agentic.tasks.guards import require_flow
 from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
@@ -48,6 +51,9 @@ class RunOptions(TypedDict, total=False):
 
 class Plan:
     """Build it once with `add`. It then serves any number of runs, also at the same time."""
+
+    # The engine's class of step for it.
+    kind = "plan"
 
     def __init__(
         self,
@@ -154,6 +160,12 @@ class Plan:
     async def arun(self, inputs: Any = None, **options: Unpack[RunOptions]) -> RunResult:
         """`run`, with async tasks and observers on the caller's event loop."""
         return await engine().arun(self, inputs, options)
+
+    def start(self, /, **inputs: Any) -> Call[Any]:
+        """In a flow: run this plan as one of its calls. The result is its outputs."""
+        copy, parameters = strict_json.copy, dump_arguments(None, inputs)
+        wanted = Wanted(self.name, self, parameters, copy, copy)
+        return require_flow(f"{self.name}.start").start(wanted)
 
     def submit(
         self,

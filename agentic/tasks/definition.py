@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeGuard, TypeVar, overload
 
 from agentic import strict_json
 from agentic.errors import PlanError, Problem
+from agentic.inputs.references import as_template, has_placeholder
 from agentic.inputs.secret_places import with_hinted
 from agentic.inputs.typed_validator import TypedValidator, validator_for
 from agentic.inputs.validator import Check, InputValidator
+from agentic.tasks.calls import Call, Wanted, by_name, dump_arguments
 from agentic.tasks.function import TaskFunction, place_of
-from agentic.tasks.guards import check_direct_call
+from agentic.tasks.guards import check_direct_call, current_flow, require_flow
 from agentic.tasks.identity import identify, is_same
 from agentic.tasks.layers import check_decorators, hidden_by, layers
 from agentic.tasks.options import Options
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 class TaskDefinition(Generic[P, R]):
@@ -73,10 +76,47 @@ class TaskDefinition(Generic[P, R]):
         except PlanError as error:
             raise PlanError(f"task {self.name!r} has a bad {option}", error.problems) from None
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if (caller := current_flow()) is not None:
+            result: R = caller.call(self.wanted(args, kwargs))
+            return result
         if self.options.once or self.options.tags:
             check_direct_call(self.name, self.options, self.function.fn, args, kwargs)
         return self.fn(*args, **kwargs)
+
+    @overload
+    def start(
+        self: TaskDefinition[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Call[T]: ...
+    @overload
+    def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
+    def start(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
+        """In a flow: make the call without waiting for it."""
+        return require_flow(f"{self.name}.start").start(self.wanted(args, kwargs))
+
+    def wanted(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Wanted:
+        """A flow's call to it."""
+        hints = self.function.hints
+        try:
+            arguments = by_name(self._signature, hints.context_parameter, args, kwargs)
+        except TypeError as error:
+            raise TypeError(f"cannot call {self.name}(): {error}") from None
+        parameters = dump_arguments(hints, arguments)
+        return Wanted(self.name, self, parameters, hints.load_output, self.load_parameters)
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function.fn)
+
+    def load_parameters(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """A fresh copy in the real types. A parameter that holds a secret stays in JSON form."""
+        hidden = {
+            name: as_template(value, name)
+            for name, value in parameters.items()
+            if has_placeholder(value)
+        }
+        plain = {name: value for name, value in parameters.items() if name not in hidden}
+        return {**hidden, **self.function.hints.load_parameters(plain)}
 
     @property
     def fn(self) -> Callable[P, R]:
@@ -213,6 +253,8 @@ def as_definition(fn: Any) -> AnyDefinition:
         return fn
     if type(fn) is MethodType and is_definition(fn.__func__):  # @classmethod, from Python 3.13
         return as_definition(fn.__func__.__get__(fn.__self__))
+    if getattr(type(fn), "kind", None) == "flow":
+        raise PlanError(f"{fn.name!r} is a flow, so it cannot be a task too; keep one of the two")
     if inspect.iscoroutine(fn):
         fn.close()
         name = fn.__name__

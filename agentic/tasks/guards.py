@@ -7,11 +7,14 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
 from agentic.errors import PlanError
 from agentic.tasks.options import Approval, Options
+
+if TYPE_CHECKING:
+    from agentic.tasks.calls import Caller
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +28,8 @@ class Guards:
     has_approval: bool = False
     # How many people approved this start.
     approvers: int = 0
+    # For a flow's function, which makes tasks of its calls.
+    flow: Caller | None = None
     run_id: str | None = None
     # What it has started runs for in this attempt, and how often.
     inner_runs: dict[str, int] | None = None
@@ -61,6 +66,22 @@ class under:
         _current.reset(self._token)
 
 
+def current_flow() -> Caller | None:
+    return None if (current := _current.get()) is None else current.flow
+
+
+def require_flow(what: str) -> Caller:
+    if (caller := current_flow()) is None:
+        raise PlanError(f"{what} works only in the function of a @flow, and not in its tasks")
+    return caller
+
+
+def require_outside_run(name: str) -> None:
+    if (current := _current.get()) is not None:
+        where = f"task {current.task_id!r}" if current.task_id else "a run's own code"
+        raise PlanError(f"flow {name!r} was called in {where}; call it from a flow, or use .run()")
+
+
 def is_in_once_task() -> bool:
     return (current := _current.get()) is not None and current.once
 
@@ -85,11 +106,11 @@ def check_direct_call(
     if (current := _current.get()) is not None:
         callers = [current]
         where = f"task {current.task_id!r}" if current.task_id else "a run's own code"
-    elif threading.current_thread() is not threading.main_thread():
-        # A thread does not inherit its maker's context, so any running task may have made it.
-        callers, where = [*_of_running_tasks], "a thread that a running task may have started"
     else:
-        return
+        # A thread does not inherit its maker's context, so any running task may have made it.
+        is_main = threading.current_thread() is threading.main_thread()
+        callers = [g for g in [*_of_running_tasks] if (g.flow.is_live if g.flow else not is_main)]
+        where = "a thread that a running task or flow may have started"
     for caller in callers:
         if guard := caller.lacks(options, needs_people):
             raise PlanError(

@@ -34,7 +34,7 @@ def identify(fn: Callable[..., Any]) -> str:
         details += _code(named.__code__)
     details += [each.__qualname__ for each in hidden_by(fn)]
     digest = f" {strict_json.digest(details)[:8]}" if details else ""
-    return f"{_module(named)}:{name}{digest}"
+    return f"{module_of(named)}:{name}{digest}"
 
 
 def code_digest(fn: Callable[..., Any]) -> str | None:
@@ -45,7 +45,7 @@ def code_digest(fn: Callable[..., Any]) -> str | None:
     with suppress(OSError, SyntaxError, TokenError):
         source = inspect.getsource(fn)
     # The file may have changed since it was imported, and lambdas can share a line.
-    return strict_json.digest([_module(fn), fn.__qualname__, source, _compiled(fn.__code__)])
+    return strict_json.digest([module_of(fn), fn.__qualname__, source, _compiled(fn.__code__)])
 
 
 def _compiled(part: Any) -> Any:
@@ -63,7 +63,7 @@ def is_same(one: str, other: str) -> bool:
     return name == other_name and (not short or f".{long}".endswith(f".{short}"))
 
 
-def _module(named: Any) -> str:
+def module_of(named: Any) -> str:
     name = getattr(named, "__module__", None) or ""
     if name not in ("__main__", "__mp_main__"):
         return name.rstrip("_")  # The command line adds these to a name that is taken.

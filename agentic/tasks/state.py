@@ -56,6 +56,11 @@ class Change(TypedDict, total=False):
     secrets: list[list[str | int]]
     dropped: str | None
     ended: str | None
+    call: dict[str, Any]
+    ignored: bool
+    error: dict[str, Any]
+    decided: dict[str, Any]
+    kept: list[str]
     # These are not kept as they are: a new member's id, and the parts stored elsewhere.
     round: str
     links: list[Any]
@@ -134,6 +139,11 @@ class TaskState:
     secrets: list[list[str | int]] | None = None  # their paths in a group's parameters
     dropped: str | None = None  # fresh evidence says that the group should not run
     ended: str | None = None  # how a group ended
+    call: dict[str, Any] | None = None  # how a flow made it, and what it is matched by
+    ignored = False  # its flow has cancelled it
+    error: dict[str, Any] | None = None  # its failure, as a flow gets it
+    decided: dict[str, Any] | None = None  # the last that a person, or expiry, decided about it
+    kept: Sequence[str] = ()  # the `once` starts in other runs whose output it has
 
     # Worked out as the changes are applied.
     has_output = False
@@ -148,6 +158,9 @@ class TaskState:
     read_at = 0
     changed_at = 0
     regrouped_at = 0
+    # Its place among the run's calls, and that of its end among the changes.
+    made_at = 0
+    ended_at = 0
 
     def __init__(self, id: str, run: Surroundings) -> None:
         self.id = id

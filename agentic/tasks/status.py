@@ -44,7 +44,8 @@ _MOVES = {
     # Only for fresh evidence.
     "completed": "pending",
     "rejected": "",
-    "cancelled": "",
+    # A flow's call, when the failure that cancelled it is tried again.
+    "cancelled": "pending",
 }
 TRANSITIONS = {
     TaskStatus(old): frozenset(map(TaskStatus, new.split())) for old, new in _MOVES.items()

@@ -12,7 +12,7 @@ from agentic.tasks.state import TaskState
 
 # By the status moved to: those that it may be reached from.
 SOURCES = {
-    "pending": "waiting retrying failed skipped completed",
+    "pending": "cancelled waiting retrying failed skipped completed",
     "waiting": "pending in_progress verifying retrying failed",
     "in_progress": "pending waiting retrying",
     "verifying": "in_progress",

@@ -113,6 +113,8 @@ def _warning(start: Start, *, only_if_new: bool) -> str | None:
     node = start.node
     once = start.definition.options.once or node.state.once
     warnings = node.parent.family.warnings(node.id, start.known["basis"], once=once)
+    if once and node.parent.is_in_flow:
+        warnings = node.parent.family.warnings_in_flow(node.id) | warnings
     if not warnings or (only_if_new and warnings.keys() <= set(node.state.warned_of)):
         return None
     start.known["warned_of"] = sorted(warnings)

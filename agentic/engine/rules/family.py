@@ -16,6 +16,7 @@ from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.stores import Record, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
+from agentic.tasks.state import TaskState
 from agentic.tasks.status import FINAL_RUNS
 
 Graph = dict[str, Any]
@@ -34,6 +35,11 @@ def shape(graph: Graph, path: str) -> list[Any] | None:
 def twin_of(task_id: str, basis: str | None) -> str:
     """An item keeps its parameters when its index, and so its id, shifts."""
     return f"{names.step_path(task_id)} {basis}"
+
+
+def start_key(run_id: str, task: TaskState) -> str:
+    """Stands for the task's latest start."""
+    return f"{run_id} {task.attempt} {task.started_ms} {task.id}"
 
 
 def unrecorded(state: RunState) -> Warnings:
@@ -90,7 +96,7 @@ class _Member:
         self.state.absorb(record)
         self._seq, task = record.seq, self.state.subject_of(record)
         if task is not None and task.once and record.slot == "actions":
-            key, path = f"{self.run_id} {task.attempt} {task.started_ms}", names.step_path(task.id)
+            key, path = start_key(self.run_id, task), names.step_path(task.id)
             self.starts[task.id] = self.starts[twin_of(task.id, task.basis)] = key
             self.tasks[task.id] = self.tasks[twin_of(task.id, task.basis)] = task.id
             self.shapes[path] = shape(self.state.outline["graph"], path)
@@ -132,6 +138,20 @@ class Family:
         for member in self.others():
             found |= member.warnings(f"Run {member.run_id}", task_id, basis, graph, once)
         return found
+
+    def warnings_in_flow(self, task_id: str) -> Warnings:
+        """A flow's calls have no fixed places, so any start that it has not kept may be it."""
+        members = {f"Run {member.run_id}": member for member in self.others()}
+        members["A pruned run with this id"] = self._own_past()
+        if not any(member.starts or member.unrecorded for member in members.values()):
+            return {}
+        kept = {key for task in self._state.tasks.values() for key in task.kept}
+        found = {}
+        for name, member in members.items():
+            for key in set(member.starts.values()) - kept:
+                started = key.removeprefix(f"{member.run_id} ").split(" ", 2)[2]
+                found[key] = f"{name} already started {started}"
+        return dict(sorted(found.items()))
 
     def running(self, task_id: str, basis: str | None) -> list[list[str]]:
         """The run and task of each start of it that may still be running, as last read."""

@@ -60,7 +60,9 @@ def upgrade_task(start: Start, given: dict[str, Any], resolved: Resolved) -> dic
     """The parameters for a task whose version is not the one that the run has stored for it."""
     state, definition = start.node.state, start.definition
     options, old = definition.options, state.version
-    if state.basis is None:
+    if state.basis is None and start.node.parent.is_in_flow:
+        old = options.version  # Today's code has made the call.
+    elif state.basis is None:
         old = start.node.run.first_graph.get(names.step_path(state.id), {}).get("version", 1)
     start.known["version"] = options.version
     if options.upgrade is None or old >= options.version:

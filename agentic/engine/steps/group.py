@@ -16,6 +16,7 @@ from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED
 
 if TYPE_CHECKING:
+    from agentic.engine.flows.functions import Functions
     from agentic.engine.rules.family import Family
     from agentic.plans.blueprint import Placement
 
@@ -33,7 +34,9 @@ class Group(Node):
         self.has_secrets: bool = parent.has_secrets
         self.has_ttl: bool = parent.has_ttl
         self.escalated: frozenset[str] = parent.escalated
+        self.is_in_flow: bool = parent.is_in_flow
         self.family: Family = parent.family
+        self.functions: Functions = parent.functions
 
     # What a kind of group defines
 
@@ -59,6 +62,10 @@ class Group(Node):
     def before(self, member: Node) -> Node | None:
         """The member that this one follows from."""
         return None
+
+    def rests_on(self, member: Node) -> list[TaskState]:
+        """What a member rests on, besides its dependencies and this group."""
+        return [previous.state] if (previous := self.before(member)) else []
 
     def member_ended(self, member: Node) -> bool:
         """For the scheduler, so it must be pure. Gives whether the group needs a visit."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from agentic.engine.flows.functions import Functions
 from agentic.engine.node import End, Node
 from agentic.engine.parameters import NotReady, Resolved
 from agentic.engine.rules.family import Family
@@ -13,7 +14,9 @@ from agentic.inputs.references import Reference, secret_paths, with_secrets_at
 from agentic.inputs.transformer import LEFT_OUT, InputTransformer
 from agentic.plans.step import Edge
 from agentic.strict_json import canonical
+from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
+from agentic.tasks.status import RunStatus
 
 if TYPE_CHECKING:
     from agentic.engine.scheduler import Scheduler
@@ -111,6 +114,17 @@ class Root(SubPlan):
         self.state, self.id, self.members = journal.state.root, "", []
         self.has_secrets, self.has_ttl, self.escalated = False, False, frozenset()
         self.family = Family(journal.store, journal.state)
+        self.is_in_flow, self.functions = False, Functions(journal.state.patched)
 
     def member_ended(self, member: Node) -> bool:
         return False
+
+    def final_status(self) -> RunStatus:
+        return self.scheduler.final_status(self)
+
+    def why_failed(self) -> tuple[str, BaseException | None]:
+        """Where the run failed, in words, and the exception behind that."""
+        failed = [*self.scheduler.failed]
+        first = next((node for node in failed if node.error), failed[0])
+        others = f" ({len(failed) - 1} more failed too)" if failed[1:] else ""
+        return f"at task {first.id!r}{others}: {Failure(**first.state.failure or {})}", first.error

@@ -101,6 +101,11 @@ class WaitFor(Node, kind="wait_for"):
         self.record(changes.awaiting(name, due_ms), self.sources())
         return False
 
+    def came_ms(self) -> float:
+        name = self.state.awaits or ""
+        untaken = self.run.sent.get(name, [])[self.run.taken.get(name, 0) :][:1]
+        return min([super().came_ms(), *(event.sent_ms for event in untaken)])
+
     def _take_event(self, work: builtins.WaitFor, name: str) -> None:
         due_ms = self.state.due_ms
         index, sent = self.run.taken.get(name, 0), self.run.sent.get(name, [])
