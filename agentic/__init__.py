@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from agentic.errors import StoreError as StoreError
     from agentic.errors import TaskFailed as TaskFailed
     from agentic.errors import VerificationError as VerificationError
+    from agentic.files.file import File as File
     from agentic.inputs.envelope import ContextManager as ContextManager
     from agentic.inputs.references import carry as carry
     from agentic.inputs.references import each as each
@@ -76,6 +77,7 @@ _NAMES = {
     "PlanChanged PlanError Rejected TaskFailed "
     "OutcomeUnknown RequestClosed RunBusy RunFailed StoreError VerificationError",
     "inputs.envelope": "ContextManager",
+    "files.file": "File",
     "inputs.references": "carry each secret",
     "inputs.templates": "InputTemplate interpolate",
     "inputs.transformer": "InputTransformer",

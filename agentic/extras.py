@@ -5,6 +5,7 @@ import shlex
 # As in pyproject.toml. The command names these, not our distribution, which is on no index:
 # so it works however we were installed, and cannot fetch a stranger's package of our name.
 REQUIREMENTS = {
+    "arrow": ["pyarrow>=18"],
     "dask": ["distributed>=2025.1"],
     "gym": ["gymnasium>=0.29.1"],
     "openai": ["openai>=1.45"],

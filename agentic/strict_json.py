@@ -128,7 +128,7 @@ def check_size(value: Any, what: str) -> None:
     if len(text) * 4 > MAX_BYTES and (size := len(text.encode())) > MAX_BYTES:
         raise LimitError(
             f"{what} is {size / 2**20:.1f} MiB of JSON, past the limit of 16 MiB; "
-            "write the data to a file and pass its path"
+            "pass it as a File or a DataFrame"
         )
 
 

@@ -111,6 +111,7 @@ class Attempts:
         guards = Guards(state.id, state.once, options.tags, bool(options.approval), state.approvers)
         guards.run_id = self._journal.state.run_id
         call = Call(function, start.parameters, attempt.context, secret_schema, guards)
+        call.files = self._journal.files
         self.running[state.id] = attempt
         if options.timeout is not None:
             self.timed[state.id] = attempt

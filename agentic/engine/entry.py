@@ -19,6 +19,7 @@ from agentic.engine.settings import RunSettings
 from agentic.engine.shared_driver import drive_shared
 from agentic.errors import RunFailed, StoreError
 from agentic.executors.loop import EventLoop
+from agentic.files.run_files import RunFiles, opening_from
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
 from agentic.journal.request import Request
@@ -135,7 +136,11 @@ class Engine:
         if run_id is None:
             run_id = opening.inner_run_id() or new_run_id(plan.name)
         names.check_run_id(run_id)
-        with borrowed(store) as opened, opened.transaction(run_id):
+        with ExitStack() as stack:
+            opened = stack.enter_context(borrowed(store))
+            # First, since a large file would keep other writers waiting for the transaction.
+            RunFiles.of(opened, run_id).keep(opening.given)
+            stack.enter_context(opened.transaction(run_id))
             if (first := opened.latest(run_id, names.RUN_INPUTS)) is not None:
                 state = RunState(run_id)
                 state.absorb(first)
@@ -166,7 +171,7 @@ class Engine:
                 opening.create(journal)
             else:
                 raise no_such_run(run_id)
-            with under(Guards()):
+            with under(Guards()), opening_from(journal.files):
                 mailbox = Mailbox()
                 previewer = Previewer(
                     wire(plan.blueprint(), journal, RunSettings(store=opened), mailbox)

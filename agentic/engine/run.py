@@ -24,6 +24,7 @@ from agentic.engine.steps.flow import FlowRoot
 from agentic.engine.steps.sub_plan import Root
 from agentic.engine.turns import Control, Turns
 from agentic.errors import InputError, NotFound, PlanError, RunBusy, RunFailed, StoreError
+from agentic.files.run_files import opening_from
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, no_such_run
@@ -109,9 +110,10 @@ class Run:
         self, store: StoreProtocol, claim: Claim, *, may_create: bool = False
     ) -> Needs[RunResult]:
         """`execute`, for a caller that has claimed the run already. It releases the claim."""
-        with under(Guards()):
+        journal = Journal(store, self.run_id, claim)
+        with under(Guards()), opening_from(journal.files):
             try:
-                return (yield from self._drive(Journal(store, self.run_id, claim), may_create))
+                return (yield from self._drive(journal, may_create))
             finally:
                 yield ReleaseClaim(store, claim)
                 if self._turns is not None:

@@ -13,6 +13,8 @@ from agentic.errors import OutcomeUnknown, OutputError
 from agentic.executors.django import close_dropped_connections, fresh_connections
 from agentic.executors.loop import shared_loop
 from agentic.executors.secrets import Secrets, bare_copy
+from agentic.files.references import digests_in
+from agentic.files.run_files import RunFiles, opening_from
 from agentic.inputs.validator import InputValidator
 from agentic.tasks.context import Context
 from agentic.tasks.exceptions import within
@@ -77,6 +79,7 @@ class Call:
     # Given when the parameters hold secrets, whose values are validated only here.
     secret_schema: Any = None
     guards: Guards = field(default_factory=Guards)
+    files: RunFiles | None = None
     _secrets: Secrets | None = field(default=None, repr=False)
     _stage: Fault = Fault.INPUT
     _began: float = 0.0
@@ -91,21 +94,26 @@ class Call:
     def begin(self) -> Outcome | Awaitable[Any]:
         """Call the function. What it gives to await is for `arun`."""
         try:
-            with under(self.guards), fresh_connections():
+            with under(self.guards), fresh_connections(), opening_from(self.files):
                 value = self._call()
-            return value if hasattr(value, "__await__") else self._returned(value)
+            return value if hasattr(value, "__await__") else self._kept(self._returned(value))
         except BaseException as error:
             return self._raised(error)
 
     async def arun(self, awaitable: Awaitable[Any] | None = None) -> Outcome:
         try:
-            with under(self.guards):
+            with under(self.guards), opening_from(self.files):
                 try:
                     value = await (self._call() if awaitable is None else awaitable)
                 except Exception:
                     await close_dropped_connections()
                     raise
-            return self._returned(value)
+            outcome = self._returned(value)
+            if not digests_in(outcome.output):
+                return outcome
+            import asyncio
+
+            return await asyncio.to_thread(self._kept, outcome)
         except BaseException as error:
             return self._raised(error)
 
@@ -131,11 +139,19 @@ class Call:
             # The function may have caught the error that the limit raised.
             self.context.use_tokens(0)
             outcome.cited = tuple(dict.fromkeys(self.context.cited))
-        outcome.output = self.function.hints.dump_output(value)
+        with opening_from(self.files):
+            outcome.output = self.function.hints.dump_output(value)
         if isinstance(outcome.output, (str, list, dict)):
             strict_json.check_size(outcome.output, "the output")
         if self._secrets is not None and self._secrets.appear_in(outcome.output):
             raise OutputError("the output contains a secret, and outputs are stored; leave it out")
+        return outcome
+
+    def _kept(self, outcome: Outcome) -> Outcome:
+        if self._secrets is not None and self._secrets.appear_in_files(outcome.output):
+            raise OutputError("a file in the output contains a secret; leave it out")
+        if self.files is not None:
+            self.files.keep_output(outcome.output, self.parameters)
         return outcome
 
     def _raised(self, error: BaseException) -> Outcome:

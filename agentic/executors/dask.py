@@ -7,6 +7,7 @@ driver that has died grants none.
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -29,6 +30,7 @@ except ModuleNotFoundError as missing:
 _MOST_OFFERS = 3
 # On a worker: the lines of the tasks that run there.
 _lines: dict[str, Line] = {}
+_offered: dict[str, bytes] = {}
 
 
 class DaskExecutor(JobExecutor):
@@ -77,9 +79,18 @@ class DaskExecutor(JobExecutor):
     def _hear(self, event: tuple[float, Any]) -> None:
         key, worker, line, message = event[1]
         if (job := self._jobs.get(key)) is not None:
-            job.hear(
-                message, partial(self._client.loop.add_callback, self._reply, job, worker, line)
-            )
+            reply = partial(self._client.loop.add_callback, self._reply, job, worker, line)
+            if message is None:
+                self._client.loop.add_callback(self._fetch, job, worker, line, reply)
+            else:
+                job.hear(message, reply)
+
+    async def _fetch(self, job: Job, worker: str, line: str, reply: Any) -> None:
+        try:
+            found = await self._client.run(_collect, line, workers=[worker])
+            await asyncio.to_thread(job.hear, found[worker], reply)
+        except Exception:
+            job.abandon()
 
     async def _reply(self, job: Job, worker: str, line: str, message: bytes) -> None:
         try:
@@ -96,15 +107,30 @@ def _perform(payload: bytes, topic: str) -> bytes:
     worker, id = distributed.get_worker(), uuid4().hex
     key = worker.get_current_task()
     task = worker.state.tasks[key]
+
+    def send(message: bytes | None) -> None:
+        worker.log_event(topic, (key, worker.address, id, message))
+
+    def offer(message: bytes) -> None:
+        # The scheduler keeps a log of events, so the driver fetches this one itself.
+        _offered[id] = message
+        send(None)
+
     _lines[id] = Line(
-        lambda message: worker.log_event(topic, (key, worker.address, id, message)),
+        send,
         # So it is once the driver has released the task, or has died.
         is_dropped=lambda: task.state not in ("executing", "long-running", "resumed"),
+        send_bulk=offer,
     )
     try:
         return perform(payload, _lines[id])
     finally:
         del _lines[id]
+        _offered.pop(id, None)
+
+
+def _collect(id: str) -> bytes:
+    return _offered.pop(id)
 
 
 def _deliver(id: str, message: bytes) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -209,11 +210,13 @@ def execute(
 def _send_away(executor: Executor, call: Call) -> Future[Outcome]:
     from concurrent.futures import ProcessPoolExecutor
 
+    from agentic.executors.file_socket import offer
     from agentic.executors.jobs import JobExecutor
     from agentic.executors.pool import PoolJob
 
-    if isinstance(executor, ProcessPoolExecutor):
-        return PoolJob(executor, call, call.guards.once)
     if isinstance(executor, JobExecutor):
         return executor.submit_call(call)
+    call = replace(call, files=call.files and offer(call.files))
+    if isinstance(executor, ProcessPoolExecutor):
+        return PoolJob(executor, call, call.guards.once)
     return executor.submit(call.run)

@@ -18,6 +18,7 @@ from agentic.errors import AgenticError
 from agentic.executors.call import Call
 from agentic.executors.packing import pack, unpack_error
 from agentic.executors.remote import NotStarted, RemoteLink
+from agentic.files.run_files import RunFiles
 from agentic.tasks.context import RunLink
 from agentic.tasks.failure import Failure
 
@@ -42,7 +43,9 @@ def payload_of(work: Any, name: str) -> bytes:
 class Job(Future[Any]):
     """It is `running` from the moment that it gives the far end leave to start, which is once."""
 
-    def __init__(self, work: Any, name: str, link: RunLink | None = None) -> None:
+    def __init__(
+        self, work: Any, name: str, link: RunLink | None = None, files: RunFiles | None = None
+    ) -> None:
         super().__init__()
         self.name = name
         self.payload = payload_of(work, name)
@@ -50,12 +53,14 @@ class Job(Future[Any]):
         # Ends the work where it runs. The executor sets it.
         self.stop: Callable[[], None] = lambda: None
         self._link = link
+        self._files = files
         self._send: Callable[[bytes], None] = lambda message: None
         self._lock = threading.RLock()
 
     def hear(self, message: bytes, reply: Callable[[bytes], None]) -> None:
         name, *args = pickle.loads(message)
-        answer = partial(self._start, reply) if name == "start" else getattr(self._link, name)
+        own = {"start": partial(self._start, reply), "files": self._files and self._files.ask}
+        answer = own.get(name) or getattr(self._link, name)
         try:
             value: Any = answer(*args)
         except Exception as error:
@@ -125,10 +130,13 @@ class JobExecutor(Executor, ABC):
 
     def submit_call(self, call: Call) -> Job:
         if call.context is None:
-            return self._accept(Job(call, call.function.name))
+            return self._accept(
+                Job(replace(call, files=None), call.function.name, None, call.files)
+            )
         link, context = call.context._link, copy(call.context)
         context._link = RemoteLink(list(map(str, link.resources)))
-        return self._accept(Job(replace(call, context=context), call.function.name, link))
+        sent = replace(call, context=context, files=None)
+        return self._accept(Job(sent, call.function.name, link, call.files))
 
     def _accept(self, job: Job) -> Job:
         with self._lock:

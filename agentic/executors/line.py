@@ -6,6 +6,7 @@ import pickle
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -14,19 +15,27 @@ from agentic.executors.call import Call, Outcome
 from agentic.executors.loop import shared_loop
 from agentic.executors.packing import pack, pack_error
 from agentic.executors.remote import NotStarted, RemoteLink
+from agentic.files.run_files import RunFiles
 from agentic.tasks.failure import Failure
 
 _POLL_SECONDS = 0.05
 
 
 class Line:
-    """`send` takes a message to the driver's `Job.hear`; what comes back goes to `hear`."""
+    """`send` takes a message to the driver's `Job.hear`; what comes back goes to `hear`.
+
+    `send_bulk` does the same for questions about files, which may be large and slow to answer.
+    """
 
     def __init__(
-        self, send: Callable[[bytes], None], is_dropped: Callable[[], bool] = lambda: False
+        self,
+        send: Callable[[bytes], None],
+        is_dropped: Callable[[], bool] = lambda: False,
+        send_bulk: Callable[[bytes], None] | None = None,
     ) -> None:
         self.is_cancelled = False
         self._send = send
+        self._send_bulk = send_bulk or send
         self._is_dropped = is_dropped
         self._is_closed = False
         self._replies: SimpleQueue[Any] = SimpleQueue()
@@ -47,7 +56,7 @@ class Line:
     def tell(self, *message: Any) -> None:
         with self._sending:
             if not self.is_abandoned:
-                self._send(pack(message))
+                (self._send_bulk if message[0] == "files" else self._send)(pack(message))
 
     def ask(self, *message: Any) -> Any:
         with self._asking:
@@ -95,6 +104,7 @@ def load(payload: bytes) -> Any:
 def _attempt(call: Call, line: Line) -> Outcome:
     if call.context is not None and isinstance(link := call.context._link, RemoteLink):
         link.line = line
+    call.files = RunFiles(partial(line.ask, "files"))
     given = None if call.function.hints.is_async else call.begin()
     if isinstance(given, Outcome):
         return given

@@ -8,6 +8,8 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.errors import AgenticError, InputError, Problem
+from agentic.files.references import KEY, Held, references_in
+from agentic.files.search import holds_any
 from agentic.inputs.mask import Mask
 from agentic.inputs.references import Secret, find
 from agentic.inputs.traits import unset_in, with_unset
@@ -63,6 +65,13 @@ class Secrets:
 
     def appear_in(self, value: Any) -> bool:
         return bool(self.redact(value) != value)
+
+    def appear_in_files(self, value: Any) -> bool:
+        return any(
+            holds_any(found[KEY].content, self._mask.labels, media_type=found["media_type"])
+            for _, found in references_in(value)
+            if isinstance(found[KEY], Held)
+        )
 
     def redact_failure(self, failure: Failure) -> Failure:
         redact = self._mask.redact_message

@@ -9,7 +9,10 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import SchemaSerializer, SchemaValidator, to_json
 
 from agentic import strict_json
-from agentic.errors import Problem
+from agentic.errors import PlanError, Problem
+from agentic.files import references
+from agentic.files.file import NPY, File, reference_to
+from agentic.files.tables import format_of
 from agentic.inputs import completion, round_trip, type_errors
 from agentic.inputs.derived_schema import StoredSchema, adapter_for
 from agentic.inputs.secret_places import SecretPlaces, drop_secret_defaults
@@ -44,6 +47,8 @@ class Codec:
             self.schema = self.adapter.json_schema(mode=mode, schema_generator=StoredSchema)
         except NameError as error:
             raise Refused.at((), unresolved(error)) from None
+        except PlanError as error:  # an extra is missing
+            raise Refused.at((), str(error)) from None
         except (PydanticUserError, TypeError, ValueError):
             name = hint.__name__ if isinstance(hint, type) else str(hint)
             raise Refused.at(
@@ -62,6 +67,7 @@ class Codec:
             core = _with_lists(self.adapter.core_schema)
             self._loader, self._writer = SchemaValidator(core), SchemaSerializer(core)
         self._is_json = kinds <= _JSON_KINDS and all(map(_has_text_keys, parts))
+        self._has_arrays = any(part.get("expected") == [NPY] for part in parts)
         self._has_union = "union" in kinds and not self._is_json
         self._has_traits = not kinds.isdisjoint(("model", "datetime", "generator"))
         # Or a branch that ignores some of the fields could win.
@@ -80,7 +86,8 @@ class Codec:
     def load(self, value: Any) -> Any:
         """A value that has met the schema, in the hinted type. They share nothing."""
         try:
-            loaded = self._load(value)
+            with references.loading(value):
+                loaded = self._load(value)
             return round_trip.with_traits(loaded, value) if self._has_traits else loaded
         except ValidationError as error:
             problems = type_errors.problems_of(error, value)
@@ -124,6 +131,8 @@ class Codec:
             self._checked(dumped := fresh_json(value, self_described))
             return dumped
         try:
+            if self._has_arrays and any(format_of(type(v)) for _, v in round_trip.leaves(value)):
+                raise Refused([])  # One of no dimensions would pass for a number.
             dumped = json_copy(value)
         except Refused:
             value = self._with_lists(value) if self._has_iterables else value
@@ -158,11 +167,13 @@ class Codec:
     def _written(self, value: Any) -> Any:
         try:
             # Wrong types and unknown objects are found on loading, where they have a path.
-            dumped = self._writer.to_python(
-                value, mode="json", by_alias=True, warnings=False, fallback=_unknown
-            )
+            with references.collected() as made:
+                dumped = self._writer.to_python(
+                    value, mode="json", by_alias=True, warnings=False, fallback=_unknown
+                )
         except (TypeError, ValueError) as error:
             raise type_errors.undumpable(value, error) from None
+        references.hold_again(dumped, made)
         return round_trip.settle(value, dumped)
 
     def drawn(self, value: Any) -> Any:
@@ -204,7 +215,7 @@ def _built(hint: Any, spelling: str, mode: Mode) -> list[Codec]:
 
 def self_described(value: Any, path: Path) -> Any:
     """A model or dataclass instance as JSON, by its own class."""
-    if not is_record(value):
+    if not (is_record(value) or isinstance(value, File)):
         raise Refused.at(path, undescribed(value))
     try:
         return codec_for(type(value), "serialization").dump(value)
@@ -230,6 +241,8 @@ def joint_schemas(codecs: Mapping[str, Codec]) -> tuple[dict[str, Any], dict[str
 
 
 def _unknown(value: Any) -> Any:
+    if isinstance(value, File):
+        return reference_to(value)
     return None if (plain := plain_scalar(value)) is value else plain
 
 

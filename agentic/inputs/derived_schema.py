@@ -17,6 +17,7 @@ import typing_extensions
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
+from agentic.files.hints import adapter_with_tables
 from agentic.inputs.document import DECIMAL, DECIMAL_PATTERN
 from agentic.inputs.patterns import UNICODE, is_regex
 from agentic.inputs.values import Refused, json_problems
@@ -30,9 +31,7 @@ _Json = dict[str, Any]
 def adapter_for(hint: Any, namespace: Mapping[str, Any]) -> TypeAdapter[Any]:
     if sys.version_info < (3, 12):
         _admit_typed_dicts(hint, namespace, set())
-    adapter: TypeAdapter[Any] = TypeAdapter(hint)
-    adapter.rebuild(_types_namespace=namespace)
-    return adapter
+    return adapter_with_tables(hint, namespace)
 
 
 def json_name(name: str, alias: Any) -> str:

@@ -19,6 +19,7 @@ from uuid import UUID
 
 from agentic import strict_json
 from agentic.errors import InputError, OutputError, PlanError, Problem
+from agentic.files.references import refuse_spelled_out
 from agentic.inputs.references import has_placeholder
 from agentic.inputs.secret_places import drop_secret_defaults
 from agentic.inputs.traits import DEFAULT_TRAITS, in_zone, refilled, traits_of
@@ -212,10 +213,14 @@ class FunctionHints:
         raise OutputError(f"the output of {self._name}() is not valid", problems)
 
 
-def to_json(value: Any, *, what: str) -> Any:
-    """A value that a programmer typed, such as a run's inputs, as fresh JSON."""
+def to_json(value: Any, *, what: str, known: Any = None) -> Any:
+    """A value that a programmer typed, such as a run's inputs, as fresh JSON.
+
+    It may repeat the references to files that are in `known`, and spell out no other.
+    """
     try:
-        return fresh_json(value, _typed_by_hand)
+        refuse_spelled_out(dumped := fresh_json(value, _typed_by_hand), what, known)
+        return dumped
     except Refused as refused:
         problems = refused.problems
     raise InputError(f"{what} is not valid", problems)
@@ -238,8 +243,14 @@ def _typed_by_hand(value: Any, path: Path) -> Any:
         return in_zone(text, zone) if (zone := zone_of(value, path)) else text
     if isinstance(value, set | frozenset):
         raise Refused.at(path, "a set has no order; pass sorted(...) instead")
+    from agentic.files.tables import format_of
     from agentic.inputs.codec import self_described
 
+    if table := format_of(type(value)):
+        try:
+            return _codec_for(table.kind, "serialization").dump(value)
+        except Refused as refused:
+            raise Refused(refused.under(path)) from None
     return self_described(value, path)
 
 

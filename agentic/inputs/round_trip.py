@@ -11,6 +11,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from agentic import strict_json
+from agentic.files.file import File
+from agentic.files.references import is_reference
+from agentic.files.tables import format_of
 from agentic.inputs.derived_schema import json_name
 from agentic.inputs.traits import Zoned, in_zone, unset_in, with_unset
 from agentic.inputs.values import (
@@ -220,9 +223,15 @@ def compare(
     kind = type(given)
     if kind in _SCALARS and kind is type(back) and given == back:
         return
+    if kind is type(back) and (table := format_of(kind)):
+        if part := table.difference(given, back):
+            raise Refused.at(path, f"{part} would come back changed; give it a plainer type")
+        return
     if exact and kind in (dict, list, str) and type(back) is not kind:
         raise _changed(given, back, path)
     given, inner = plain_scalar(given), partial(compare, private=private, exact=exact)
+    if isinstance(given, File) and is_reference(back):  # under `Any`, where it describes itself
+        return
     if is_record(given):
         if not is_record(back):  # under `Any`, where it describes itself
             check_record(given, path)

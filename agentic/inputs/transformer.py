@@ -93,4 +93,4 @@ def _child(value: Any, key: str | int) -> Any:
 def _apply(reference: Reference, fn: Callable[[Any], Any], value: Any) -> Any:
     if any(find(value, Secret)):
         raise InputError(f"{reference!r} would read a secret; pass it to the task as it is")
-    return to_json(fn(strict_json.copy(value)), what=f"the result of {reference!r}")
+    return to_json(fn(strict_json.copy(value)), what=f"the result of {reference!r}", known=value)

@@ -64,6 +64,8 @@ def undumpable(value: Any, error: Exception) -> Refused:
             return Refused.at(path, "these bytes are not UTF-8; hint them as pydantic.Base64Bytes")
         if isinstance(leaf, str) and (problems := json_problems(leaf)):
             return Refused.at(path, problems[0].message)
+    if reason := str(error).partition("Unstorable: ")[2]:  # pydantic keeps only the text
+        return Refused.at((), reason)
     if "get_secret_value" in str(error):  # plain text, in a field that is hinted as a secret
         return Refused.at((), f"one of its fields {NEVER_STORED}")
     reason = _without_values(str(error), value)

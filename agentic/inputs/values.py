@@ -8,6 +8,7 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.errors import Problem
+from agentic.files.references import Held
 from agentic.inputs.placeholders import HIDDEN
 from agentic.strict_json import MAX_DEPTH, JsonDepthError, NotJson, Path, format_path
 
@@ -81,7 +82,7 @@ def fresh_json(value: Any, other: Callable[[Any, Path], Any], path: Path = ()) -
     kind: type = type(value)
     if (kind is int and -(2**63) < value < 2**63) or (kind is str and value.isascii()):
         return value
-    if kind in _SCALARS:
+    if kind in _SCALARS or kind is Held:
         if wrong := _reason(value):
             raise Refused.at(path, wrong)
         return value

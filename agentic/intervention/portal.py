@@ -10,6 +10,7 @@ from typing import Any
 from agentic import strict_json
 from agentic.durations import Seconds
 from agentic.errors import InputError, Problem
+from agentic.files.run_files import RunFiles
 from agentic.inputs.hints import to_json
 from agentic.inputs.validator import InputValidator
 from agentic.intervention import cancel, decisions, finding, first_start
@@ -196,6 +197,7 @@ class HumanInterventionPortal:
             first_start.require_over(store, row)
         elif action == "approve":
             first_start.require_none_beside(store, row)
+        RunFiles.of(store, row.run_id).keep(given)
         with store.transaction(row.run_id):
             row = decisions.find_request(store, id)
             decisions.require_fit(row, action, store.clock.now_ms())
@@ -252,7 +254,7 @@ def _edited(body: dict[str, Any], edits: Mapping[str, Any] | None) -> dict[str, 
     if not isinstance(edits, Mapping):
         raise InputError('an edit must map parameters to new values, such as {"amount": 80}')
     old, secrets = body["parameters"], [tuple(path) for path in body.get("secrets", ())]
-    changed = _differences(old, to_json(dict(edits), what="the edit"))
+    changed = _differences(old, to_json(dict(edits), what="the edit", known=old))
     if not changed:
         return {}
     if problems := [Problem(name, why) for name in changed if (why := _why_fixed(body, name))]:

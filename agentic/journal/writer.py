@@ -13,6 +13,8 @@ from agentic.blackboard import Kernel, ValidationResult
 from agentic.blackboard.batch import Batch
 from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
+from agentic.files.references import held
+from agentic.files.run_files import RunFiles
 from agentic.journal import changes, links, names
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb
@@ -66,6 +68,7 @@ class Journal:
         self.kernel = Kernel(store=store)
         self.state = RunState(run_id)
         self.claim = claim
+        self.files = RunFiles.of(store, run_id)
         # These steer the run: the first as a change is applied, the second inside its commit.
         self.status_change = Signal()
         self.intervention_requested = Signal()
@@ -157,6 +160,9 @@ class Journal:
     def turn(self, starts: Sequence[Entry] = (), idle: IdleStatus | None = None) -> Turn:
         if starts:
             self.mark_running()
+        if held:
+            changed = [*starts, *(staged for staged, _ in self.staged)]
+            self.files.keep([c.change if isinstance(c, Entry) else c[1] for c in changed])
         return Turn(self, [*map(_introduced, starts)], idle, self.store.clock.now_ms())
 
     @repeated_if_lost

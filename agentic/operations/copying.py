@@ -7,7 +7,7 @@ the cancel keeps what it changed, so a copy that stops between the two commits c
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 from secrets import token_hex
 
@@ -18,6 +18,7 @@ from agentic.intervention.cancel import cancel_run
 from agentic.journal import names
 from agentic.journal.state import no_such_run
 from agentic.stores import Record, RequestRow, RunRow, transfer
+from agentic.stores.files import DamagedFile
 from agentic.stores.transfer import SqlStore, Trace
 from agentic.tasks.status import FINAL_RUNS
 
@@ -85,6 +86,11 @@ class _Copier:
 
     def copy(self, ids: list[str], order: list[Record]) -> None:
         traces: dict[str, Trace] = {}
+        for id in ids:
+            # Outside the transactions, which a large file would keep open for long.
+            if not self._target.last_seq(id) and not self._source.latest(id, names.RUN_MOVED):
+                with suppress(DamagedFile):
+                    transfer.copy_files(self._source, self._target, id)
         with ExitStack() as claims, ExitStack() as in_target, ExitStack() as in_source:
             for id in ids:
                 try:
@@ -94,8 +100,9 @@ class _Copier:
                     if (trace := self._lacking(id)) is None:
                         self.report.present.append(id)
                     else:
+                        transfer.copy_files(self._source, self._target, id)
                         traces[id] = trace
-                except _Refused as refusal:
+                except (_Refused, DamagedFile) as refusal:
                     self.report.refused[id] = str(refusal)
             moving = [id for id, trace in traces.items() if _can_go_on(trace.run)]
             if moving and (missing := self._missing_constraint(traces)):

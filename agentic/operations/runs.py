@@ -6,7 +6,7 @@ import builtins
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -16,7 +16,10 @@ from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
 from agentic.durations import is_seconds
 from agentic.engine.rules.family import keep_starts
-from agentic.errors import InputError, NotFound
+from agentic.errors import InputError, NotFound, RunBusy
+from agentic.files.file import File
+from agentic.files.references import digests_in
+from agentic.files.run_files import RunFiles
 from agentic.inputs import traits
 from agentic.inputs.hints import to_json
 from agentic.intervention.cancel import cancel_run
@@ -27,6 +30,7 @@ from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, find_run
 from agentic.operations.backup import back_up
+from agentic.operations.stored_files import drop_abandoned_files, file_problem, stored_file
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
 from agentic.stores.fleet import repeated_if_lost
@@ -105,6 +109,10 @@ class Runs:
         """The run so far, for `agentic.cycle`'s history and pruners."""
         return cycle_trace(find_run(self.store, run_id).run_id, self.store.read(run_id))
 
+    def file(self, reference: Mapping[str, Any]) -> File:
+        """Open the reference to a file, table or array that an input or output has in JSON form."""
+        return stored_file(self.store, reference)
+
     def backup(self, path: str | os.PathLike[str]) -> int:
         """Copy the store into a new SQLite file, where unfinished runs ask before a `once` start.
 
@@ -113,7 +121,7 @@ class Runs:
         return back_up(self.store, path)
 
     def verify(self, run_id: str, head: str | None = None) -> ValidationResult:
-        """Check the run's hash chain, and that `head`, from an earlier check, is still in it."""
+        """Check the run's hash chain and files, and that an earlier `head` is in the chain."""
         if head is not None and not re.fullmatch("[0-9a-fA-F]{64}", str(head)):
             raise InputError("a head is the 64 hexadecimal digits that an earlier check gave")
         result = Kernel(store=self.store).verify(names.check_run_id(run_id))
@@ -121,6 +129,8 @@ class Runs:
             return result
         if not result.context["length"]:
             return _broken(f"every record of run {find_run(self.store, run_id).run_id!r} is gone")
+        if problem := file_problem(self.store, run_id):
+            return ValidationResult(False, "FILE_BROKEN", problem, {"record_id": None, "seq": None})
         if head is None:
             return result
         if head.lower() == result.context["head"]:
@@ -139,6 +149,8 @@ class Runs:
         value = to_json(value, what="the event")
         strict_json.check_size(value, "the event")
         kind = names.EVENT + strict_json.dumps([name] if key is None else [name, key])
+        if digests_in(value):
+            RunFiles.of(self.store, find_run(self.store, run_id).run_id).keep(value)
         with self.store.transaction(names.check_run_id(run_id)):
             status = find_run(self.store, run_id).status
             if key is not None and self.store.latest(run_id, kind) is not None:
@@ -168,12 +180,32 @@ class Runs:
             last = None
             while rows := self.store.list_runs(status, None, _PRUNE_BATCH, last):
                 old = [r for r in rows if r.updated_ms <= cutoff_ms and not self._is_asking(r)]
-                pruned += len(old) if dry_run else sum(map(self._delete, old))
+                pruned += len(old) if dry_run else sum(map(self._prune, old))
                 last = rows[-1]
+        if not dry_run:
+            drop_abandoned_files(self.store)
         return pruned
+
+    def delete(self, run_id: str) -> None:
+        """Erase an ended run, and the files that no other names. Its `once` starts stay known."""
+        row = find_run(self.store, run_id)
+        if row.status not in FINISHED_RUNS:
+            raise InputError(f"run {run_id!r} is {row.status}; let it end or cancel it first")
+        if self._is_asking(row):
+            raise InputError(
+                f"run {run_id!r} still asks whether a task took effect; decide that request first"
+            )
+        if not self._delete(row):
+            raise RunBusy(f"run {run_id!r} is being driven or has just changed; try again")
 
     def _is_asking(self, row: RunRow) -> bool:
         return row.status == "cancelled" and bool(self.store.open_requests(row.run_id, 1))
+
+    def _prune(self, row: RunRow) -> bool:
+        try:
+            return self._delete(row)
+        except TraceInUse:
+            return False
 
     @repeated_if_lost
     def _delete(self, row: RunRow) -> bool:
@@ -186,8 +218,6 @@ class Runs:
                 if is_unchanged:
                     keep_starts(self.store, row.run_id)
                     self.store.delete_trace(row.run_id)
-        except TraceInUse:
-            return False
         finally:
             claim.release()
         return is_unchanged

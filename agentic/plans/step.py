@@ -9,6 +9,7 @@ from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from agentic.errors import InputError, PlanError, Problem
+from agentic.files.references import refuse_spelled_out
 from agentic.inputs.references import (
     Carry,
     Each,
@@ -103,7 +104,9 @@ class Step:
             )
             raise InputError(fix, [Problem(format_path((name, *path)), fix)])
         if isinstance(self.work, TaskDefinition) and not has_placeholder(value):
-            return self.work.function.hints.dump_parameter(name, value)
+            dumped = self.work.function.hints.dump_parameter(name, value)
+            refuse_spelled_out(dumped, name)
+            return dumped
         return as_template(value, name)
 
     @property

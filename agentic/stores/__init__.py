@@ -4,6 +4,7 @@ from agentic.errors import ClaimLost
 from agentic.stores.base import TraceInUse
 from agentic.stores.chain import Head
 from agentic.stores.checks import RecordError
+from agentic.stores.files import FileStore
 from agentic.stores.fleet import TransactionLost
 from agentic.stores.memory import MemoryStore
 from agentic.stores.opening import StoreLike, open_store
@@ -15,6 +16,7 @@ from agentic.stores.tail import Tail
 __all__ = [
     "Claim",
     "ClaimLost",
+    "FileStore",
     "Head",
     "MemoryStore",
     "Provenance",

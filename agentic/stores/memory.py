@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from agentic.clock import Clock
 from agentic.stores import checks, listings
 from agentic.stores.base import longest_due
-from agentic.stores.memory_records import MemoryRecords
+from agentic.stores.memory_files import MemoryFiles
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RequestRow, RunRow
 
@@ -52,7 +52,7 @@ def _age(run: RunRow) -> tuple[int, str]:
     return run.created_ms, run.run_id
 
 
-class MemoryStore(MemoryRecords):
+class MemoryStore(MemoryFiles):
     """Keeps the same text as any other store, so it accepts and returns the same values."""
 
     def __init__(self, clock: Clock | None = None) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentic.stores import chain
 from agentic.stores.chain import SLOTS, Entry, Head, Invalidation
+from agentic.stores.files import chunk_count, require_whole
 from agentic.stores.record import RequestRow, RunRow
 from agentic.stores.sqlite import SqliteStore
 
@@ -71,6 +72,19 @@ def export(store: SqlStore, trace_id: str) -> Trace:
         {part: json.loads(body) for part, body in summaries},
         chain.audit(trace_id, store.head(trace_id), entries, ends).problem,
     )
+
+
+def copy_files(source: SqlStore, target: SqlStore, trace_id: str) -> None:
+    """Ahead of the trace's records. Raises `DamagedFile`."""
+    for digest in source.files_of(trace_id):
+        if (size := source.file_size(digest)) is None or target.keep_file(trace_id, digest):
+            continue
+        # Checked first, since a wrong chunk would stay in the target.
+        require_whole(source, digest)
+        for n in range(chunk_count(size)):
+            if (chunk := source.get_chunk(digest, n)) is not None:
+                target.put_chunk(digest, n, chunk)
+        target.finish_file(digest, size)
 
 
 def extend(store: SqlStore, traces: Mapping[str, Trace], order: Iterable[tuple[str, int]]) -> None:

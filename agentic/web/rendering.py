@@ -19,6 +19,7 @@ from agentic.clock import as_datetime
 from agentic.errors import NotAllowed, NotFound, RequestClosed, RunBusy, StoreError
 from agentic.reading import story
 from agentic.text import brief, count, printable, shorten
+from agentic.web.files import shown_files
 
 _LONGEST_VALUE = 20_000
 _STATUSES = {NotAllowed: 403, NotFound: 404, RequestClosed: 409, RunBusy: 409, StoreError: 503}
@@ -87,6 +88,7 @@ def link(request: Request, /, *segments: str, **query: Any) -> str:
 
 def page(request: Request, template: str, code: int = 200, /, **values: Any) -> HTMLResponse:
     shared = {"link": partial(link, request), "user": request.scope.get("agentic.user")}
+    shared["files_in"] = lambda value: shown_files(request.app.state.store, value)
     return HTMLResponse(_templates.get_template(template).render(shared | values), code)
 
 

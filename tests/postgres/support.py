@@ -7,6 +7,7 @@ import pytest
 from tests.postgres.server import sql
 
 TABLES = "traces records invalidations batches runs summaries requests cursors"
+TABLES += " files file_chunks file_names"
 
 
 def leave_out(missing):

@@ -51,6 +51,19 @@ def prune(age: str, dry_run: bool, store: str | None, as_json: bool) -> None:
         say(f"Pruned {count(pruned, 'run')}.")
 
 
+@click.command()
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+@store_option
+@json_option
+def delete(run_id: str, store: str | None, as_json: bool) -> None:
+    """Erase an ended run, with the files that only it names."""
+    Runs(existing_store(store)).delete(run_id)
+    if as_json:
+        say_json({"deleted": run_id})
+    else:
+        say(f"Deleted run {run_id}.")
+
+
 def _seconds(age: str) -> float:
     if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw]?)", age)):
         raise InputError(f"{age!r} is no age; write it as in 45s, 90m, 12h, 30d or 2w")

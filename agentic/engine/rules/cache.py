@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentic import strict_json
 from agentic.blackboard.cache import Cache
+from agentic.files.references import digests_in
 from agentic.inputs import traits
 from agentic.journal import links, names
 
@@ -99,6 +100,9 @@ def _find(start: Start, key: str, seconds: float) -> Hit | None:
     try:
         output = links.Reader(journal.store, run_id).make_whole(record).payload["output"]
     except links.MissingSource:
+        return None
+    # The other run may be deleted at any moment.
+    if not all(journal.files.ask("keep_file", digest) for digest in digests_in(output)):
         return None
     return None if start.definition.output_problems(output) else Hit(output, run_id, record.id)
 

@@ -50,12 +50,12 @@ def write_snapshot(source: PostgresStore, copy: SqliteStore) -> None:
 def _write(moment: _Moment, copy: SqliteStore) -> None:
     # Together, so that the newest persistent record of a kind stays the newest.
     order = [(record.prov.trace_id, record.seq) for record in moment.list_persistent()]
-    bearers = {id: _exported(moment, id) for id in dict(order)}
+    bearers = {id: _exported(moment, copy, id) for id in dict(order)}
     transfer.extend(copy, bearers, order)
     runs = (id for (id,) in moment._rows("SELECT run_id FROM runs ORDER BY created_ms, run_id"))
     for id in dict.fromkeys([*runs, *transfer.trace_ids(moment)]):
         if id not in bearers:
-            transfer.extend(copy, {id: _exported(moment, id)}, [])
+            transfer.extend(copy, {id: _exported(moment, copy, id)}, [])
     # The inbox keeps its order across runs.
     for (id,) in moment._rows("SELECT id FROM requests ORDER BY pos"):
         if request := moment.get_request(id):
@@ -64,7 +64,7 @@ def _write(moment: _Moment, copy: SqliteStore) -> None:
         copy.put_cursor(name, cursor)
 
 
-def _exported(moment: _Moment, trace_id: str) -> transfer.Trace:
+def _exported(moment: _Moment, copy: SqliteStore, trace_id: str) -> transfer.Trace:
     trace = transfer.export(moment, trace_id)
     if trace.problem:
         # Writing it anew could hide the damage.
@@ -72,4 +72,5 @@ def _exported(moment: _Moment, trace_id: str) -> transfer.Trace:
             f"the chain of {trace_id!r} is broken: {trace.problem}; no backup was made, so use "
             "pg_dump, which keeps the store as it is"
         )
+    transfer.copy_files(moment, copy, trace_id)
     return replace(trace, requests=[])

@@ -11,9 +11,9 @@ from agentic.stores import checks, listings
 from agentic.stores.base import longest_due
 from agentic.stores.chain import EMPTY
 from agentic.stores.postgres.claims import Claims
+from agentic.stores.postgres.file_chunks import PostgresFiles
 from agentic.stores.postgres.format import key_of, prepare
 from agentic.stores.postgres.pool import Pool
-from agentic.stores.postgres.records import PostgresRecords
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RequestRow, RunRow
 from agentic.stores.url import parse_url
@@ -31,7 +31,7 @@ _DUE = """
     ) due"""
 
 
-class PostgresStore(PostgresRecords):
+class PostgresStore(PostgresFiles):
     """Keeps its tables in the schema `agentic` of the URL's database.
 
     `lease` is the seconds for which a frozen or cut-off process keeps its runs; the URL may give

@@ -151,6 +151,18 @@ _MIGRATIONS = (
         )) AS INTEGER), created_ms), 0, pos, expires_ms
         FROM requests, (VALUES ('closed'), ('someone')) WHERE NOT is_open AND json_valid(body)
     """,
+    """
+    -- `size` is null until every chunk is there.
+    CREATE TABLE files (digest TEXT PRIMARY KEY, size INTEGER) STRICT, WITHOUT ROWID;
+    CREATE TABLE file_chunks (
+        digest TEXT NOT NULL, n INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (digest, n)
+    ) STRICT;
+    CREATE TABLE file_names (
+        trace TEXT NOT NULL, digest TEXT NOT NULL, named_ms INTEGER NOT NULL,
+        PRIMARY KEY (trace, digest)
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX file_names_by_digest ON file_names (digest)
+    """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
 ADVANCE_STAMP = "UPDATE store SET checkpoints = checkpoints + 1"

@@ -11,7 +11,7 @@ from agentic.errors import StoreError
 from agentic.stores import checks, listings
 from agentic.stores.base import longest_due
 from agentic.stores.record import RequestRow, RunRow
-from agentic.stores.sqlite.records import SqliteRecords
+from agentic.stores.sqlite.file_chunks import SqliteFiles
 
 _RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
@@ -59,7 +59,7 @@ def resolve(path: str | os.PathLike[str]) -> Path | None:
         ) from error
 
 
-class SqliteStore(SqliteRecords):
+class SqliteStore(SqliteFiles):
     """Every commit is on disk before it returns. `":memory:"` keeps nothing."""
 
     def __init__(

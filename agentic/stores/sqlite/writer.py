@@ -178,6 +178,10 @@ class Writer:
             key = self._keys[trace_id] = self._last_key = self._last_key + 1
         return key
 
+    def count_bytes(self, size: int) -> None:
+        """Of a row that was written past this class."""
+        self._bytes += size
+
     def put_run(self, row: RunRow) -> None:
         self._runs[row.run_id] = row
 

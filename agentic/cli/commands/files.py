@@ -1,0 +1,51 @@
+"""The command that saves a file from a task's output."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from agentic.cli import completion
+from agentic.cli.options import existing_store, store_option
+from agentic.cli.output import say
+from agentic.errors import InputError, NotFound
+from agentic.files.file import File
+from agentic.files.references import references_in
+from agentic.operations.runs import Runs
+from agentic.strict_json import format_path
+from agentic.text import suggest
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+@click.argument("task_id", metavar="TASK")
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--at", metavar="PLACE", help="Which of several, as in pages[2].scan.")
+@store_option
+def save(run_id: str, task_id: str, path: Path, at: str | None, store: str | None) -> None:
+    """Write the file, table or array that a task returned to a new file."""
+    runs = Runs(existing_store(store))
+    if task_id not in (tasks := runs.get(run_id).tasks):
+        raise NotFound(f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, tasks)}")
+    found = {format_path(place): each for place, each in references_in(tasks[task_id].output)}
+    if not found:
+        raise InputError(f"task {task_id!r} has returned no file")
+    if at is None and len(found) == 1:
+        [at] = found
+    if at not in found:
+        raise InputError(f"name one of its files with --at: {', '.join([*found][:20])}")
+    _write(file := runs.file(found[at]), path)
+    say(f"Wrote {file.size:,} bytes to {path}.")
+
+
+def _write(file: File, path: Path) -> None:
+    try:
+        with file.open() as stream, path.open("xb") as copy:
+            try:
+                shutil.copyfileobj(stream, copy)
+                copy.flush()
+            except BaseException:
+                path.unlink()
+                raise
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; choose a new path") from None

@@ -1,0 +1,117 @@
+"""Report on the files of the installed packages, once a person has passed the table's quality.
+
+It needs pandas and the arrow extra. Reading every file is the slow step, so it is cached.
+"""
+
+import argparse
+import base64
+import hashlib
+import shlex
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pandas as pd
+
+from agentic import AgenticError, File, Plan, Runs, task
+
+COLUMNS = ["package", "path", "bytes", "state"]
+
+
+def installed() -> list[str]:
+    """List the packages. A new version is a new key for the cache."""
+    return sorted({f"{found.name} {found.version}" for found in metadata.distributions()})
+
+
+def inspect(listed: metadata.PackagePath) -> tuple[int, str]:
+    """A file's size, and how it compares with what its package lists."""
+    try:
+        with Path(listed.locate()).open("rb") as file:
+            digest = hashlib.file_digest(file, listed.hash.mode if listed.hash else "sha256")
+            size = file.tell()
+    except OSError:
+        return 0, "unreadable"
+    if listed.hash is None:
+        return size, "no hash"
+    is_same = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=") == listed.hash.value
+    return size, "ok" if is_same else "changed"
+
+
+@task(cache=3600)
+def load(packages: list[str], only: list[str]) -> pd.DataFrame:
+    """Read every file that the packages list."""
+    names = only or sorted({package.rpartition(" ")[0] for package in packages})
+    rows = [
+        (name, str(listed), *inspect(listed))
+        for name in names
+        for listed in metadata.files(name) or ()
+        if listed.suffix != ".pyc"
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def count_states(table: pd.DataFrame) -> dict[str, int]:
+    return table["state"].value_counts().to_dict()
+
+
+def find_doubtful(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["state"] != "ok"].sort_values(["state", "path"], ignore_index=True)
+
+
+@task(approval=True)
+def quality_gate(states: dict[str, int], doubtful: pd.DataFrame) -> int:
+    """Pass the table, though these files do not match a hash."""
+    return len(doubtful)
+
+
+def write_report(table: pd.DataFrame) -> File:
+    totals = (
+        table.assign(doubtful=table["state"] != "ok")
+        .groupby("package")
+        .agg(files=("path", "count"), bytes=("bytes", "sum"), doubtful=("doubtful", "sum"))
+        .sort_values("bytes", ascending=False)
+    )
+    return File.of(totals.to_html().encode(), name="installed-files.html")
+
+
+plan = Plan("installed-files")
+packages = plan.add("packages", installed)
+table = plan.add("load", load, packages=packages.output, only=plan.input["only"].default([])).output
+gate = plan.add(
+    "gate",
+    quality_gate,
+    states=plan.add("states", count_states, table=table).output,
+    doubtful=plan.add("doubtful", find_doubtful, table=table).output,
+)
+plan.add("report", write_report, table=table).after(gate)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", metavar="PACKAGE", help="default: all")
+    parser.add_argument("--resume", metavar="RUN")
+    options = parser.parse_args()
+
+    run = plan.run(None if options.resume else {"only": options.only}, run_id=options.resume)
+    source = run.tasks["load"].cached
+    print(
+        f"Run {run.run_id} " + (f"took its table from {source}." if source else "read the files.")
+    )
+    print("Files:", ", ".join(f"{n:,} {state}" for state, n in run.outputs["states"].items()))
+    if run.requests:
+        print("It waits at the quality gate. To pass it and go on:")
+        print(" ", shlex.join([sys.executable, "-m", "agentic", "approve", run.requests[0].id]))
+        print(" ", shlex.join([sys.executable, __file__, "--resume", run.run_id]))
+    elif run.status == "completed":
+        report = Runs().file(run.outputs["report"])
+        Path(report.name).write_bytes(report.read())
+        print(f"Wrote {report.name}.")
+    else:
+        sys.exit(f"The run is {run.status}, so there is no report.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (AgenticError, OSError) as error:
+        sys.exit(f"error: {error}")
