@@ -15,7 +15,7 @@ HEAVY = {"asyncio", "httpx", "jsonschema", "networkx", "pydantic", "rich", "tena
 PUBLIC = {
     "agentic": """
         AgenticError Approval Background Context ContextManager DeliveryError DependencyResolver
-        Event ExecutionHistoryStore Failure Holds HumanInterventionPortal InputError InputTemplate
+        Event ExecutionHistoryStore Failure File Holds HumanInterventionPortal InputError InputTemplate
         InputTransformer InputValidator Kernel LimitError MetricsCollector NotFound OpenAIModel
         NotAllowed
         OpenTelemetryObserver OutcomeUnknown OutputError Plan PlanChanged PlanError PlanOrchestrator
@@ -30,7 +30,7 @@ PUBLIC = {
     """,
     "agentic.blackboard": """
         EvidenceValidator Kernel MemoryStore PERMISSIONS Provenance Record RecordError Role Session
-        Slot SqliteStore StoreProtocol SymbolicValidator ValidationResult WriteDenied WriteMode
+        Slot SqliteStore StoreProtocol FileStore SymbolicValidator ValidationResult WriteDenied WriteMode
     """,
     "agentic.cli": "main run_interactively",
     "agentic.connectors": """
