@@ -15,9 +15,9 @@ HEAVY = {"asyncio", "httpx", "jsonschema", "networkx", "pydantic", "rich", "tena
 PUBLIC = {
     "agentic": """
         AgenticError Approval Background Context ContextManager DeliveryError DependencyResolver
-        Event ExecutionHistoryStore Failure File Holds HumanInterventionPortal InputError InputTemplate
+        Event ExecutionHistoryStore Failure Holds HumanInterventionPortal InputError InputTemplate
         InputTransformer InputValidator Kernel LimitError MetricsCollector NotFound OpenAIModel
-        NotAllowed
+        File NotAllowed
         OpenTelemetryObserver OutcomeUnknown OutputError Plan PlanChanged PlanError PlanOrchestrator
         Quotas Request RequestClosed RunBusy RunFailed RunResult RunStatus RunWorker Runs Step
         StoreError Subscription Task TaskLogger TaskPlanner TaskStatus VerificationError
@@ -30,7 +30,7 @@ PUBLIC = {
     """,
     "agentic.blackboard": """
         EvidenceValidator Kernel MemoryStore PERMISSIONS Provenance Record RecordError Role Session
-        Slot SqliteStore StoreProtocol FileStore SymbolicValidator ValidationResult WriteDenied WriteMode
+        Slot SqliteStore StoreProtocol SymbolicValidator ValidationResult WriteDenied WriteMode
     """,
     "agentic.cli": "main run_interactively",
     "agentic.connectors": """
@@ -48,6 +48,7 @@ PUBLIC = {
     """,
     "agentic.stores.postgres": "PostgresStore",
     "agentic.stores": """
+        FileStore
         Claim ClaimLost Head MemoryStore Provenance Record RecordError RequestRow RunRow Scope Slot
         SqliteStore StoreLike StoreProtocol Tail TraceInUse TransactionLost WriteMode open_store
     """,
