@@ -19,11 +19,14 @@ def test_a_driver_that_has_lost_its_claim_stores_no_output(store):
     assert statuses(Runs(store).get("r")) == {"t": "in_progress"}
 
 
-def test_a_driver_that_loses_its_claim_after_storing_a_start_does_not_pay(store):
+def test_a_driver_that_loses_its_claim_while_it_announces_a_start_does_not_pay(store):
+    class Slow:
+        def update(self, event_type, task, *args):
+            store.last_claim.release()
+
     calls = Calls()
-    store.after_turn = lambda: store.last_claim.release()
     with pytest.raises(ClaimLost):
-        single(task(calls.of("pay"), once=True)).run(store=store)
+        single(task(calls.of("pay"), once=True)).run(store=store, observers=[Slow()])
     assert calls == []
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from agentic import Context, Plan, Runs, RunWorker, task
-from tests.support import single, statuses, until
+from tests.support import single, until
 
 
 def test_cancelling_arun_gives_up_on_ordinary_tasks_and_waits_for_once_tasks():
@@ -32,7 +32,7 @@ def test_cancelling_arun_gives_up_on_ordinary_tasks_and_waits_for_once_tasks():
     plan.add("report", report)
     plan.add("pay", task(pay, once=True))
     asyncio.run(cancel())
-    assert statuses(Runs().get("r")) == {"report": "in_progress", "pay": "completed"}
+    assert Runs().get("r").outputs == {"pay": None}
 
 
 def test_a_second_stop_ends_the_wait():
@@ -48,4 +48,4 @@ def test_a_second_stop_ends_the_wait():
     worker = RunWorker(plan)
     worker.run()
     may_end.set()
-    assert statuses(Runs().get("r")) == {"t": "in_progress"}
+    assert Runs().get("r").outputs == {}
