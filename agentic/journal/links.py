@@ -118,8 +118,7 @@ class Reader:
 
     def make_whole(self, record: Record) -> Record:
         sources = {id: self.get(id) for id in sources_of(record.payload)}
-        record.payload = Stored().unpack(record.payload, sources).read()
-        return record
+        return replace(record, payload=Stored().unpack(record.payload, sources).read())
 
     def get(self, id: str) -> Stored:
         # Not by recursion: a chain can be thousands of records long.
@@ -142,14 +141,13 @@ class Reader:
         return record.payload
 
 
-def made_whole(store: StoreProtocol, records: Iterable[Record]) -> list[Record]:
-    """The records, which may be of several runs, with their large values put back."""
+def made_whole(store: StoreProtocol, records: Iterable[Record]) -> Iterator[Record]:
+    """Each of the records, which may be of several runs, with its large values put back."""
     readers: dict[str, Reader] = {}
-    for record in (records := list(records)):
-        if record.kind.startswith(names.TASK):
-            run_id = record.prov.trace_id
-            readers.setdefault(run_id, Reader(store, run_id)).make_whole(record)
-    return records
+    for record in records:
+        run_id, is_task = record.prov.trace_id, record.kind.startswith(names.TASK)
+        reader = readers.setdefault(run_id, Reader(store, run_id))
+        yield reader.make_whole(record) if is_task else record
 
 
 class MissingSource(StoreError):

@@ -46,8 +46,23 @@ Piece = tuple[str | LongText, int, int]
 
 
 def of(pieces: list[Piece]) -> str | LongText:
-    text = LongText(pieces, sum(stop - start for _, start, stop in pieces))
+    text = LongText(list(map(_narrowed, pieces)), sum(stop - start for _, start, stop in pieces))
     return str(text) if text.length < _SHORTEST else text
+
+
+def _narrowed(piece: Piece) -> Piece:
+    """From the innermost text that has all of it, or each reading would go down to there."""
+    text, start, stop = piece
+    while isinstance(text, LongText):
+        begin = 0
+        for part, first, last in text.pieces:
+            if begin <= start and stop <= begin + last - first:
+                text, start, stop = part, first + start - begin, first + stop - begin
+                break
+            begin += last - first
+        else:
+            break
+    return text, start, stop
 
 
 def is_in(value: Any) -> bool:

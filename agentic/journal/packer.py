@@ -75,7 +75,7 @@ class Packer:
         # Of the value that is being packed.
         self._record = Stored()
         self._links: list[Any] = []
-        self._most_depth = 0
+        self._depth = self._most_depth = 0
 
     def pack(self, payload: Payload, record: Stored | None = None) -> tuple[Payload, Stored | None]:
         """What to store. If a value is large, also the record, which must be kept once stored."""
@@ -91,8 +91,7 @@ class Packer:
                 self._recall()
                 self._record = record or Stored()
                 self._links = found = []
-            self._most_depth = _FREE_DEPTH + len(exact) // _BYTES_A_RECORD
-            payload = _with(payload, path, self._part(value, exact, path, path))
+            payload = _with(payload, path, self._value(value, exact, path))
         return (payload, None) if found is None else ({**payload, SHARED: found}, self._record)
 
     def _recall(self) -> None:
@@ -112,13 +111,27 @@ class Packer:
         record = place.record
         return bool(record.id) and record is not self._record and record.depth < self._most_depth
 
+    def _link(self, place: _Place) -> list[Any]:
+        self._depth = max(self._depth, place.record.depth + 1)
+        return [place.record.id, list(place.path)]
+
+    def _value(self, value: Any, exact: bytes, path: Path) -> Any:
+        self._depth, self._most_depth = 0, _FREE_DEPTH + len(exact) // _BYTES_A_RECORD
+        count, stored = len(self._links), self._part(value, exact, path, path)
+        if self._depth < self._most_depth:
+            return stored
+        # The next value like it could not link to this one, so begin a new chain.
+        del self._links[count:]
+        self._most_depth = _FREE_DEPTH // 2
+        return self._part(value, exact, path, path)
+
     def _part(self, value: Any, exact: bytes, path: Path, stored_path: Path) -> Any:
         """Its stored form. `stored_path` counts only the items that are stored with it."""
         if len(exact) < _SMALLEST_PART or not isinstance(value, str | list | dict):
             return value
         same = self._parts.get(key := hash(exact))
         if same is not None and self._may_link(same) and _exact(same.read()) == exact:
-            self._links.append([list(stored_path), same.record.id, list(same.path)])
+            self._links.append([list(stored_path), *self._link(same)])
             return None
         items = links.items_of(value)
         own: list[Any] = []
@@ -132,7 +145,7 @@ class Packer:
                 kept += count
             if run is not None:
                 end, done = run.there + run.stop - run.start, run.stop
-                pieces.append([run.place.record.id, list(run.place.path), run.there, end])
+                pieces.append([*self._link(run.place), run.there, end])
         if done:
             self._links.append([list(stored_path), pieces])
         self._parts[key] = place = _Place(self._record, path)
@@ -189,7 +202,12 @@ class Packer:
                 back = _common(items, n, other, there, min(n - done, there), -1)
                 most = min(len(items) - n, len(other) - there)
                 ahead = _common(items, n, other, there, most, 1)
-                if ahead and (best is None or back + ahead > best.stop - best.start):
+                # A single item is better linked to where it was first stored.
+                if (
+                    ahead
+                    and back + ahead > 1
+                    and (best is None or back + ahead > best.stop - best.start)
+                ):
                     best = _Run(n - back, n + ahead, place, there - back)
                 if ahead == most and 2 * (back + ahead) > len(items) - done:
                     break

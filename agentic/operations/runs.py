@@ -81,15 +81,18 @@ class Runs:
 
     def why(self, run_id: str, task_id: str) -> builtins.list[Record]:
         """The task's latest record, and then every record that it rests on."""
+        return builtins.list(links.made_whole(self.store, self._why_as_stored(run_id, task_id)))
+
+    def _why_as_stored(self, run_id: str, task_id: str) -> builtins.list[Record]:
         latest = self.store.latest(find_run(self.store, run_id).run_id, names.TASK + task_id)
         if latest is not None:
-            return links.made_whole(self.store, Kernel(store=self.store).why(latest.id))
+            return Kernel(store=self.store).why(latest.id)
         state = RunState.load(self.store, run_id)
         if task_id not in state.tasks:
             raise NotFound(
                 f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, state.tasks)}"
             )
-        return links.made_whole(self.store, self._why_pending(state, task_id))
+        return self._why_pending(state, task_id)
 
     def _why_pending(self, state: RunState, task_id: str) -> builtins.list[Record]:
         """A task with no record of its own is explained by the nearest above it that have one."""

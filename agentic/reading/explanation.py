@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from agentic.clock import as_datetime
-from agentic.journal import names
+from agentic.journal import links, names
 from agentic.journal.state import RunState
 from agentic.operations.runs import Runs
 from agentic.reading import story
@@ -48,14 +48,17 @@ class Explanation:
 
 
 def explain(store: StoreProtocol, run_id: str, task_id: str, whole: bool = False) -> Explanation:
-    records = story.oldest_first(Runs(store).why(run_id, task_id), run_id)
+    records = story.oldest_first(Runs(store)._why_as_stored(run_id, task_id), run_id)
     by_id, shown = {record.id: record for record in records}, records
     if not whole:
         own = [r.id for r in records if r.kind == names.TASK + task_id]
         above = [r.id for r in records if r.kind != names.TASK + task_id]
         kept = {*own[-_MOST_RECORDS:], *above[-_MOST_RECORDS:]}
         shown = [record for record in records if record.id in kept]
-    history = [Moment(as_datetime(r.prov.ts_ms), r.id, story.sentence(r, by_id)) for r in shown]
+    history = [
+        Moment(as_datetime(r.prov.ts_ms), r.id, story.sentence(r, by_id))
+        for r in links.made_whole(store, shown)
+    ]
     answer, *details = _Explainer(store, run_id).sentences(task_id)
     return Explanation(answer, details, history, len(records) - len(shown))
 

@@ -62,9 +62,10 @@ class Excerpt(RunState):
         kinds = [names.TASK + task_id] if task_id else [names.RUN_INPUTS, names.RUN_UPGRADE]
         found = (record for kind in kinds for record in store.read_kind(run_id, kind))
         self.records = [record for record in found if not before or record.seq < before]
-        reader = links.Reader(store, run_id)
+        if whole:
+            self.records = list(links.made_whole(store, self.records))
         for record in self.records:
-            self.absorb(reader.make_whole(record) if whole else record)
+            self.absorb(record)
 
     def _absorb_linked(self, task: TaskState, record: Record) -> None:
         self.apply(task, cast("Change", record.payload), record.prov.ts_ms)

@@ -160,12 +160,13 @@ def test_a_loaded_run_holds_a_growing_text_once():
 
 def test_reading_a_window_does_not_read_the_whole_run(monkeypatch):
     store, read = MemoryStore(), []
-    values = [[f"{n + k:030}" for k in range(20)] for n in range(400)]
+    values = [[f"{n + k:0220}" for k in range(20)] for n in range(400)]
     replaying(values).run(store=store, run_id="r")
     get = store.get
     monkeypatch.setattr(store, "get", lambda id: read.append(id) or get(id))
     assert task_detail(store, "r", "t398")["output"] == values[-1]
     assert len(read) < 130
+    assert stored_bytes(store, "r") < 400 * 520
 
 
 class Message(BaseModel):
