@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from agentic.journal.events import Event as Event
     from agentic.journal.request import Request as Request
     from agentic.journal.result import RunResult as RunResult
+    from agentic.journal.streams import Chunk as Chunk
     from agentic.observers.background import Background as Background
     from agentic.observers.history import ExecutionHistoryStore as ExecutionHistoryStore
     from agentic.observers.logger import TaskLogger as TaskLogger
@@ -88,6 +89,7 @@ _NAMES = {
     "journal.events": "Event",
     "journal.request": "Request",
     "journal.result": "RunResult",
+    "journal.streams": "Chunk",
     "observers.background": "Background",
     "observers.history": "ExecutionHistoryStore",
     "observers.logger": "TaskLogger",

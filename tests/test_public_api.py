@@ -14,7 +14,8 @@ HEAVY = {"asyncio", "httpx", "jsonschema", "networkx", "pydantic", "rich", "tena
 # Adding to this is a promise, and removing from it breaks users.
 PUBLIC = {
     "agentic": """
-        AgenticError Approval Background Context ContextManager DeliveryError DependencyResolver
+        AgenticError Approval Background Chunk Context ContextManager DeliveryError
+        DependencyResolver
         Event ExecutionHistoryStore Failure Holds HumanInterventionPortal InputError InputTemplate
         InputTransformer InputValidator Kernel LimitError MetricsCollector NotFound OpenAIModel
         File NotAllowed

@@ -106,7 +106,10 @@ def samples(tmp_path_factory):
         clock.advance(7200)
         busy_plan(envelopes, release).run(**options)
         envelopes += [task.input for task in runs.cancel("r").tasks.values()]
-        events = runs.events("r")
+        (costly := Plan("costly")).add("t", echo, n=1)
+        [budget] = costly.run(run_id="b", store=store, budget={"usd": 0}).requests
+        portal.approve(budget.id, {"usd": 1})
+        events = runs.events("r") + runs.events("b")
         in_events = [event.data["request"] for event in events if "request" in event.data]
         found = {
             "envelope": [*envelopes, Task("by-hand", echo, {"n": 1}).input],

@@ -39,6 +39,13 @@ def _store_option(store: StoreLike) -> list[str]:
     return _option("--store", os.fspath(path)) if path else []
 
 
+def _to_fill_in(request: Request, action: str) -> list[str]:
+    if request.kind == "budget" and action == "approve":
+        reached = (k for k, rule in request.schema["properties"].items() if "minimum" not in rule)
+        return [word for name in reached for word in _option("--set", f"{name}=LIMIT")]
+    return ["VALUE"] * (action == "answer")
+
+
 class NextSteps:
     def __init__(self, store: StoreLike, target: str | list[str] | None = None) -> None:
         self.store = store
@@ -53,7 +60,7 @@ class NextSteps:
         """The first is never one that may repeat an effect."""
         last = "retry" if request.kind == "unknown" else None
         return [
-            self.command(action, request.id, *["VALUE"] * (action == "answer"))
+            self.command(action, request.id, *_to_fill_in(request, action))
             for action in sorted(request.actions, key=lambda action: action == last)
         ]
 

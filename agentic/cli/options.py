@@ -22,6 +22,12 @@ store_option = click.option(
     "--store", metavar="PATH|URL", help="Default: $AGENTIC_STORE, else .agentic/agentic.db."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+budget_option = click.option(
+    "--budget",
+    metavar="NAME=LIMIT",
+    multiple=True,
+    help="Ask before starting more once this much is spent, as in usd=2.",
+)
 by_option = click.option(
     "--by", metavar="NAME", default=os_user, help="Who decides. Default: the OS user."
 )

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from select import select
 from typing import Any
@@ -95,6 +95,8 @@ class _Prompt:
         writes = ["write answer in editor"] * ("answer" in request.actions)
         choices = [*self._first_choices(), *edits, *request.actions[1:], *writes, "later", "quit"]
         match choice := self._choose(choices, is_main=True):
+            case "approve" if request.kind == "budget":
+                return self._start(choice, read_edits(self._higher_limits(), request))
             case "approve" | "retry" | "force retry":
                 return self._start(choice, None)
             case "edit":
@@ -116,6 +118,11 @@ class _Prompt:
             case "quit":
                 return None
         return request
+
+    def _higher_limits(self) -> Iterator[str]:
+        for name, limit in self._request.parameters.items():
+            if text := self._read(f"  New limit for {name} (Enter: {limit}): ").strip():
+                yield f"{name}={text}"
 
     def _confirm(self, edits: dict[str, Any]) -> Request:
         request = self._request

@@ -23,7 +23,7 @@ def after_cancel(run: RunResult, steps: NextSteps) -> list[str]:
 
 
 def report(run: RunResult, steps: NextSteps) -> list[str]:
-    lines = ["", views.headline(run)]
+    lines = ["", views.headline(run), *indented(views.spent_lines(run.spent, run.budget))]
     if run.status == "completed":
         outputs = list(run.outputs.items())
         lines += ["  ..."] * (len(outputs) > _MOST_LISTED)

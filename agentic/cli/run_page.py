@@ -33,6 +33,7 @@ def run_page(store: StoreProtocol, run_id: str, page: int, steps: NextSteps) -> 
     lines = [
         views.headline_of(run_id, run["status"], Counter(run["counts"])),
         f"Plan {run['plan']}, started {views.local_time(as_datetime(run['created_ms']))}",
+        *views.spent_lines(run["spent"], run["budget"]),
         *map(canvas.fit, _input_lines(store, run_id)),
         "",
         *chart.tree_lines(run["steps"], partial(_results, store, run_id), canvas),

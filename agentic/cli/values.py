@@ -46,6 +46,12 @@ def read_edits(pairs: Iterable[str], request: Request) -> dict[str, Any]:
     return {key: read_value(text, _field(shape, key)) for key, text in _split(pairs).items()}
 
 
+def read_budget(pairs: Iterable[str]) -> dict[str, Any] | None:
+    """None if none was given, which keeps a stored one."""
+    number = Shape({"type": "number"})
+    return {name: read_value(text, number) for name, text in _split(pairs).items()} or None
+
+
 def read_inputs(plan: Plan, pairs: Iterable[str], file: str | None) -> dict[str, Any] | None:
     """None if none were given, which is how a run is resumed."""
     texts = _split(pairs)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agentic.cli import causes
 from agentic.cli.output import in_full, indented
 from agentic.observers.inside import state_of
+from agentic.tasks.amounts import TOKENS, in_words
 from agentic.tasks.failure import Failure
 from agentic.tasks.status import ENDED
 from agentic.text import brief, count, shorten
@@ -59,6 +60,10 @@ def headline(run: RunResult) -> str:
 
 def headline_of(run_id: str, status: str, tasks: Counter[str]) -> str:
     return f"Run {run_id} {_is(status)}" + (f": {tally(tasks)}" if tasks else "")
+
+
+def spent_lines(spent: dict[str, float], budget: dict[str, float]) -> list[str]:
+    return [f"Spent {in_words(spent, budget)}"] if spent or budget else []
 
 
 def _is(status: str) -> str:
@@ -141,6 +146,8 @@ def task_lines(task: Task) -> list[str]:
         lines += f"Note: {task.note}".split("\n")
     if task.tokens:
         lines.append(f"Tokens: {task.tokens}")
+    if others := {name: amount for name, amount in task.spent.items() if name != TOKENS}:
+        lines.append(f"Spent: {in_words(others)}")
     if failure := task.failure:
         lines += f"Failure: {failure}".split("\n") + indented(failure.traceback.splitlines())
     return lines
@@ -160,6 +167,8 @@ def run_document(run: RunResult) -> dict[str, Any]:
     return run_entry(run) | {
         "inputs": run.inputs,
         "outputs": run.outputs,
+        "spent": run.spent,
+        "budget": run.budget,
         "tasks": {id: task_entry(task) for id, task in run.tasks.items()},
         "requests": [request.to_dict() for request in run.requests],
     }
@@ -176,4 +185,5 @@ def task_entry(task: Task) -> dict[str, Any]:
         "note": task.note,
         "cached": task.cached,
         "tokens": task.tokens,
+        "spent": task.spent,
     }

@@ -17,6 +17,7 @@ from agentic.engine.observers import Observers
 from agentic.engine.rules import approval
 from agentic.engine.rules.once import OnceCalls, result_of
 from agentic.engine.settings import RunSettings
+from agentic.engine.spending import Spending
 from agentic.engine.start import Start
 from agentic.engine.verification import Verification, VerificationHub
 from agentic.errors import OutputError, StoreError, VerificationError
@@ -26,6 +27,7 @@ from agentic.journal import changes
 from agentic.journal.entries import Entry
 from agentic.journal.writer import Journal
 from agentic.stores.base import unknown_record
+from agentic.tasks.amounts import Amounts, growth, plus
 from agentic.tasks.context import Context
 from agentic.tasks.exceptions import is_interrupt
 from agentic.tasks.guards import Guards
@@ -51,8 +53,10 @@ class Attempt:
         self.node = start.node
         self.definition = start.definition
         self.hit, self.cache_key = start.hit, start.cache_key
-        # What it cost, once it has returned or raised.
-        self.spent: Change = {}
+        # What it has spent, as far as the driver has heard.
+        self.spent: Amounts = {}
+        # To be stored with its end.
+        self.also: Change = {}
 
     def warn(self) -> None:
         """Make `Context.cancelled` true."""
@@ -89,6 +93,7 @@ class Attempts:
         # The outputs to cache after the next commit: by their lifetime, the tasks by their keys.
         self.to_offer: dict[float, dict[str, str]] = {}
         self.once = OnceCalls(settings.store, journal.state.run_id, settings.executor)
+        self.spending = Spending(journal)
         self._journal = journal
         self._settings = settings
         self._observers = observers
@@ -128,7 +133,9 @@ class Attempts:
 
     def _context(self, attempt: Attempt, state: TaskState) -> Context:
         def tell(event: str, data: dict[str, Any]) -> None:
-            if self._observers.is_listening:
+            if event == "spent":
+                self._mailbox.post(partial(self._spent, attempt, data))
+            elif event == "chunk" or self._observers.is_listening:
                 self._mailbox.post(partial(self._tell, attempt, event, data))
 
         run, failure = self._journal.state, state.failure
@@ -148,12 +155,26 @@ class Attempts:
         return self.running.get(attempt.node.id) is attempt
 
     def _tell(self, attempt: Attempt, event: str, data: dict[str, Any]) -> None:
-        if self._is_current(attempt):
+        if not self._is_current(attempt):
+            return
+        if event == "chunk":
+            self._journal.stage_chunk(attempt.node.state, data["chunk"])
+        if self._observers.is_listening:
             self.told.append((event, attempt.node.state.snapshot(), data))
+
+    def _spent(self, attempt: Attempt, sums: Amounts) -> None:
+        """It counts even if the run has given up on the attempt."""
+        more = growth(attempt.spent, sums)
+        attempt.spent = plus(attempt.spent, more)
+        self.spending.add(attempt.node.state, more)
 
     # How an attempt ends
 
     def _call_ended(self, attempt: Attempt) -> None:
+        if attempt.context is not None and (outcome := attempt.call.outcome) is not None:
+            self._spent(attempt, outcome.spent)
+            for chunk in outcome.chunks:
+                self._tell(attempt, "chunk", {"chunk": chunk})
         if not self._is_current(attempt):
             return
         if attempt.given_up_at is not None:
@@ -168,9 +189,7 @@ class Attempts:
     def _returned(self, attempt: Attempt, outcome: Outcome) -> None:
         node, definition = attempt.node, attempt.definition
         self.timed.pop(node.id, None)
-        attempt.spent["seconds"] = int(outcome.seconds * 1e7) / 1e7
-        if outcome.tokens:
-            attempt.spent["tokens"] = node.state.tokens + outcome.tokens
+        attempt.also["seconds"] = int(outcome.seconds * 1e7) / 1e7
         if outcome.error is not None and is_interrupt(outcome.error):
             # As if the process had died there: the resume decides what follows.
             self._abandon(attempt)
@@ -225,12 +244,12 @@ class Attempts:
             attempt.node.has_missed = True
             attempt.node.record(changes.retrying(changes.verified(result.to_dict())))
         else:
-            attempt.spent.update(changes.verified(result.to_dict()))
+            attempt.also.update(changes.verified(result.to_dict()))
             self._fail(attempt, Outcome.of_error(Fault.OUTPUT, VerificationError(result.reason)))
 
     def _complete(self, attempt: Attempt, outcome: Outcome) -> None:
         self._finish(attempt)
-        change: Change = {**attempt.spent, **changes.completed(outcome.output)}
+        change: Change = {**self._also(attempt), **changes.completed(outcome.output)}
         node, options = attempt.node, attempt.definition.options
         if attempt.hit is not None:
             change = changes.reused(outcome.output, attempt.hit.run_id)
@@ -251,7 +270,10 @@ class Attempts:
                 raise
             except Exception as error:
                 logger.error("on_discard of %r raised %s", attempt.node.id, type(error).__name__)
-        failures.attempt_failed(attempt.node, outcome, attempt.spent, late)
+        failures.attempt_failed(attempt.node, outcome, self._also(attempt), late)
+
+    def _also(self, attempt: Attempt) -> Change:
+        return {**attempt.also, **self.spending.take(attempt.node.state)}
 
     def _finish(self, attempt: Attempt, *, is_recorded: bool = True) -> None:
         node = attempt.node

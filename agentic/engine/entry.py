@@ -129,8 +129,10 @@ class Engine:
 
     @staticmethod
     @repeated_if_lost
-    def submit(plan: Plan, inputs: Any, run_id: str | None, store: StoreLike, context: Any) -> str:
-        opening = Opening(plan.blueprint(), inputs, context)
+    def submit(
+        plan: Plan, inputs: Any, run_id: str | None, store: StoreLike, context: Any, budget: Any
+    ) -> str:
+        opening = Opening(plan.blueprint(), inputs, context, budget)
         if inputs is not None or run_id is None:
             opening.valid_inputs()
         if run_id is None:
@@ -149,6 +151,7 @@ class Engine:
                 journal = Journal(opened, run_id)
                 opening.create(journal)
                 opening.update_context(journal)
+                opening.update_budget(journal)
                 journal.commit()
         return run_id
 

@@ -16,6 +16,7 @@ from agentic.journal import names
 from agentic.journal.state import RunState
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
+from agentic.tasks.amounts import as_limits
 from agentic.tasks.guards import inner_run_key
 
 _NO_INPUTS = strict_json.digest({})
@@ -52,10 +53,13 @@ def inputs_record(inputs: Mapping[str, Any]) -> dict[str, Any]:
 class Opening:
     """What the caller gave. It is checked before the store is touched, as far as it can be."""
 
-    def __init__(self, blueprint: Blueprint, inputs: Any, user_context: Any) -> None:
+    def __init__(
+        self, blueprint: Blueprint, inputs: Any, user_context: Any, budget: Any = None
+    ) -> None:
         self._blueprint = blueprint
         self.given = None if inputs is None else _with_secrets(inputs, blueprint)
         self._context = None if user_context is None else as_object(user_context, "user_context")
+        self._budget = None if budget is None else as_limits(budget)
         self._valid: dict[str, Any] | None = None
 
     def inner_run_id(self) -> str | None:
@@ -87,6 +91,11 @@ class Opening:
         context = default if self._context is None else self._context
         if context is not None and context != journal.state.user_context:
             journal.stage_for_run(names.RUN_CONTEXT, {"user_context": context})
+
+    def update_budget(self, journal: Journal, default: dict[str, float] | None = None) -> None:
+        given = default if self._budget is None else self._budget
+        if given is not None and given != journal.state.budget.given:
+            journal.stage_for_run(names.RUN_BUDGET, {"given": given})
 
     def require_same(self, state: RunState) -> None:
         name = self._blueprint.plan.name

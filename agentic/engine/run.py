@@ -84,7 +84,7 @@ class Run:
             name = blueprint.plan.name
             raise PlanError(f"a flow would run {name!r} again on each replay; use its .start(...)")
         self.control = Control()
-        self._opening = Opening(blueprint, inputs, settings.user_context)
+        self._opening = Opening(blueprint, inputs, settings.user_context, settings.budget)
         if settings.run_id is None and fork is None:
             settings.run_id = self._opening.inner_run_id()
         self.run_id = settings.run_id or new_run_id(blueprint.plan.name)
@@ -196,11 +196,13 @@ class Run:
             inputs = upgrade_inputs(self.blueprint, source)
             opening.create_with(journal, inputs, source.root.basis, fork)
             opening.update_context(journal, source.user_context)
+            opening.update_budget(journal, source.budget.limits)
             root.functions.source = Source(source, self._fork[1])
             return Forker(root, source, self._fork[1])
         else:
             opening.create(journal)
         opening.update_context(journal)
+        opening.update_budget(journal)
         return Restorer(root)
 
     def _require_same_fork(self, state: RunState) -> None:

@@ -30,6 +30,7 @@ class RunSettings:
     concurrency: int = 16
     wait: bool = False
     check: bool = True
+    budget: Mapping[str, Any] | None = None
     # Where its sync and async functions run.
     threads: Threads = field(init=False, default_factory=of_this_thread)
     loop: EventLoop = field(init=False, default_factory=shared_loop)

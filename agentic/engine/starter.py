@@ -11,6 +11,7 @@ from typing import cast
 from agentic.engine import failures
 from agentic.engine.node import End, Node
 from agentic.engine.rules import approval, cache, fresh_evidence
+from agentic.engine.rules.budget import BudgetRule
 from agentic.engine.rules.quotas import QuotaPlaces
 from agentic.engine.scheduler import Scheduler
 from agentic.engine.start import Start
@@ -25,12 +26,13 @@ Check = Callable[[Start], bool]
 
 
 class Starter:
-    def __init__(self, scheduler: Scheduler, quotas: QuotaPlaces) -> None:
+    def __init__(self, scheduler: Scheduler, quotas: QuotaPlaces, budget: BudgetRule) -> None:
         self._scheduler = scheduler
         self._quotas = quotas
         self._checks: tuple[Check, ...] = (
             _is_past_back_off,
             _is_not_held,
+            budget.is_within,
             _has_slot_or_may_ask,
             quotas.may_have_place,
             fresh_evidence.is_fresh,

@@ -10,6 +10,7 @@ from agentic.engine.attempts import Attempts
 from agentic.engine.needs import Mailbox, Needs, Wait
 from agentic.engine.observers import Observers
 from agentic.engine.rules import cache
+from agentic.engine.rules.budget import BudgetRule
 from agentic.engine.rules.quotas import QuotaPlaces
 from agentic.engine.rules.refusals import start_refused
 from agentic.engine.settings import RunSettings
@@ -64,8 +65,9 @@ class Turns:
         self._observers = observers
         self._control = control
         self._quotas = QuotaPlaces(root.journal.store)
-        self._starter = Starter(root.scheduler, self._quotas)
         self._attempts = Attempts(root.journal, settings, observers, control.mailbox)
+        self._budget = BudgetRule(root.journal, root.scheduler, self._attempts.spending)
+        self._starter = Starter(root.scheduler, self._quotas, self._budget)
         # As it was last committed, if nothing has happened since.
         self._idle: IdleStatus | None = None
         self._holds_checked_at = time.monotonic()
@@ -158,6 +160,9 @@ class Turns:
             control.stop()
         if control.stop_at is not None:
             self._wind_down(is_cancelled, is_over=time.monotonic() >= control.stop_at)
+        attempts.spending.stage(at_once=not attempts.running)
+        if not is_cancelled and self._budget.end_if_rejected():
+            return not (yield from self._end_rejected())
         if not is_cancelled and (
             starts := self._starter.advance(self._clock.now_ms(), control.stop_at is None)
         ):
@@ -165,12 +170,24 @@ class Turns:
             return True
         idle = None if is_cancelled else self._idle_status()
         is_idle = idle is not None and idle == self._idle and not journal.staged
-        if journal.staged or journal.has_news or journal.owes_summary or (idle and not is_idle):
+        is_owed = journal.owes_summary or self._owes_chunks()
+        if journal.staged or journal.has_news or is_owed or (idle and not is_idle):
             is_idle = yield from self._commit([], idle)
         if is_idle and not (self._settings.wait and run.status == "waiting"):
             return False
         has_leftovers = bool(journal.staged) or (run.status == "cancelled") != is_cancelled
         return control.stop_at is None or bool(attempts.running) or has_leftovers
+
+    def _owes_chunks(self) -> bool:
+        journal = self._journal
+        if not journal.chunks:
+            return False
+        return not self._attempts.running or time.monotonic() >= journal.chunks_due_at
+
+    def _end_rejected(self) -> Needs[bool]:
+        """Gives whether it has ended: its other requests are closed first."""
+        idle = None if self._scheduler.to_close else IdleStatus(RunStatus.REJECTED, None, ())
+        return (yield from self._commit([], idle))
 
     def _wind_down(self, is_cancelled: bool, is_over: bool) -> None:
         attempts = self._attempts
@@ -192,6 +209,8 @@ class Turns:
             seconds = 0 if due_ms is None else (due_ms - self._clock.now_ms()) / 1000
             if seconds <= self._settings.patience:
                 return None
+        if self._budget.withdraw_if_unneeded():
+            return None
         status = self._root.final_status()
         is_waiting = status is RunStatus.WAITING
         return IdleStatus(status, due_ms if is_waiting else None, tuple(scheduler.held))
@@ -225,7 +244,9 @@ class Turns:
             cache.offer(journal, *attempts.to_offer.popitem())
         if idle is not None and not turn.is_idle:
             self._check_holds()
-        elif is_heard and self._run.waiting and journal.look_for_news():
+        elif (
+            is_heard and (self._run.waiting or self._run.budget.request) and journal.look_for_news()
+        ):
             # An observer has just answered.
             self._idle = None
         return self._idle is not None
@@ -234,6 +255,8 @@ class Turns:
         if (task := self._run.subject_of(record)) is not None:
             if (node := self._scheduler.nodes.get(task.id)) is not None:
                 self._scheduler.look_at(node)
+        elif record.kind == names.RUN_BUDGET:
+            self._budget.request_closed()
         elif record.kind.startswith(names.EVENT):
             self._scheduler.event_arrived(record.payload["name"])
 
@@ -261,7 +284,8 @@ class Turns:
         if is_idle and self._idle is None and not scheduler.has_work_ahead:
             return 0
         seconds = self._attempts.seconds_to_timeout() if self._attempts.timed else math.inf
-        seconds = min(seconds, busy_for or math.inf)
+        store_at = min(journal.chunks_due_at, self._attempts.spending.due_at)
+        seconds = min(seconds, busy_for or math.inf, store_at - time.monotonic())
         due_ms = scheduler.next_due()
         # Nothing announces a free place, a lifted hold or a change of the store's clock.
         if scheduler.held or self._quotas.waiting or journal.keeps_summary or due_ms is not None:

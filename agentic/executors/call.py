@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
@@ -12,10 +12,12 @@ from agentic import strict_json
 from agentic.errors import OutcomeUnknown, OutputError
 from agentic.executors.django import close_dropped_connections, fresh_connections
 from agentic.executors.loop import shared_loop
+from agentic.executors.remote import RemoteLink
 from agentic.executors.secrets import Secrets, bare_copy
 from agentic.files.references import digests_in
 from agentic.files.run_files import RunFiles, opening_from
 from agentic.inputs.validator import InputValidator
+from agentic.tasks.amounts import Amounts
 from agentic.tasks.context import Context
 from agentic.tasks.exceptions import within
 from agentic.tasks.failure import Failure
@@ -38,7 +40,9 @@ class Outcome:
     fault: Fault | None = None
     error: BaseException | None = field(default=None, repr=False)
     failure: Failure | None = None
-    tokens: int = 0
+    spent: Amounts = field(default_factory=dict)
+    # What it emitted, if it had no way to tell the driver meanwhile.
+    chunks: Sequence[Any] = ()
     seconds: float = 0.0
     has_secrets: bool = False
     cited: tuple[str, ...] = ()
@@ -137,7 +141,7 @@ class Call:
         self._stage = Fault.OUTPUT
         if self.context is not None:
             # The function may have caught the error that the limit raised.
-            self.context.use_tokens(0)
+            self.context._check_tokens()
             outcome.cited = tuple(dict.fromkeys(self.context.cited))
         with opening_from(self.files):
             outcome.output = self.function.hints.dump_output(value)
@@ -166,7 +170,9 @@ class Call:
     def _wound_up(self, outcome: Outcome) -> Outcome:
         outcome.seconds = time.monotonic() - self._began if self._began else 0.0
         if self.context is not None:
-            outcome.tokens = self.context.tokens_used
+            outcome.spent, link = self.context._spent, self.context._link
             for chunk in self._secrets.last_chunks() if self._secrets else ():
-                self.context._link.tell("chunk", {"chunk": chunk})
+                link.tell("chunk", {"chunk": chunk})
+            if isinstance(link, RemoteLink):
+                outcome.chunks = link.untold
         return outcome

@@ -60,6 +60,7 @@ class Job(Future[Any]):
     def hear(self, message: bytes, reply: Callable[[bytes], None]) -> None:
         name, *args = pickle.loads(message)
         own = {"start": partial(self._start, reply), "files": self._files and self._files.ask}
+        own["heard"] = lambda: None
         answer = own.get(name) or getattr(self._link, name)
         try:
             value: Any = answer(*args)

@@ -38,6 +38,7 @@ class Line:
         self._send_bulk = send_bulk or send
         self._is_dropped = is_dropped
         self._is_closed = False
+        self._is_heard = True
         self._replies: SimpleQueue[Any] = SimpleQueue()
         self._asking = threading.Lock()
         self._sending = threading.Lock()
@@ -57,6 +58,7 @@ class Line:
         with self._sending:
             if not self.is_abandoned:
                 (self._send_bulk if message[0] == "files" else self._send)(pack(message))
+                self._is_heard &= message[0] != "tell"
 
     def ask(self, *message: Any) -> Any:
         with self._asking:
@@ -67,6 +69,12 @@ class Line:
                         raise reply
                     return reply
         raise AgenticError("the run has given up on this attempt")
+
+    def wait_until_heard(self) -> None:
+        """The result may take another way than what was told, and must not overtake it."""
+        if not self._is_heard:
+            with suppress(AgenticError):
+                self.ask("heard")
 
     def close(self) -> None:
         """A thread that the task left behind must not speak for the next task."""
@@ -80,6 +88,7 @@ def perform(payload: bytes, line: Line) -> bytes:
         work = load(payload)
         line.ask("start")
         value = _attempt(work, line) if isinstance(work, Call) else work()
+        line.wait_until_heard()
         return pack((value, None))
     except BaseException as error:
         message = Failure.of(error).message

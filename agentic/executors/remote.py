@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
@@ -26,6 +26,8 @@ class RemoteLink:
     sent_outputs: dict[str, Any] | None = None
     line: Line | None = None
     kernel: None = None
+    # The chunks that must go back with its outcome, for want of a line.
+    untold: list[Any] = field(default_factory=list)
 
     @property
     def cancelled(self) -> bool:
@@ -53,6 +55,8 @@ class RemoteLink:
     def tell(self, event: str, data: dict[str, Any]) -> None:
         if self.line is not None:
             self.line.tell("tell", event, data)
+        elif event == "chunk":
+            self.untold.append(data["chunk"])
 
 
 def no_output(task_id: str) -> NotFound:

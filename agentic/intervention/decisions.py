@@ -102,9 +102,14 @@ def decision(
     return {"request": row.id, "action": action, "by": by, "note": note, "at": at}
 
 
+def record_kind(row: RequestRow) -> str:
+    """Of the records that open and close the request."""
+    return names.RUN_BUDGET if row.body["kind"] == "budget" else names.TASK + row.body["task_id"]
+
+
 def record(store: StoreProtocol, row: RequestRow, change: Change) -> None:
     """Store a change to an open request, and mark its run for waking. Needs a transaction."""
-    kind = names.TASK + row.body["task_id"]
+    kind = record_kind(row)
     previous = store.latest(row.run_id, kind)
     request = change["request"] and links.without_parameters(change["request"])
     Kernel(store=store).append(

@@ -9,6 +9,7 @@ from typing import Any
 from agentic.clock import as_datetime
 from agentic.cycle import CycleTrace, PhaseResult
 from agentic.errors import NotFound
+from agentic.intervention.decisions import record_kind
 from agentic.journal import names
 from agentic.journal.phases import phase_of
 from agentic.stores import Record, RequestRow, StoreProtocol
@@ -46,8 +47,11 @@ def lead_up(store: StoreProtocol, request: RequestRow, search: int | None) -> Le
 
 def _opening_record(store: StoreProtocol, request: RequestRow) -> Record:
     """An open request is in its task's latest record, and each record cites the one before."""
-    kind = names.TASK + request.body["task_id"]
+    kind = record_kind(request)
     record = store.latest(request.run_id, kind)
+    if kind == names.RUN_BUDGET:
+        asked = (r for r in store.read_kind(request.run_id, kind) if r.payload.get("request"))
+        record = next((r for r in asked if r.payload["request"]["id"] == request.id), None)
     while record and (record.payload.get("request") or {}).get("id") != request.id:
         cited = map(store.get, record.evidence_refs[:1] + record.prov.input_refs[:1])
         record = next((earlier for earlier in cited if earlier and earlier.kind == kind), None)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import shlex
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import cached_property
@@ -20,6 +22,7 @@ from agentic.journal import changes, links
 from agentic.journal.request import Request
 from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
 from agentic.stores.fleet import repeated_if_lost
+from agentic.tasks.amounts import as_limits
 from agentic.tasks.definition import missing_outputs
 from agentic.tasks.options import is_count
 from agentic.tasks.state import Change, TaskState
@@ -127,6 +130,7 @@ class HumanInterventionPortal:
     ) -> Request:
         """Let the task start, with `parameters` merged over its own.
 
+        For a `budget` request they are the higher limits.
         Where more approvers are needed, an edit gives the request that replaces this one.
         """
         return self._resolve(
@@ -249,6 +253,8 @@ def _vote(body: dict[str, Any], decision: dict[str, Any]) -> dict[str, Any]:
 
 def _edited(body: dict[str, Any], edits: Mapping[str, Any] | None) -> dict[str, Any]:
     """The new parameters and what changed in them, or nothing if nothing did."""
+    if body["kind"] == "budget":
+        return _raised(body, {} if edits is None else edits)
     if edits is None:
         return {}
     if not isinstance(edits, Mapping):
@@ -274,6 +280,21 @@ def _why_fixed(body: dict[str, Any], name: str) -> str | None:
     if any(path[0] == name for path in body.get("secrets", ())):
         return "holds a secret, so only the plan's code can change it"
     return None
+
+
+def _raised(body: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """With a limit as it is, the run would only ask again."""
+    old, schema = body["parameters"], body["schema"]
+    if not (changed := _differences(old, as_limits(given, "the higher limit"))):
+        name, rule = next(it for it in schema["properties"].items() if "exclusiveMinimum" in it[1])
+        more = (math.floor(rule["exclusiveMinimum"]) + 1) * 2
+        raise InputError(
+            f"request {body['id']} needs a higher limit, as in approve(id, {{{name!r}: {more}}}) "
+            f"or `agentic approve {body['id']} --set {shlex.quote(f'{name}={more}')}`",
+            [Problem(name, f"must be more than {rule['exclusiveMinimum']}")],
+        )
+    InputValidator(schema, trusted=True).validate(old | changed, what="the higher limit")
+    return {"parameters": old | changed, "edits": changed}
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

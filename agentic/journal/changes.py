@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, cast
 
+from agentic.tasks.amounts import TOKENS, Amounts
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
 
@@ -31,6 +32,13 @@ def started(attempt: int, known: Change) -> Change:
 
 def as_once(process: str) -> Change:
     return {"once": True, "granted": True, "process": process}
+
+
+def spent(sums: Amounts) -> Change:
+    change: Change = {"tokens": int(sums[TOKENS])} if TOKENS in sums else {}
+    if others := {name: str(amount) for name, amount in sums.items() if name != TOKENS}:
+        change["spent"] = others
+    return change
 
 
 def verifying() -> Change:

@@ -39,12 +39,24 @@ def absorb(state: RunState, record: Record) -> RunOrTaskChanged | None:
     """Apply a stored record to the state, and say what it changed."""
     task, old = state.subject_of(record), state.status
     before = task and task.snapshot()
+    asked = budget_event(state, record.kind, record.payload)
     state.absorb(record)
     if task and before:
         if long_text.is_in(record.payload):
             record.payload = long_text.joined(record.payload)
         return TaskChanged(before, task.snapshot(), cast(Change, record.payload))
-    return RunChanged(old, state.status) if record.kind == names.RUN_STATUS else None
+    return RunChanged(old, state.status) if record.kind == names.RUN_STATUS else asked
+
+
+def budget_event(state: RunState, kind: str, payload: dict[str, Any]) -> TaskChanged | None:
+    """For a record that is about to be applied. It is heard as of the task that it names."""
+    if kind != names.RUN_BUDGET or "request" not in payload:
+        return None
+    id = (payload["request"] or state.budget.request or {})["task_id"]
+    task = state.tasks.get(id) or TaskState(id, state)
+    before, after = task.snapshot(), task.snapshot()
+    before.request, after.request = state.budget.request, payload["request"]
+    return TaskChanged(before, after, cast(Change, payload))
 
 
 def events_of(changed: TaskChanged) -> Iterator[tuple[str, TaskState, dict[str, Any]]]:

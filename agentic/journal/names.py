@@ -9,6 +9,7 @@ RUN_UPGRADE = "run:upgrade"
 RUN_OUTLINE = "run:outline"
 RUN_CONTEXT = "run:context"
 RUN_STATUS = "run:status"
+RUN_BUDGET = "run:budget"
 RUN_FORKED = "run:forked"
 RUN_FLOW = "run:flow"
 RUN_RESULT = "run:result"
@@ -39,6 +40,11 @@ def check_run_id(run_id: object) -> str:
 def side_trace(run_id: str) -> str:
     """For what outlasts the run. With a tab, no run can have this name."""
     return f"family\t{run_id}"
+
+
+def stream_trace(run_id: str) -> str:
+    """For what the run's tasks emit. It comes and goes with the run."""
+    return f"stream\t{run_id}"
 
 
 def item_id(step_id: str, key: object) -> str:

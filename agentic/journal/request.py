@@ -12,6 +12,7 @@ from agentic.tasks.failure import Failure
 
 ACTIONS = {
     "approval": ("approve", "reject"),
+    "budget": ("approve", "reject"),
     "question": ("answer", "reject"),
     "failure": ("retry", "answer", "skip"),
     "unknown": ("retry", "answer", "skip"),

@@ -12,6 +12,7 @@ from agentic.clock import as_datetime
 from agentic.journal.request import Request
 from agentic.journal.state import RunState
 from agentic.stores import RunRow
+from agentic.tasks.amounts import as_numbers
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, RunStatus, TaskStatus
@@ -57,6 +58,16 @@ class RunResult:
         steps = (self._state.tasks[id] for id in self._state.root.members or ())
         return {step.id: strict_json.copy(step.output) for step in steps if step.is_complete}
 
+    @property
+    def spent(self) -> dict[str, float]:
+        """The sums of `Context.spend`, over all attempts of all tasks."""
+        return as_numbers(self._state.spent)
+
+    @property
+    def budget(self) -> dict[str, float]:
+        """The limits in force."""
+        return dict(self._state.budget.limits)
+
     @cached_property
     def output(self) -> Any:
         """What a flow's function returned, in JSON form. For a graph, `outputs`."""
@@ -87,9 +98,11 @@ class RunResult:
     @cached_property
     def requests(self) -> list[Request]:
         """The open ones."""
-        if not self._state.waiting and self._state.status != "cancelled":
-            return []
-        return [
+        is_cancelled, budget = self._state.status == "cancelled", self._state.budget.request
+        own = [Request.of(budget)] if budget and not is_cancelled else []
+        if not self._state.waiting and not is_cancelled:
+            return own
+        return own + [
             Request.of(t.request) for t in self._state.walk() if t.request and self._is_asking(t)
         ]
 

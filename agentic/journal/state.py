@@ -12,13 +12,15 @@ from agentic.inputs import traits
 from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import with_secrets_at
 from agentic.journal import links, names
+from agentic.journal.budget import Budget
 from agentic.stores import Record, RunRow, StoreProtocol
+from agentic.tasks import amounts
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, RunStatus, TaskStatus
 
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
-_UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended"))
+_UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended", "tokens", "spent"))
 _DECIDING = frozenset(("approve", "reject", "answer", "retry", "skip", "expire"))
 
 
@@ -53,6 +55,8 @@ class RunState:
         # The times of the backups that it was restored from.
         self.restored: list[str] = []
         self.has_moved = False
+        self.budget = Budget()
+        self.spent: amounts.Amounts = {}
         # The group of the plan's own steps. Its parameters are the run's inputs.
         self.root = TaskState("", self)
         self.tasks: dict[str, TaskState] = {}
@@ -183,6 +187,8 @@ class RunState:
             self.version = payload.get("version", 1)
         elif kind == names.RUN_UPGRADE:
             self.root.parameters, self.version = _inputs(payload), payload["version"]
+        elif kind == names.RUN_BUDGET:
+            self.budget.apply(payload)
         elif kind == names.RUN_FORKED:
             self.forks.append(payload["run_id"])
         elif kind == names.RUN_RESTORED:
@@ -218,7 +224,11 @@ class RunState:
             task.due_ms = task.hold = None
         if not is_usual and "members" in change:
             self._set_members(task, change["members"])
+        has_spent = not is_usual and ("tokens" in change or "spent" in change)
+        old_amounts = task.amounts if has_spent else None
         fields.update(change)
+        if old_amounts is not None:
+            self.spent = amounts.plus(self.spent, amounts.growth(old_amounts, task.amounts))
         task.updated_ms, task.is_new = ts_ms, False
         if "status" in change:
             task.status = status = _STATUSES[change["status"]]

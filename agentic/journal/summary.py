@@ -12,6 +12,7 @@ from typing import Any
 
 from agentic.journal import names
 from agentic.journal.state import RunState
+from agentic.tasks.amounts import as_numbers
 from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED
 
@@ -258,6 +259,7 @@ class Tally:
             "goal": self._state.outline["goal"],
             "total": len(self._paths),
             "counts": dict(counts),
+            "spent": as_numbers(self._state.spent),
             "critical_path": path[:PAGE_SIZE][::-1],
             "critical_path_is_cut": len(path) > PAGE_SIZE,
         }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,9 +17,9 @@ from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.files.references import held
 from agentic.files.run_files import RunFiles
-from agentic.journal import changes, links, names
+from agentic.journal import changes, links, names, streams
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
-from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb
+from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb, budget_event
 from agentic.journal.packer import Packer
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
@@ -76,6 +78,9 @@ class Journal:
         self.seq = 0
         self.has_news = False
         self.staged: list[tuple[Entry | tuple[str, dict[str, Any]], int]] = []
+        # They go with the next commit, which is due by then, by `time.monotonic`.
+        self.chunks: list[streams.Emitted] = []
+        self.chunks_due_at = math.inf
         # What observers are yet to hear, if any listens.
         self.is_heard = True
         self.unheard: list[RunOrTaskChanged] = []
@@ -123,6 +128,8 @@ class Journal:
 
     def stage_for_run(self, kind: str, payload: dict[str, Any]) -> None:
         now, old = self.store.clock.now_ms(), self.state.status
+        if asked := budget_event(self.state, kind, payload):
+            self.unheard.append(asked)
         self.state.apply_to_run(kind, payload, now)
         self.staged.append(((kind, payload), now))
         if kind == names.RUN_STATUS:
@@ -133,6 +140,11 @@ class Journal:
         now = self.store.clock.now_ms()
         self.staged.append((_introduced(entry), now))
         self._apply(entry, now)
+
+    def stage_chunk(self, task: TaskState, value: Any) -> None:
+        if not self.chunks:
+            self.chunks_due_at = time.monotonic() + streams.BATCH_SECONDS
+        self.chunks.append((task.id, task.attempt, value))
 
     def mark_running(self) -> None:
         if self.state.status not in ("running", "cancelled"):
@@ -196,6 +208,8 @@ class Journal:
             turn.verdicts = [self._write_start(batch, start, turn.now_ms) for start in starts]
             turn.is_idle = not has_news and self._write_idle(batch, turn)
         turn.seq = batch.length
+        if self.chunks:
+            streams.write(self.store, state.run_id, self.chunks)
         if has_moved and not turn.is_idle:
             self._put_row(state.status, wake_ms=state.updated_ms)
 
@@ -218,6 +232,8 @@ class Journal:
                     self.intervention_requested.send(task, request=request)
             elif not is_cancelled:
                 write_for_run(batch, self.state.root, *staged, ts_ms)
+                if request := staged[1].get("request"):
+                    self.intervention_requested.send(self.state.root, request=request)
                 has_moved |= staged[0] in (names.RUN_STATUS, names.RUN_INPUTS)
                 if "inputs" in staged[1]:
                     self._keep(None, self.state.root.record, inputs := links.Stored(), staged[1])
@@ -247,6 +263,7 @@ class Journal:
     def stored(self, turn: Turn) -> None:
         state, idle = self.state, turn.idle
         self.seq, self.has_news, self.staged, self._overwritten = turn.seq, False, [], []
+        self.chunks, self.chunks_due_at = [], math.inf
         if turn.is_cancelled:
             self.unheard = [changed for changed in self.unheard if isinstance(changed, TaskChanged)]
         if turn.news:
@@ -336,4 +353,6 @@ def _is_cancel(record: Record) -> bool:
 def _is_from_outside(record: Record) -> bool:
     if record.kind.startswith(names.TASK):
         return "request" in record.payload and "status" not in record.payload
+    if record.kind == names.RUN_BUDGET:
+        return "decision" in record.payload
     return record.kind not in _RUN_RECORDS

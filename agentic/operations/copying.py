@@ -53,6 +53,8 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
         first, rest = list(bearers), dict.fromkeys(r.run_id for r in reversed(source.list_runs()))
         others = transfer.trace_ids(source)
         rest |= dict.fromkeys(id for id in others if id.split(".")[:2] != cache.INDEX.split("."))
+    # A stream goes only with its run.
+    rest = {id: None for id in rest if not id.startswith(names.stream_trace(""))}
     copier = _Copier(source, target)
     # First, so that no run arrives ahead of a hold; together, so that the newest stays newest.
     copier.copy(first, persistent)
@@ -86,6 +88,7 @@ class _Copier:
 
     def copy(self, ids: list[str], order: list[Record]) -> None:
         traces: dict[str, Trace] = {}
+        streams: dict[str, Trace | None] = {}
         for id in ids:
             # Outside the transactions, which a large file would keep open for long.
             if not self._target.last_seq(id) and not self._source.latest(id, names.RUN_MOVED):
@@ -100,6 +103,7 @@ class _Copier:
                     if (trace := self._lacking(id)) is None:
                         self.report.present.append(id)
                     else:
+                        streams[id] = self._stream_of(trace, in_target)
                         transfer.copy_files(self._source, self._target, id)
                         traces[id] = trace
                 except (_Refused, DamagedFile) as refusal:
@@ -113,11 +117,20 @@ class _Copier:
                         "set that there too, or lift it in the source"
                     )
                 moving = []
-            transfer.extend(self._target, traces, [(r.prov.trace_id, r.seq) for r in order])
+            beside = {stream.id: stream for id in traces if (stream := streams[id])}
+            transfer.extend(
+                self._target, traces | beside, [(r.prov.trace_id, r.seq) for r in order]
+            )
             for id in moving:
                 self._hand_over(traces[id])
         self.report.moved += moving
         self.report.copied += [id for id, trace in traces.items() if not _can_go_on(trace.run)]
+
+    def _stream_of(self, trace: Trace, in_target: ExitStack) -> Trace | None:
+        if trace.run is None or not self._source.last_seq(id := names.stream_trace(trace.id)):
+            return None
+        in_target.enter_context(self._target.transaction(id))
+        return self._lacking(id)
 
     def _claim(self, id: str, claims: ExitStack) -> None:
         if _can_go_on(self._source.get_run(id)):

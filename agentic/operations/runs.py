@@ -29,8 +29,10 @@ from agentic.journal.events import Event, EventReader
 from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, find_run
+from agentic.journal.streams import ChunkReader
 from agentic.operations.backup import back_up
 from agentic.operations.stored_files import drop_abandoned_files, file_problem, stored_file
+from agentic.operations.streams import AsyncStream, Stream
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
 from agentic.stores.fleet import repeated_if_lost
@@ -78,6 +80,18 @@ class Runs:
             if is_finished:
                 return
             time.sleep(_POLL_SECONDS)
+
+    def stream(self, run_id: str, after: int | str | None = None) -> Stream:
+        """What the run's tasks emit, past the cursor `after`, until the run ends or rests.
+
+        The iterator's `status` then says which.
+        """
+        reader = ChunkReader(self.store, run_id, after)
+        return Stream(lambda: reader)
+
+    def astream(self, run_id: str, after: int | str | None = None) -> AsyncStream:
+        """`stream`, for `async for`. It reads the store on a thread."""
+        return AsyncStream(partial(ChunkReader, self.store, run_id, after))
 
     def why(self, run_id: str, task_id: str) -> builtins.list[Record]:
         """The task's latest record, and then every record that it rests on."""
@@ -221,6 +235,7 @@ class Runs:
                 if is_unchanged:
                     keep_starts(self.store, row.run_id)
                     self.store.delete_trace(row.run_id)
+                    self.store.delete_trace(names.stream_trace(row.run_id))
         finally:
             claim.release()
         return is_unchanged

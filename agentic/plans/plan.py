@@ -22,6 +22,7 @@ from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+    from decimal import Decimal
 
     from agentic.journal.result import RunResult
     from agentic.plans.document_catalog import Tasks
@@ -47,6 +48,7 @@ class RunOptions(TypedDict, total=False):
     concurrency: int
     wait: bool
     check: bool
+    budget: Mapping[str, float | Decimal] | None
 
 
 class Plan:
@@ -174,9 +176,10 @@ class Plan:
         run_id: str | None = None,
         store: StoreLike = None,
         user_context: Mapping[str, Any] | None = None,
+        budget: Mapping[str, float | Decimal] | None = None,
     ) -> str:
         """Queue a run for `agentic worker`, once per id, and give the id."""
-        return engine().submit(self, inputs, run_id, store, user_context)
+        return engine().submit(self, inputs, run_id, store, user_context, budget)
 
     def preview(
         self, run_id: str | None = None, store: StoreLike = None, *, inputs: Any = None

@@ -201,6 +201,9 @@ class _Explainer:
             )
         if task.hold:
             return f"cannot start: {task.note}"
+        if (request := self._run.budget.request) and not (task.awaits or task.due_ms):
+            question = brief(request["question"], 300)
+            return f"is waiting for a higher budget, in request {request['id']}: {question}"
         if task.decision:
             return f"goes on when the run is next driven: {story.decided(task.decision)}"
         until = f" until {_time(task.due_ms)}" if task.due_ms else ""

@@ -11,6 +11,7 @@ from typing import Any
 from agentic.errors import InputError, NotFound
 from agentic.intervention.holds import Holds
 from agentic.journal import names
+from agentic.journal.budget import Budget
 from agentic.journal.state import RunState, find_run
 from agentic.journal.summary import (
     HEAD,
@@ -69,6 +70,8 @@ def overview(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]
         "version": seen,
         "open_requests": sum(count for _, count, _ in store.count_requests(run_id)),
         "counts": _shown_counts(tallied, head["counts"]),
+        "spent": head.get("spent", {}),
+        "budget": Budget.load(store, run_id).limits,
         "steps": [_shown_step(tallied, step) for step in steps],
         "critical_path": head["critical_path"],
         "critical_path_is_cut": head["critical_path_is_cut"],

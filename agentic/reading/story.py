@@ -5,6 +5,7 @@ from typing import Any
 
 from agentic.journal import names
 from agentic.stores import Record
+from agentic.tasks.amounts import in_words
 from agentic.tasks.failure import Failure
 from agentic.text import brief, count, shorten
 
@@ -92,6 +93,9 @@ def _clauses(change: dict[str, Any]) -> Iterator[str]:
         yield "it will be tried again"
     elif status and not (status == "failed" and failure):
         yield f"is {status}" + (f" ({change['note']})" if change.get("note") else "")
+    if not status and ("spent" in change or "tokens" in change):
+        tokens = {"tokens": change["tokens"]} if "tokens" in change else {}
+        yield f"had spent {in_words(change.get('spent', {}) | tokens)}"
     if "members" in change:
         yield f"opened with {count(len(change['members']), 'member')}"
     if "round" in change:

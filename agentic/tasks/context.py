@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
+from agentic import strict_json
 from agentic.errors import LimitError
 from agentic.inputs.hints import to_json
 from agentic.stores.base import unknown_record
 from agentic.stores.chain import split_id
+from agentic.tasks import amounts
 
 if TYPE_CHECKING:
     from agentic.blackboard import Kernel
+
+# A task's threads may spend at once. A context is pickled, so it can hold no lock.
+_spending = threading.Lock()
 
 
 class TokenLimitExceeded(LimitError):
@@ -52,10 +59,10 @@ class Context:
         self.attempt = attempt
         self.idempotency_key = idempotency_key
         self.feedback = feedback
-        self.tokens_used = 0
         self.cited: list[str] = []
         self.undo: list[Callable[[], Any]] = []
         self._token_limit = token_limit
+        self._spent: amounts.Amounts = {}
         self._link = link
         # Set for a task that has secrets, to keep them out of what it emits.
         self._screen: Callable[[Any], Any] | None = None
@@ -101,15 +108,37 @@ class Context:
         self._link.tell("progress", {"done": done, "total": total})
 
     def emit(self, chunk: Any) -> None:
-        """Stream a piece of output to the observers. It is not stored."""
+        """Stream a piece of output to the observers, and to readers of `Runs.stream`."""
         chunk = to_json(chunk, what="the chunk")
+        strict_json.check_size(chunk, "the chunk")
         for piece in self._screen_chunk(chunk) if self._screen_chunk else [chunk]:
             self._link.tell("chunk", {"chunk": piece})
+
+    @property
+    def spent(self) -> dict[str, float]:
+        """By this attempt."""
+        return amounts.as_numbers(self._spent)
+
+    @property
+    def tokens_used(self) -> int:
+        return int(self._spent.get(amounts.TOKENS, 0))
+
+    def spend(self, /, **named: float | Decimal) -> None:
+        """Record what this attempt has cost, as in `spend(usd=0.02, tokens=1200)`."""
+        more = amounts.checked(named, "what was spent")
+        with _spending:
+            self._spent = sums = amounts.plus(self._spent, more)
+        # The sums, so that none counts twice, however often and in whatever order it is heard.
+        self._link.tell("spent", sums)
+        if amounts.TOKENS in more:
+            self._check_tokens()
 
     def use_tokens(self, count: int) -> None:
         if not isinstance(count, int) or count < 0:
             raise ValueError(f"use_tokens takes a whole number, 0 or more, not {count!r}")
-        self.tokens_used += count
+        self.spend(tokens=int(count))
+
+    def _check_tokens(self) -> None:
         if self._token_limit is not None and self.tokens_used > self._token_limit:
             raise TokenLimitExceeded(
                 f"task {self.task_id!r} used {self.tokens_used} tokens, "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypedDict, cast
 
+from agentic.tasks.amounts import TOKENS, Amounts, exact
 from agentic.tasks.status import TaskStatus
 
 
@@ -21,6 +22,7 @@ class Change(TypedDict, total=False):
     failure: dict[str, Any] | None
     verification: dict[str, Any]
     tokens: int
+    spent: Mapping[str, str]
     seconds: float
     once: bool
     process: str
@@ -104,6 +106,7 @@ class TaskState:
     failure: dict[str, Any] | None = None
     verification: dict[str, Any] | None = None
     tokens = 0
+    spent: Mapping[str, str] = {}  # its other sums, as decimals
     seconds: float | None = None  # how long its function last ran
     once = False  # it was started as a `once` task
     process: str | None = None  # which one started it as `once`: PID on HOST
@@ -179,6 +182,11 @@ class TaskState:
         copy = object.__new__(TaskState)
         copy.__dict__ = self.__dict__.copy()
         return copy
+
+    @property
+    def amounts(self) -> Amounts:
+        """What all its attempts have spent."""
+        return exact({**self.spent, TOKENS: self.tokens} if self.tokens else self.spent)
 
     @property
     def is_task(self) -> bool:

@@ -13,6 +13,7 @@ from agentic.clock import Clock, as_datetime
 from agentic.errors import PlanError
 from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import as_template
+from agentic.tasks.amounts import as_numbers
 from agentic.tasks.definition import AnyDefinition, as_definition
 from agentic.tasks.engine import engine
 from agentic.tasks.failure import Failure
@@ -159,6 +160,11 @@ class Task:
     def tokens(self) -> int:
         """Used by all its attempts."""
         return self._state.tokens
+
+    @property
+    def spent(self) -> dict[str, float]:
+        """The sums of `Context.spend`, over all its attempts."""
+        return as_numbers(self._state.amounts)
 
     @property
     def seconds(self) -> float | None:

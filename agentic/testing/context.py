@@ -35,12 +35,12 @@ class _Link:
     def tell(self, event: str, data: dict[str, Any]) -> None:
         if event == "progress":
             self.reports.append((data["done"], data["total"]))
-        else:
+        elif event == "chunk":
             self.chunks.append(data["chunk"])
 
 
 class FakeContext(Context):
-    """Keeps what the task reports: `(done, total)` pairs in `reports`, and `chunks`."""
+    """Keeps what the task reports: `(done, total)` pairs in `reports`, `chunks` and `spent`."""
 
     def __init__(
         self,

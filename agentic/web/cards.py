@@ -9,7 +9,7 @@ from typing import Any
 from agentic.errors import AgenticError, InputError, NotAllowed, NotFound, RequestClosed
 from agentic.intervention import decisions
 from agentic.intervention.lead_up import lead_up
-from agentic.journal import links, names
+from agentic.journal import links
 from agentic.journal.request import Request
 from agentic.reading import story
 from agentic.reading.edits import Edit, earlier_edits
@@ -70,7 +70,7 @@ class Card:
         if self.request.kind == "approval":
             # Any other wording says why this start may be a repeat, or what is wrong with it.
             return "approve" if not self.request.warns else None
-        return None if self.request.kind == "failure" else "answer"
+        return None if self.request.kind in ("failure", "budget") else "answer"
 
     @cached_property
     def earlier_edits(self) -> list[Edit]:
@@ -88,7 +88,7 @@ class Card:
     @cached_property
     def sources(self) -> list[str]:
         """What the task read, in sentences."""
-        kind = names.TASK + self.request.task_id
+        kind = decisions.record_kind(self._row)
         own = self._store.read_kind(self.request.run_id, kind)
         cited = next((r.prov.input_refs for r in reversed(own) if r.prov.input_refs), ())
         records = filter(None, map(self._store.get, cited[: _MOST_SOURCES + 1]))

@@ -18,6 +18,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from agentic.clock import as_datetime
 from agentic.errors import NotAllowed, NotFound, RequestClosed, RunBusy, StoreError
 from agentic.reading import story
+from agentic.tasks.amounts import in_words
 from agentic.text import brief, count, printable, shorten
 from agentic.web.files import shown_files
 
@@ -65,6 +66,7 @@ _templates = Environment(
 )
 _templates.filters.update(
     json=as_json,
+    amounts=in_words,
     brief=brief,
     clipped=_clipped,
     counted=count,

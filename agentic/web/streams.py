@@ -14,6 +14,7 @@ from agentic import strict_json
 from agentic.errors import NotFound
 from agentic.journal.events import EventReader
 from agentic.journal.state import find_run
+from agentic.journal.streams import POLL_SECONDS, ChunkReader
 from agentic.reading import overview
 from agentic.stores import StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS
@@ -53,6 +54,19 @@ def events(
     return _respond(request, _events(store, run.run_id, last_event_id))
 
 
+@router.get("/chunks/{run_id:path}")
+def chunks(
+    request: Request,
+    store: Store,
+    run: Run,
+    after: str | None = None,
+    last_event_id: Annotated[str | None, Header()] = None,
+) -> EventStream:
+    """Each `chunk` that the run's tasks emit, and `end` once the run has ended or rests."""
+    reader = ChunkReader(store, run.run_id, last_event_id or after)
+    return _respond(request, _chunks(reader), POLL_SECONDS)
+
+
 def _message(type: str, data: Any, id: int | None = None) -> str:
     return f"id: {id}\n" * (id is not None) + f"event: {type}\ndata: {strict_json.dumps(data)}\n\n"
 
@@ -80,7 +94,15 @@ def _events(store: StoreProtocol, run_id: str, skip: int) -> Iterator[str]:
         yield ""
 
 
-def _respond(request: Request, messages: Iterator[str]) -> EventStream:
+def _chunks(reader: ChunkReader) -> Iterator[str]:
+    while (found := reader.read()) or reader.status is None:
+        yield "".join(_message("chunk", chunk.to_dict(), chunk.cursor) for chunk in found)
+    yield _message("end", {"status": str(reader.status)})
+
+
+def _respond(
+    request: Request, messages: Iterator[str], pause: float = _POLL_SECONDS
+) -> EventStream:
     """An empty message means that there is no news. The wait for more holds no thread."""
 
     def read() -> str | None:
@@ -96,6 +118,6 @@ def _respond(request: Request, messages: Iterator[str]) -> EventStream:
                 yield text or ":\n\n"
                 sent_at = time.monotonic()
             else:
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(pause)
 
     return EventStream(paced(), headers={"x-accel-buffering": "no"})

@@ -5,9 +5,10 @@ import click
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.executor import executor_option, open_executor
-from agentic.cli.options import by_option, json_option, store_option, tasks_option
+from agentic.cli.options import budget_option, by_option, json_option, store_option, tasks_option
 from agentic.cli.output import exit_code, reserve_stdout
 from agentic.cli.targets import load_plan, target_words
+from agentic.cli.values import read_budget
 from agentic.plans.plan import RunOptions
 
 
@@ -18,6 +19,7 @@ from agentic.plans.plan import RunOptions
 @click.option("--redo", metavar="STEP", multiple=True, help="Run it again, and all below it.")
 @click.option("--run-id", metavar="ID", help="Names the new run.")
 @click.option("--wait", is_flag=True, help="Stay while the new run is waiting.")
+@budget_option
 @executor_option
 @by_option
 @store_option
@@ -29,6 +31,7 @@ def fork(
     redo: tuple[str, ...],
     run_id: str | None,
     wait: bool,
+    budget: tuple[str, ...],
     executor: str,
     by: str | None,
     store: str | None,
@@ -38,6 +41,7 @@ def fork(
     print_json = reserve_stdout() if as_json else None
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
     plan, words = load_plan(target, tasks), target_words(target, tasks, executor)
+    options["budget"] = read_budget(budget)
     options["executor"] = open_executor(executor, [target, tasks])
     result = drive(plan, None, words, options, is_plain=as_json, by=by, fork=(source, redo))
     if print_json:

@@ -118,7 +118,7 @@ class _Desk:
 @options.set_option
 @_edit_option
 def approve(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
-    """Let a task start, with any changes to its parameters."""
+    """Let a task start, with any changes to its parameters, or raise a budget."""
     desk = _Desk(**shared)
     desk.report("Approved", desk.start("approve", edits, in_editor))
 
@@ -126,7 +126,7 @@ def approve(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
 @click.command()
 @_decision
 def reject(**shared: Any) -> None:
-    """Refuse an approval or a question."""
+    """Refuse an approval, a question or a higher budget."""
     desk = _Desk(**shared)
     desk.report("Rejected", desk.portal.reject(desk.request.id, **desk.signature))
 

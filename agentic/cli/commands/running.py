@@ -5,10 +5,10 @@ import click
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.executor import executor_option, open_executor
-from agentic.cli.options import by_option, json_option, store_option, tasks_option
+from agentic.cli.options import budget_option, by_option, json_option, store_option, tasks_option
 from agentic.cli.output import exit_code, reserve_stdout, say, table
 from agentic.cli.targets import load_plan, target_words
-from agentic.cli.values import read_inputs
+from agentic.cli.values import read_budget, read_inputs
 from agentic.plans.plan import RunOptions
 from agentic.text import count
 
@@ -26,6 +26,7 @@ from agentic.text import count
 )
 @click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
 @click.option("--dry-run", is_flag=True, help="Say what each task would do, and write nothing.")
+@budget_option
 @executor_option
 @by_option
 @store_option
@@ -38,6 +39,7 @@ def run(
     run_id: str | None,
     wait: bool,
     dry_run: bool,
+    budget: tuple[str, ...],
     executor: str,
     by: str | None,
     store: str | None,
@@ -59,6 +61,7 @@ def run(
             say(*table((label, id) for id, label in labels.items()))
         return
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
+    options["budget"] = read_budget(budget)
     options["executor"] = open_executor(executor, [target, tasks])
     words = target_words(target, tasks, executor)
     result = drive(plan, inputs, words, options, is_plain=as_json, by=by)
