@@ -214,7 +214,9 @@ class Attempts:
             # Another process has no store to check its citations in.
             if self._journal.store.get(id) is None:
                 return unknown_record(id)
-        if problems := attempt.definition.output_problems(outcome.output):
+        # The call has held it to the function's own hint, which elsewhere may be another version's.
+        is_judged = self._settings.executor is None and not attempt.definition.has_output_rules
+        if not is_judged and (problems := attempt.definition.output_problems(outcome.output)):
             return OutputError(f"the output of task {attempt.node.id!r} is not valid", problems)
         return None
 

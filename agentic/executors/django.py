@@ -41,7 +41,9 @@ def _is_in_use() -> bool:
 
 
 def _open_connections() -> list[Any]:
-    every = import_module("django.db").connections.all(True) if _is_in_use() else ()
+    if not _is_in_use():
+        return []
+    every = import_module("django.db").connections.all(True)
     return [each for each in every if each.connection is not None and not each.in_atomic_block]
 
 

@@ -68,20 +68,18 @@ class _PerThread(threading.local):
 class _Transaction:
     """A thread's outermost one. A class, as `contextmanager` costs three times as much."""
 
-    __slots__ = ("_claim", "_store", "_writer")
+    __slots__ = ("_claims", "_store", "_writer")
 
-    def __init__(self, store: "SqliteRecords", claim: Claim | None) -> None:
+    def __init__(self, store: "SqliteRecords", claims: Mapping[str, Claim]) -> None:
         self._store = store
-        self._claim = claim
+        self._claims = claims
 
     def __enter__(self) -> None:
         store = self._store
         store._check_open()
         self._writer = writer = store._pool.begin()
         try:
-            # Checked under the write lock, so that a new holder's writes come after ours.
-            if self._claim is not None:
-                store._claims.check(self._claim)
+            store._join(writer, self._claims)
             store._thread.transaction = writer
         except BaseException:
             store._pool.end(writer, commits=False)
@@ -128,22 +126,23 @@ class SqliteRecords(BaseStore):
                 return self._claims.take(run_id, self)
             return self._claims.take(run_id)
 
-    @contextmanager
-    def shared_transaction(self, claims: Mapping[str, Claim]) -> Iterator[None]:
-        with self.transaction(""):
+    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
+        if self._thread.transaction is None:
+            return _Transaction(self, claims)
+        self._join(self._thread.transaction, claims)
+        return _JOINED
+
+    def _join(self, writer: Writer, claims: Mapping[str, Claim]) -> None:
+        """Under the write lock, so that a new holder's writes come after ours."""
+        if claims:
             for claim in claims.values():
                 self._claims.check(claim)
-            self._open.load_heads(claims)
-            yield
+            writer.load_heads(claims)
 
     def transaction(
         self, trace_id: str, claim: Claim | None = None
     ) -> AbstractContextManager[None]:
-        if self._thread.transaction is None:
-            return _Transaction(self, claim)
-        if claim is not None:
-            self._claims.check(claim)
-        return _JOINED
+        return self.shared_transaction({} if claim is None else {trace_id: claim})
 
     @property
     def in_transaction(self) -> bool:
