@@ -6,6 +6,7 @@ from typing import Any
 
 from agentic.journal import names
 from agentic.stores import StoreProtocol
+from agentic.tasks.amounts import Amounts, as_numbers, exact
 
 
 class Budget:
@@ -26,6 +27,11 @@ class Budget:
         for record in store.read_kind(run_id, names.RUN_BUDGET):
             budget.apply(record.payload)
         return budget
+
+    def reached(self, spent: Amounts) -> dict[str, float]:
+        """The sums that have reached their limits."""
+        limits, sums = exact(self.limits), as_numbers(spent)
+        return {name: sums.get(name, 0) for name in limits if spent.get(name, 0) >= limits[name]}
 
     def apply(self, payload: dict[str, Any]) -> None:
         if "given" in payload:

@@ -51,6 +51,7 @@ def test_sums_are_exact_and_reach_the_limit(portal):
     assert request.id in explain(portal.store, "r", "c").answer
     assert portal.since_anomaly(request.id).phase_results == []
     assert plan.run(run_id="r").requests == [request]
+    assert plan.preview("r") == {"a": "keep", "b": "keep", "c": "ask"}
     portal.approve(request.id, {"usd": Decimal("5.00")})
     run = plan.run(run_id="r", budget={"usd": 0.3, "tokens": 9})
     assert (run.status, run.spent, run.budget["usd"]) == ("completed", {"usd": 0.7}, 5)

@@ -218,10 +218,12 @@ def test_a_bad_cursor_is_refused(after):
         Runs().stream("r", after)
 
 
-def test_pruning_takes_the_chunks_and_is_not_mistaken_for_the_end():
+@pytest.mark.parametrize("remove", [lambda runs: runs.prune(0), lambda runs: runs.delete("r")])
+def test_removing_a_run_takes_the_chunks_and_is_not_mistaken_for_the_end(remove):
     single(say, words=["a"]).run(run_id="r")
     stream = (runs := Runs()).stream("r")
-    assert runs.prune(0) == 1 and runs.store.feed(None, 9) == []
+    remove(runs)
+    assert runs.store.feed(None, 9) == []
     with pytest.raises(NotFound):
         next(stream)
     single(say, words=["b"]).run(run_id="r")

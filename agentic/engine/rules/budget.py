@@ -31,20 +31,17 @@ class BudgetRule:
     def is_within(self, start: Start) -> bool:
         budget = self._budget
         if budget.request is None and budget.rejected is None:
-            if not (budget.limits and (reached := self._reached())):
+            if not (budget.limits and (reached := budget.reached(self._spending.total()))):
                 return True
             self._ask(start.node, reached)
         self._waiting[start.node] = None
         return False
 
-    def _reached(self) -> dict[str, float]:
-        """The sums that have reached their limits."""
-        spent, limits = self._spending.total(), amounts.exact(self._budget.limits)
-        sums = amounts.as_numbers(spent)
-        return {name: sums.get(name, 0) for name in limits if spent.get(name, 0) >= limits[name]}
-
     def _ask(self, node: Node, reached: dict[str, float]) -> None:
         self._spending.stage(at_once=True)
+        if node.state.is_new and node.state.call is not None:
+            # A flow's call is unknown to readers until it has a record.
+            node.record(changes.pending())
         limits = self._budget.limits
         used = amounts.in_words(reached, {name: limits[name] for name in reached})
         question = (

@@ -84,6 +84,8 @@ class TaskStep(Node, kind="task"):
             self.reopen(changes.retrying(changes.FRESH_ATTEMPTS))
 
     def preview(self) -> str:
+        if self.run.budget.reached(self.run.spent):
+            return "ask"
         with suppress(Exception):
             start = Start(self)
             start.prepare()
