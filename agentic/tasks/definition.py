@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeGuard, TypeVar, o
 
 from agentic import strict_json
 from agentic.errors import PlanError, Problem
-from agentic.inputs.references import as_template, has_placeholder
+from agentic.inputs.references import secret_paths
 from agentic.inputs.secret_places import with_hinted
 from agentic.inputs.typed_validator import TypedValidator, validator_for
 from agentic.inputs.validator import Check, InputValidator
@@ -34,7 +34,7 @@ class TaskDefinition(Generic[P, R]):
 
     def __init__(self, function: TaskFunction, given: Mapping[str, Any]) -> None:
         update_wrapper(self, function.fn, updated=())
-        self.function = function
+        self.function: TaskFunction = function
         self.name = function.name
         self.options = Options.of(self.name, given)
         self._given = dict(given)
@@ -109,14 +109,7 @@ class TaskDefinition(Generic[P, R]):
         return inspect.signature(self.function.fn)
 
     def load_parameters(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """A fresh copy in the real types. A parameter that holds a secret stays in JSON form."""
-        hidden = {
-            name: as_template(value, name)
-            for name, value in parameters.items()
-            if has_placeholder(value)
-        }
-        plain = {name: value for name, value in parameters.items() if name not in hidden}
-        return {**hidden, **self.function.hints.load_parameters(plain)}
+        return self.function.typed_parameters(parameters, secret_paths(parameters))
 
     @property
     def fn(self) -> Callable[P, R]:

@@ -10,8 +10,8 @@ from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
-from agentic import strict_json
 from agentic.inputs.hints import FunctionHints
+from agentic.inputs.references import as_template
 from agentic.tasks.context import Context
 from agentic.tasks.identity import code_digest
 from agentic.tasks.layers import layers
@@ -41,7 +41,9 @@ class TaskFunction:
         self, parameters: Mapping[str, Any], secrets: Sequence[Sequence[str | int]]
     ) -> dict[str, Any]:
         """A fresh copy in the real types. A parameter that holds a secret stays in JSON form."""
-        hidden = {str(path[0]): strict_json.copy(parameters[str(path[0])]) for path in secrets}
+        hidden = {
+            str(path[0]): as_template(parameters[str(path[0])], str(path[0])) for path in secrets
+        }
         plain = {name: value for name, value in parameters.items() if name not in hidden}
         return {**hidden, **self.hints.load_parameters(plain)}
 
