@@ -30,6 +30,7 @@ _COMMANDS = {
     "planning": "plan",
     "worker": "worker",
     "serve": "serve",
+    "mcp": "mcp",
     "completing": "completion",
 }
 _MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}

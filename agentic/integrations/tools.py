@@ -1,0 +1,42 @@
+"""Another library's tool as a task. It is `once` unless it is known to be safe."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from agentic.errors import PlanError
+from agentic.inputs.validator import InputValidator
+from agentic.tasks.definition import AnyDefinition, as_definition
+from agentic.text import suggest
+
+# Task options, by the name of a tool.
+ToolOptions = Mapping[str, Mapping[str, Any]]
+
+
+def check_names(tool_options: ToolOptions, names: Collection[str]) -> None:
+    """A misspelt name would leave a tool without its approval."""
+    for name in tool_options:
+        if name not in names:
+            raise PlanError(
+                f"tool_options names {name!r}, which is no tool; {suggest(name, names)}"
+            )
+
+
+def as_task(
+    fn: Callable[..., Any],
+    name: str,
+    *,
+    owner: str,
+    description: str | None,
+    schema: Any,
+    options: Mapping[str, Any],
+) -> AnyDefinition:
+    """`fn` takes the model's arguments as keywords. An approval is bound to `owner` and `name`."""
+    fn.__name__, fn.__qualname__, fn.__doc__ = name, f"{owner}.{name}", description
+    described = {}
+    # The tool still checks its own arguments, whatever is wrong with its schema.
+    with suppress(PlanError):
+        described["input_schema"] = InputValidator(schema).schema
+    return as_definition(fn).with_options(**{"once": True, **described, **options})
