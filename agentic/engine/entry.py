@@ -29,7 +29,7 @@ from agentic.journal.writer import Journal
 from agentic.plans.flow import Flow
 from agentic.plans.plan import Plan
 from agentic.stores import MemoryStore, StoreLike, StoreProtocol
-from agentic.stores.borrowing import borrowed
+from agentic.stores.borrowing import borrowed, locate
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.calls import Wanted
 from agentic.tasks.guards import Guards, under
@@ -112,11 +112,13 @@ class Engine:
                 raise rejection(result._state.root.decided or {}, None)
             if result.status != "completed":
                 raise RunFailed(f"run {result.run_id!r} is {result.status}", result)
-            return wanted.load_output(result._state.root.output)
+            with opening_from(RunFiles.after_run(store, result.run_id)):
+                return wanted.load_output(result._state.root.output)
 
         async def awaited() -> Any:
             return output(await Engine.arun(flow, wanted.parameters, options))
 
+        store = locate(None)
         options = {"wait": True, "observers": [HumanInterventionPortal(notify=_log_request)]}
         return awaited() if flow.is_async else output(Engine.run(flow, wanted.parameters, options))
 

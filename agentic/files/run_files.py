@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, cast
 
 from agentic.errors import OutputError, Problem, StoreError
 from agentic.files.content import Content
 from agentic.files.references import KEY, Held, digests_in, held, references_in
+from agentic.stores import StoreLike, open_store
 from agentic.stores.files import FileStore
 from agentic.strict_json import format_path
 
@@ -34,6 +35,12 @@ class RunFiles:
             return method(run_id, *arguments) if name in _OF_TRACE else method(*arguments)
 
         return cls(ask)
+
+    @classmethod
+    def after_run(cls, store: StoreLike, run_id: str) -> RunFiles:
+        """For values that outlive the run. The store is opened again if one of them is read."""
+        opened = cache(lambda: cls.of(open_store(store, create=False), run_id))
+        return cls(lambda *question: opened().ask(*question))
 
     @cached_property
     def token(self) -> bytes:
@@ -60,16 +67,20 @@ class RunFiles:
             if (found := held.get(digest)) is not None:
                 self.put(found.content)
 
+    def foreign(self, value: Any, given: Any) -> list[Problem]:
+        """The references, as plain data, to files that are neither in `given` nor the run's."""
+        found = [(path, r[KEY]) for path, r in references_in(value) if type(r[KEY]) is not Held]
+        spelled = {digest for _, digest in found}
+        if spelled and (spelled := spelled.difference(digests_in(given))):
+            spelled = spelled.difference(self.ask("files_of"))
+        fix = "spells out a reference to a file that this run does not have; give a File"
+        return [Problem(format_path(path), fix) for path, digest in found if digest in spelled]
+
     def keep_output(self, output: Any, parameters: Any) -> None:
         """`keep`, and let go of the bytes. A reference as plain data must be the run's own."""
-        found = list(references_in(output))
-        spelled = {r[KEY] for _, r in found if type(r[KEY]) is not Held}
-        if spelled and (spelled := spelled.difference(digests_in(parameters))):
-            spelled = spelled.difference(self.ask("files_of"))
-        fix = "spells out a reference to a file that this run does not have; return a File"
-        if problems := [Problem(format_path(path), fix) for path, r in found if r[KEY] in spelled]:
+        if problems := self.foreign(output, parameters):
             raise OutputError("the output is not valid", problems)
-        for _, reference in found:
+        for _, reference in references_in(output):
             if type(digest := reference[KEY]) is Held:
                 self.put(digest.content)
                 reference[KEY] = str(digest)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -17,6 +19,8 @@ from agentic.files.file import NPY, PARQUET, File, core_schema_for
 
 _FIRST_ROWS, _FIRST_COLUMNS = 10, 30
 _ROWS_AT_A_TIME = 65_536
+# By the id of each live value that was loaded.
+_origins: dict[int, File] = {}
 
 
 class Unstorable(ValueError):
@@ -138,6 +142,18 @@ class Format:
         return getattr(sys.modules.get(self.module), self.class_name, None)
 
     def dump(self, value: Any) -> File:
+        """One that is as it was loaded gives the file that it came from.
+
+        Its own bytes may differ, as after an upgrade, when a flow's replay must still match.
+        """
+        file, origin = self._encoded(value), _origins.get(id(value))
+        if origin is not None and origin != file:
+            with suppress(AgenticError):
+                if self._encoded(self.load(origin)) == file:
+                    return origin
+        return file
+
+    def _encoded(self, value: Any) -> File:
         if type(value) is not self.kind:
             plain = f"{self.module}.{self.class_name}"
             name = type(value).__name__
@@ -155,7 +171,10 @@ class Format:
 
     def load(self, file: File) -> Any:
         with file.open() as stream:
-            return self._read(stream)
+            value = self._read(stream)
+        _origins[id(value)] = file
+        weakref.finalize(value, _origins.pop, id(value), None)
+        return value
 
     def core_schema(self) -> Any:
         if self.media_type == PARQUET:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from agentic import strict_json
 from agentic.engine.flows.ending import Ending, cancellation
 from agentic.engine.flows.history import History, Key
-from agentic.errors import LimitError, OutputError, PlanError
+from agentic.errors import InputError, LimitError, OutputError, PlanError
 from agentic.plans.blueprint import MAX_DEPTH
 from agentic.plans.plan import Plan
 from agentic.tasks.calls import Call, Wanted
@@ -163,6 +163,8 @@ class Function:
                 f"{wanted.name} was called on another thread than its flow's; "
                 f"to make calls side by side, use {wanted.name}.start(...)"
             )
+        if problems := self._step.journal.files.foreign(wanted.parameters, self._step.values):
+            raise InputError(f"the input of {wanted.name} is not valid", problems)
         if is_definition(wanted.work) and wanted.work.options.ttl is not None:
             raise PlanError(
                 f"task {wanted.name!r} has a ttl, which a flow cannot keep. Fetch again after the "
@@ -255,4 +257,6 @@ class Function:
             )
         output = flow.definition.function.hints.dump_output(value)
         strict_json.check_size(output, "the output")
+        if problems := self._step.journal.files.foreign(output, self._step.values):
+            raise OutputError(f"the output of flow {flow.name!r} is not valid", problems)
         return output
