@@ -117,8 +117,12 @@ class Reader:
         self._whole: dict[str, Stored] = {}
 
     def make_whole(self, record: Record) -> Record:
+        return replace(record, payload=self.payload_of(record))
+
+    def payload_of(self, record: Record) -> Payload:
         sources = {id: self.get(id) for id in sources_of(record.payload)}
-        return replace(record, payload=Stored().unpack(record.payload, sources).read())
+        whole: Payload = Stored().unpack(record.payload, sources).read()
+        return whole
 
     def get(self, id: str) -> Stored:
         # Not by recursion: a chain can be thousands of records long.

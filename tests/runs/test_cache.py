@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 from click.testing import CliRunner
 
-from agentic import Context, HumanInterventionPortal, Plan, PlanError, Runs, each, task
+from agentic import Context, File, HumanInterventionPortal, Plan, PlanError, Runs, each, flow, task
 from agentic.cli.app import main
 from agentic.intervention.holds import Holds
 from agentic.reading.task_detail import task_detail
@@ -115,6 +115,32 @@ def test_a_hit_that_a_check_refuses_gives_way_to_a_call(store):
     called = run(store, picky)
     assert (called.output["call"], called.cached, called.attempt) == (2, None, 1)
     assert run(store, picky).cached == called.run_id
+
+
+def test_a_hit_must_have_the_required_outputs(store):
+    run(store)
+    assert run(store, work.with_options(required_outputs=["total"])).status == "failed"
+
+
+def test_a_flow_takes_hits_but_not_in_a_forks_redo(store):
+    @flow
+    def twice():
+        return [work(1)["call"], work(2)["call"]]
+
+    first = twice.run(store=store)
+    assert twice.run(store=store).output == first.output == [1, 2]
+    assert twice.fork(first.run_id, redo=["work"], store=store).output == [3, 4]
+
+
+def test_a_cached_file_outlives_the_run_that_made_it(store):
+    @task(cache=60)
+    def report() -> File:
+        return File.of(b"figures", name="r" * 240)
+
+    first, hit = run(store, report), run(store, report)
+    Runs(store).delete(first.run_id)
+    assert (hit.cached, Runs(store).file(hit.output).read()) == (first.run_id, b"figures")
+    assert run(store, report).cached is None
 
 
 def test_a_hit_waits_for_a_hold(store):

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
-from agentic import Approval, HumanInterventionPortal, Plan, Runs, each, task
+from agentic import Approval, HumanInterventionPortal, Plan, Runs, each, flow, task
 from agentic.inputs import traits
 from agentic.journal import long_text
 from agentic.journal.state import RunState
@@ -133,6 +133,25 @@ def test_a_round_costs_what_is_new_in_it(shape):
     replaying(values).run(store=store, run_id="r")
     assert stored_bytes(store, "r") < 120 * 1100
     assert Runs(store).get("r").outputs["t118"] == values[-1]
+
+
+def test_a_flow_that_hands_each_call_its_history_stores_each_message_once():
+    @task
+    def reply(history: list[Message], latest: list[Message]) -> Message:
+        return Message(text=random.Random(len(history)).randbytes(250).hex())
+
+    @flow
+    def chat() -> int:
+        history: list[Message] = []
+        for _ in range(60):
+            history.append(reply(history, history[-12:]))
+        return task(lambda history: len(history), approval=True)(history)
+
+    store = MemoryStore()
+    [request] = chat.run(store=store, run_id="r").requests
+    assert len(HumanInterventionPortal(store).approve(request.id).parameters["history"]) == 60
+    assert chat.run(store=store, run_id="r").output == 60
+    assert stored_bytes(store, "r") < 60 * 1400
 
 
 def test_a_loaded_run_holds_each_message_once():

@@ -143,3 +143,18 @@ def test_a_cancelled_runs_pages_show_the_task_that_had_started(client, fans_out,
 def test_an_attempt_whose_outcome_is_unknown_is_not_shown_as_failed(client):
     Charge().time_out()
     assert "Attempt 1 unknown" in words(client.get("/runs/r/tasks/t"))
+
+
+def test_pages_show_values_that_are_stored_as_links_or_cached(client):
+    said = task(lambda: "hello there " * 50, cache=60)
+    plan = single(said)
+    plan.add("sign", task(lambda text: 1, approval=True), text=plan.steps["t"].output)
+    plan.run(run_id="maker")
+    [request] = plan.run(run_id="taker").requests
+    assert "Cached by run maker" in words(client.get("/runs/taker/tasks/t"))
+    pages = ["/", f"/requests/{request.id}", "/runs/taker/tasks/sign", "/api/requests"]
+    for page in pages:
+        assert "hello there " * 20 in words(client.get(page)), page
+    decided = client.post("/", data={"do": f"approve:{request.id}"}, follow_redirects=True)
+    assert decided.status_code == 200
+    assert "hello there " * 20 in words(client.get(f"/requests/{request.id}"))

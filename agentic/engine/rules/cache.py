@@ -15,12 +15,12 @@ from agentic.blackboard.cache import Cache
 from agentic.files.references import digests_in
 from agentic.inputs import traits
 from agentic.journal import links, names
+from agentic.tasks.definition import AnyDefinition, missing_outputs
 
 if TYPE_CHECKING:
     from agentic.engine.start import Start
     from agentic.engine.steps.task import TaskStep
     from agentic.journal.writer import Journal
-    from agentic.tasks.definition import AnyDefinition
 
 logger = logging.getLogger("agentic")
 
@@ -98,13 +98,16 @@ def _find(start: Start, key: str, seconds: float) -> Hit | None:
     if record.prov.ts_ms + seconds * 1000 <= start.node.now_ms():
         return None
     try:
-        output = links.Reader(journal.store, run_id).make_whole(record).payload["output"]
+        output = links.Reader(journal.store, run_id).payload_of(record)["output"]
     except links.MissingSource:
         return None
     # The other run may be deleted at any moment.
     if not all(journal.files.ask("keep_file", digest) for digest in digests_in(output)):
         return None
-    return None if start.definition.output_problems(output) else Hit(output, run_id, record.id)
+    # It has met the schemas, which are in the key.
+    if missing_outputs(start.definition.options.required_outputs, output):
+        return None
+    return Hit(output, run_id, record.id)
 
 
 def offer(journal: Journal, seconds: float, task_ids: dict[str, str]) -> None:
