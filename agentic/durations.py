@@ -1,6 +1,7 @@
 """Lengths of time. Wherever seconds are taken, a `timedelta` is too."""
 
 import math
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -18,3 +19,13 @@ def as_seconds(value: Any) -> Any:
 def is_seconds(value: Any) -> bool:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return is_number and 0 <= value <= _LONGEST_WAIT and math.isfinite(value)
+
+
+def from_json(value: Any) -> Any:
+    """As `as_seconds`, for what a reference gives: there a `timedelta` is text, such as PT1H."""
+    if isinstance(value, str) and value.startswith("P"):
+        from pydantic import TypeAdapter
+
+        with suppress(ValueError):
+            return TypeAdapter(timedelta).validate_python(value).total_seconds()
+    return value

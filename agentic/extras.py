@@ -12,6 +12,7 @@ REQUIREMENTS = {
     "dask": ["distributed>=2025.1"],
     "gym": ["gymnasium>=0.29.1"],
     "mcp": ["mcp>=2.4"],
+    "notify": ["apprise>=2.4"],
     "openai": ["openai>=1.45"],
     "otel": ["opentelemetry-sdk>=1.15"],
     "postgres": ["psycopg[binary]>=3.2.1"],

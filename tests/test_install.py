@@ -28,6 +28,7 @@ NOBODYS_DATABASE = "postgresql://127.0.0.1/unused"
 USES = {
     "dask": "from agentic.executors import DaskExecutor",
     "gym": "from agentic.agent import GymEnvironment; GymEnvironment('Taxi-v4')",
+    "notify": "from agentic import WebhookNotifier; WebhookNotifier('mailto://127.0.0.1')",
     "openai": "from agentic import OpenAIModel; OpenAIModel('any')",
     "otel": "from agentic import OpenTelemetryObserver; OpenTelemetryObserver()",
     "postgres": f"from agentic import Runs; Runs({NOBODYS_DATABASE!r})",
@@ -36,6 +37,7 @@ USES = {
 COMMANDS = {
     "dask": "run refund.py:plan --input order_id=B-2 --executor dask",
     "gym": "run uses_gym.py:plan",
+    "notify": "run uses_notify.py:plan",
     "openai": "plan refund --tasks refund.py --model any",
     "otel": "run uses_otel.py:plan",
     "postgres": f"inbox --store {NOBODYS_DATABASE}",

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from agentic.agent.options import Option
+from agentic.durations import Seconds
 from agentic.plans.builtins import ask
 from agentic.plans.plan import Plan
 from agentic.stores import StoreLike, open_store
@@ -30,7 +31,7 @@ class AskPerson:
         self,
         store: StoreLike = None,
         *,
-        expires: float | None = None,
+        expires: Seconds | None = None,
         observers: Iterable[Any] = (),
     ) -> None:
         expires = checked_expires(expires)

@@ -14,6 +14,7 @@ _COMMANDS = {
     "running": "run check",
     "drawing": "graph",
     "people": "inbox approve reject answer retry skip",
+    "history": "decisions",
     "sending": "send",
     "reading": "runs show why",
     "listening": "events",

@@ -53,6 +53,7 @@ def drive(
     *,
     is_plain: bool = False,
     by: str | None = None,
+    groups: tuple[str, ...] = (),
     next_steps: bool = True,
     fork: tuple[str, Iterable[str]] | None = None,
 ) -> RunResult:
@@ -74,7 +75,9 @@ def drive(
         run = advance(start, wait=False)
         try:
             resume = partial(advance, plan.run)
-            run = attend(run, resume, steps, is_plain=is_plain, by=by, wait=must_wait)
+            run = attend(
+                run, resume, steps, is_plain=is_plain, by=by, groups=groups, wait=must_wait
+            )
         except RunBusy:
             say("Another process has taken up the run, and will go on with it.")
             run = _as_stored(store, run_id, wait=must_wait)
@@ -101,13 +104,14 @@ def attend(
     *,
     is_plain: bool,
     by: str | None,
+    groups: tuple[str, ...],
     wait: bool,
 ) -> RunResult:
     """Put a waiting run's questions on a terminal, then stay if told to. `resume` takes `wait`."""
     if not is_plain and sys.stdout.isatty() and sys.stdin is not None and sys.stdin.isatty():
         from agentic.cli.prompts import Interview
 
-        interview = Interview(by)
+        interview = Interview(by, groups)
         while run.status == "waiting" and run.requests:
             with borrowed(steps.store) as opened:
                 if not interview.put(opened, run.requests):

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import click
 
+from agentic.errors import InputError
 from agentic.stores import StoreProtocol, open_store
 from agentic.stores.opening import DEFAULT_PATH
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def os_user() -> str | None:
@@ -31,6 +34,9 @@ budget_option = click.option(
 by_option = click.option(
     "--by", metavar="NAME", default=os_user, help="Who decides. Default: the OS user."
 )
+group_option = click.option(
+    "--group", "groups", metavar="NAME", multiple=True, help="A group of theirs. May be repeated."
+)
 tasks_option = click.option(
     "--tasks", metavar="MODULE", help="The module or file.py with a plan document's tasks."
 )
@@ -46,6 +52,17 @@ class TakesValue(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.ignore_unknown_options = any(re.fullmatch(r"-\d[\d.eE+-]*", arg) for arg in args)
         return super().parse_args(ctx, args)
+
+
+def age_in_seconds(age: str, option: str) -> float:
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw]?)", age)):
+        raise InputError(f"{age!r} is no age; write it as in 45s, 90m, 12h, 30d or 2w")
+    if float(match[1]) and not match[2]:
+        raise InputError(
+            f"{option} {age} has no unit, so nothing was done; write {age}d for days, "
+            f"{age}h for hours or {age}s for seconds"
+        )
+    return float(match[1]) * _SECONDS[match[2]]
 
 
 def existing_store(store: str | None) -> StoreProtocol:

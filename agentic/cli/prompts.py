@@ -15,9 +15,10 @@ from agentic.cli.options import os_user
 from agentic.cli.output import in_full, indented, say
 from agentic.cli.values import read_answer, read_edits
 from agentic.cli.views import request_lines
-from agentic.errors import InputError, LimitError, RequestClosed
+from agentic.errors import InputError, LimitError, NotAllowed, RequestClosed
 from agentic.intervention import decisions
 from agentic.intervention.portal import HumanInterventionPortal
+from agentic.intervention.routing import Person
 from agentic.journal.request import Request
 from agentic.posix import require_posix
 from agentic.stores import StoreProtocol
@@ -34,8 +35,8 @@ class _RunMoved(Exception):
 class Interview:
     """Enter alone never decides anything, and what is left for later is not put again."""
 
-    def __init__(self, by: str | None) -> None:
-        self._by = by or os_user()
+    def __init__(self, by: str | None, groups: tuple[str, ...] = ()) -> None:
+        self._person = Person(by or os_user(), groups)
         self._left: set[str] = set()
         self._has_quit = False
         self._settled_at = 0.0
@@ -50,7 +51,12 @@ class Interview:
                 say("", *request_lines(current), *lead_up_lines(store, current))
                 time.sleep(max(0, self._settled_at - time.monotonic()))
                 try:
-                    self._put_one(_Prompt(portal, current, self._by))
+                    body = decisions.find_request(store, current.id).body
+                    self._person.require_allowed(body, store.clock.now_ms())
+                    self._put_one(_Prompt(portal, current, self._person))
+                except NotAllowed as error:
+                    say(f"  {error}. If that is you, say so with --by or --group.")
+                    self._left.add(current.id)
                 except (RequestClosed, _RunMoved) as error:
                     say("", f"  Meanwhile, {error}")
                     self._settled_at = time.monotonic() + _SETTLE_SECONDS
@@ -81,16 +87,17 @@ class Interview:
 class _Prompt:
     """One request. While it waits for a line, it watches what other people do."""
 
-    def __init__(self, portal: HumanInterventionPortal, request: Request, by: str | None) -> None:
+    def __init__(self, portal: HumanInterventionPortal, request: Request, person: Person) -> None:
         self._portal = portal
         self._request = request
-        self._by = by
+        self._signature: dict[str, Any] = {"by": person.name, "groups": person.groups}
         self._seq = portal.store.last_seq(request.run_id)
 
     def decide(self) -> Request | None:
         """The request as it then stands, or None to quit."""
-        portal, request, by = self._portal, self._request, self._by
+        portal, request, signature = self._portal, self._request, self._signature
         can_edit = request.actions[0] in ("approve", "retry") and bool(request.parameters)
+        can_edit &= request.editable != []
         edits = ["edit", "open editor"] * can_edit
         writes = ["write answer in editor"] * ("answer" in request.actions)
         choices = [*self._first_choices(), *edits, *request.actions[1:], *writes, "later", "quit"]
@@ -105,15 +112,15 @@ class _Prompt:
             case "open editor":
                 return edit_parameters(request, {}, self._confirm, self._wants_another_try)
             case "skip":
-                return portal.skip(request.id, by=by)
+                return portal.skip(request.id, **signature)
             case "reject":
                 return portal.reject(
-                    request.id, by=by, note=self._read("  Why (optional): ") or None
+                    request.id, note=self._read("  Why (optional): ") or None, **signature
                 )
             case "answer":
                 return self._answer()
             case "write answer in editor":
-                submit = partial(portal.answer, request.id, by=by)
+                submit = partial(portal.answer, request.id, **signature)
                 return edit_answer(request, None, submit, self._wants_another_try)
             case "quit":
                 return None
@@ -140,14 +147,14 @@ class _Prompt:
     def _start(self, choice: str, edits: dict[str, Any] | None) -> Request:
         portal, id = self._portal, self._request.id
         if choice == "approve":
-            return portal.approve(id, edits, by=self._by)
+            return portal.approve(id, edits, **self._signature)
         if is_forced := choice == "force retry":
             say("  If its first start is still running, it takes effect twice.")
             if self._read("  Type force to retry all the same: ").strip().lower() != "force":
                 raise InputError("Nothing was retried.")
             if portal.get(id).late:
                 raise _RunMoved("its first start has given a result, so nothing was retried")
-        return portal.retry(id, edits, by=self._by, force=is_forced)
+        return portal.retry(id, edits, force=is_forced, **self._signature)
 
     def _wants_another_try(self, error: Exception) -> bool:
         _explain(error)
@@ -157,7 +164,9 @@ class _Prompt:
         request = self._request
         while text := self._read("  Answer (empty to go back): "):
             try:
-                return self._portal.answer(request.id, read_answer(text, request), by=self._by)
+                return self._portal.answer(
+                    request.id, read_answer(text, request), **self._signature
+                )
             except (InputError, LimitError) as error:
                 _explain(error)
         raise InputError("Nothing was answered.")

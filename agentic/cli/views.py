@@ -92,6 +92,9 @@ def request_lines(request: Request) -> list[str]:
     lines += causes.evidence_lines(request)
     if "answer" in request.actions and request.answer_schema not in (None, True, {}):
         lines += in_full("An answer must meet:", request.answer_schema)
+    if request.suggestion is not None:
+        lines += in_full("Suggested, and not yet an answer:", request.suggestion)
+    lines += _routing_lines(request)
     if request.count > 1:
         names = ", ".join(vote["by"] for vote in request.approvals) or "nobody yet"
         lines.append(f"Needs {request.count} people; approved by {names}")
@@ -99,6 +102,16 @@ def request_lines(request: Request) -> list[str]:
         lines.append(f"Expires at {local_time(request.expires_at)}")
     title = f"{request.id}  {request.kind} for {request.task_id} in run {request.run_id}"
     return [title, *indented(lines)]
+
+
+def _routing_lines(request: Request) -> list[str]:
+    lists = {"For": request.to, "Not for": request.not_by}
+    if request.escalates_at is not None:
+        lists[f"From {local_time(request.escalates_at)} also for"] = request.escalate_to
+    lines = [f"{label}: {', '.join(names)}" for label, names in lists.items() if names]
+    if request.editable is not None:
+        lines.append(f"May be edited: {', '.join(request.editable) or 'nothing'}")
+    return lines
 
 
 def edit_lines(before: dict[str, Any], changed: dict[str, Any]) -> list[str]:

@@ -15,7 +15,7 @@ from agentic.blackboard.cache import Cache
 from agentic.connectors.auth import HEADER_NAME, HEADER_VALUE, Auth, Credential, bearer
 from agentic.connectors.errors import ServiceUnavailable
 from agentic.connectors.urls import PathTemplate, checked_base, is_loopback
-from agentic.durations import is_seconds
+from agentic.durations import Seconds, as_seconds, is_seconds
 from agentic.errors import PlanError
 from agentic.inputs.references import Secret
 from agentic.tasks.context import Context
@@ -38,9 +38,9 @@ def http(
     auth: Auth | Secret | None = None,
     headers: Mapping[str, str] | None = None,
     rate: float | None = None,
-    cache: float | None = None,
+    cache: Seconds | None = None,
     retries: int = 3,
-    timeout: float = 30,
+    timeout: Seconds = 30,
     max_bytes: int = 8 * 2**20,
     allow_http: bool = False,
 ) -> Api:
@@ -50,13 +50,14 @@ def http(
         auth = bearer(auth)
     if auth and not (base_url.lower().startswith("https:") or is_loopback(base_url) or allow_http):
         raise PlanError("http:// would send the secret in clear; use https://, or allow_http=True")
-    for name, value in {"rate": rate, "cache": cache, "timeout": timeout or 0}.items():
+    kept_for, patience = as_seconds(cache), as_seconds(timeout)
+    for name, value in {"rate": rate, "cache": kept_for, "timeout": patience or 0}.items():
         if value is not None and not (is_seconds(value) and value > 0):
             raise PlanError(f"{name} must be a number above 0, not {value!r}")
     if not is_count(max_bytes):
         raise PlanError(f"max_bytes must be a whole number, 1 or more, not {max_bytes!r}")
     sent = {**_HEADERS, **_checked_headers(headers or {}), "accept-encoding": "gzip"}
-    return Api(base_url, given, auth, sent, rate, cache, retries, timeout, max_bytes)
+    return Api(base_url, given, auth, sent, rate, kept_for, retries, patience, max_bytes)
 
 
 def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:

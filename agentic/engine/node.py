@@ -278,7 +278,7 @@ class Node:
                 self.scheduler.to_close.append((state.request["id"], "cancel"))
             return is_closing
         if state.decision is not None:
-            is_ending = is_cancelled and state.decision["action"] in ("approve", "retry")
+            is_ending = is_cancelled and effect_of(state.decision) in ("approve", "retry")
         else:
             is_ending = is_cancelled or state.status == "waiting"
         if is_ending:
@@ -311,7 +311,7 @@ class Node:
                 return
         notice_ms = routing.next_notice_ms(request)
         if notice_ms is not None and notice_ms <= self.now_ms():
-            self.scheduler.to_remind.append(request["id"])
+            self.scheduler.to_close.append((request["id"], "remind"))
         else:
             self._set_timer_for(request)
 

@@ -31,9 +31,8 @@ class Scheduler:
         self.backing_off: dict[Node, None] = {}
         # By the record of the constraint that holds them.
         self.held: dict[str, list[Node]] = {}
-        # Requests to close after this turn, with the action. A person may yet get there first.
+        # Requests to close (or "remind" of) after this turn. A person may yet get there first.
         self.to_close: list[tuple[str, str]] = []
-        self.to_remind: list[str] = []
         self._agenda: deque[Node] = deque()
         self._lifted: set[str] = set()
         self._timers: list[tuple[int, int, Node]] = []

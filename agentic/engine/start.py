@@ -16,6 +16,7 @@ from agentic.journal import changes
 from agentic.journal.entries import Entry
 from agentic.strict_json import Path
 from agentic.tasks.definition import AnyDefinition
+from agentic.tasks.function import TaskFunction
 from agentic.tasks.options import is_names
 from agentic.tasks.state import Change
 
@@ -79,7 +80,8 @@ class Start:
             self.typed_parameters()
 
     def typed_parameters(self) -> dict[str, Any]:
-        return self.definition.function.typed_parameters(self.parameters, self.secrets)
+        function: TaskFunction = self.definition.function
+        return function.typed_parameters(self.parameters, self.secrets)
 
     def _apply_rules(self, what: str) -> None:
         shown, problems = self.node.state.snapshot(), []

@@ -268,10 +268,11 @@ class Turns:
 
     def _close_requests(self) -> None:
         while to_close := self._scheduler.to_close:
-            decisions.close(self._journal.store, *to_close.pop())
-            self._journal.has_news = True
-        while to_remind := self._scheduler.to_remind:
-            decisions.remind(self._journal.store, to_remind.pop())
+            id, action = to_close.pop()
+            if action == "remind":
+                decisions.remind(self._journal.store, id)
+            else:
+                decisions.close(self._journal.store, id, action)
             self._journal.has_news = True
 
     def _seconds_to_wait(self) -> float:

@@ -145,7 +145,7 @@ def remind(store: StoreProtocol, request_id: str) -> None:
     with store.transaction(find_request(store, request_id).run_id):
         row = find_request(store, request_id)
         if row.is_open and (after := routing.noticed(row.body, store.clock.now_ms())):
-            record(store, row, changes.request_updated(after))
+            record(store, row, changes.reminded(after))
 
 
 def wake(store: StoreProtocol, run_id: str) -> None:

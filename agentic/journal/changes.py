@@ -118,6 +118,10 @@ def request_updated(request: dict[str, Any]) -> Change:
     return {"request": request}
 
 
+def reminded(request: dict[str, Any]) -> Change:
+    return {"request": request, "reminder": request["reminders"]}
+
+
 def decided(decision: dict[str, Any], successor: dict[str, Any] | None = None) -> Change:
     return {"request": successor, "decision": decision}
 

@@ -80,9 +80,7 @@ def events_of(changed: TaskChanged) -> Iterator[tuple[str, TaskState, dict[str, 
         yield "status_change", after, {"old": before.status, "new": after.status}
     if after.request and (before.request or {}).get("id") != after.request["id"]:
         yield "intervention_requested", after, {"request": after.request}
-    elif after.request and after.request.get("reminders") != (before.request or {}).get(
-        "reminders"
-    ):
+    elif "reminder" in change:
         yield "intervention_reminded", after, {"request": after.request}
 
 

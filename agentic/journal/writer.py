@@ -352,7 +352,9 @@ def _is_cancel(record: Record) -> bool:
 
 def _is_from_outside(record: Record) -> bool:
     if record.kind.startswith(names.TASK):
-        return "request" in record.payload and "status" not in record.payload
+        return "request" in record.payload and record.payload.keys().isdisjoint(
+            ("status", "reminder")
+        )
     if record.kind == names.RUN_BUDGET:
         return "decision" in record.payload
     return record.kind not in _RUN_RECORDS

@@ -65,6 +65,9 @@ class TaskLogger:
             case "intervention_requested", (request,):
                 news = f"needs a person: {request.kind} request {request.id}"
                 facts = {"request_id": request.id, "kind": request.kind}
+            case "intervention_reminded", (request,):
+                news = f"still needs a person: {request.kind} request {request.id}"
+                facts = {"request_id": request.id, "kind": request.kind}
             case "intervention_resolved", (request,):
                 action, by = request.resolution["action"], request.resolution["by"]
                 news = f"had request {request.id} resolved: {action}" + (f" by {by}" if by else "")

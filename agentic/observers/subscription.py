@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from agentic import strict_json
-from agentic.durations import is_seconds
+from agentic.durations import Seconds, as_seconds, is_seconds
 from agentic.engine.observers import update_of
 from agentic.engine.verification import VerificationHub
 from agentic.errors import AgenticError, InputError, PlanError
@@ -97,21 +97,25 @@ class Subscription:
             claim.release()
 
     def follow(
-        self, stop: threading.Event | None = None, interval: float = 0.2, longest_wait: float = 60
+        self,
+        stop: threading.Event | None = None,
+        interval: Seconds = 0.2,
+        longest_wait: Seconds = 60,
     ) -> None:
         """Poll until `stop` is set. An error is logged, and the wait doubles until one succeeds."""
-        if not (is_seconds(interval) and is_seconds(longest_wait) and 0 < interval <= longest_wait):
+        least, most = as_seconds(interval), as_seconds(longest_wait)
+        if not (is_seconds(least) and is_seconds(most) and 0 < least <= most):
             raise InputError("interval and longest_wait are seconds: 0 < interval <= longest_wait")
-        stop, wait = stop or threading.Event(), interval
+        stop, wait = stop or threading.Event(), least
         while not stop.is_set():
             try:
                 self.poll()
-                wait = interval
+                wait = least
             except DeliveryError as error:
-                wait = max(min(wait * 2, longest_wait), error.retry_after)
+                wait = max(min(wait * 2, most), error.retry_after)
                 logger.warning("%s; trying again in %.1f s", error, wait)
             except Exception:
-                wait = min(wait * 2, longest_wait)
+                wait = min(wait * 2, most)
                 logger.exception("%r failed; trying again in %.1f s", self, wait)
             stop.wait(wait)
 

@@ -14,7 +14,7 @@ from typing import Any
 from agentic import strict_json
 from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
-from agentic.durations import is_seconds
+from agentic.durations import as_seconds, is_seconds
 from agentic.engine.rules.family import keep_starts
 from agentic.errors import InputError, NotFound, RunBusy
 from agentic.files.file import File
@@ -189,7 +189,7 @@ class Runs:
 
         A run with an open request stays. Which `once` tasks a run started stays known.
         """
-        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        seconds = as_seconds(older_than)
         if not is_seconds(seconds):
             raise InputError(f"older_than must be seconds or a timedelta, not {older_than!r}")
         cutoff_ms, pruned = self.store.clock.now_ms() - seconds * 1000, 0

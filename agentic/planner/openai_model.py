@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
+from agentic.durations import Seconds, as_seconds
 from agentic.errors import InputError
 from agentic.extras import needs_extra
 from agentic.planner.model import ModelError, Prompt, Reply
@@ -30,7 +31,7 @@ class OpenAIModel:
         base_url: str | None = None,
         api_key: str | None = None,
         max_tokens: int = 4096,
-        timeout: float = 120,
+        timeout: Seconds = 120,
         **options: Any,
     ) -> None:
         try:
@@ -45,7 +46,7 @@ class OpenAIModel:
         self._base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
         self._api_key = api_key
         self._max_tokens = max_tokens
-        self._timeout = timeout
+        self._timeout = as_seconds(timeout)
         self._options = options
         # Other servers may ignore the newer name, and OpenAI's newer models refuse the older.
         is_openai = self._base_url is None or urlsplit(self._base_url).hostname == "api.openai.com"

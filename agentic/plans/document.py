@@ -23,6 +23,7 @@ from agentic.tasks.definition import AnyDefinition
 from agentic.text import printable, suggest
 
 _KINDS = ("task", "plan", "ask", "sleep", "wait_for", "choose")
+_ASK_KEYS = ("to", "not_by", "remind", "escalate_after", "escalate_to", "default", "suggest")
 _MOST_ROUNDS = 100
 # Put in place of the parts that are judged on their own.
 _VALID_STEP = {"sleep": 0}
@@ -126,7 +127,7 @@ class _Builder:
         unsound = self._unsound(
             node | {"plan": _VALID_PLAN} if "plan" in node else node, "stepFields", at
         )
-        self._refuse_untrusted(node, at, "options", "on_failure")
+        self._refuse_untrusted(node, at, "options", "on_failure", "default", "remind")
         fields = {key: value for key, value in node.items() if key not in unsound}
         work = None
         if len(kinds := [kind for kind in _KINDS if kind in node]) != 1:
@@ -157,11 +158,17 @@ class _Builder:
                     return with_document_options(_only_task(work), fields["options"])
             return work
         subject = values.value(fields[kind], (*at, kind))
-        more = {key: fields[key] for key in ("schema", "expires", "on_failure") if key in fields}
+        more: dict[str, Any] = {
+            key: fields[key] for key in ("schema", "expires", "on_failure") if key in fields
+        }
         if "schema" in more:
             del more["schema"]
             with self.findings.catching((*at, "schema")):
                 more["schema"] = InputValidator(fields["schema"]).schema
+        if kind == "ask":
+            more |= {
+                key: values.value(fields[key], (*at, key)) for key in _ASK_KEYS if key in fields
+            }
         if kind != "choose":
             return getattr(builtins, kind)(subject, **more)
         tools = {}

@@ -70,21 +70,17 @@ def _ask(
     """A person's answer. `show` is shown with the question."""
     if not isinstance(show, Mapping | None):
         raise PlanError('show takes a dict, as in show={"order": order_id}')
-    return _built_in(builtins.ask(question, schema, _seconds(expires), **options), show or {})
+    return _built_in(builtins.ask(question, schema, expires, **options), show or {})
 
 
 def _sleep(seconds: float | timedelta) -> Wanted:
     """A stored timer. The run waits with no process."""
-    return _built_in(builtins.sleep(_seconds(seconds)), {})
+    return _built_in(builtins.sleep(seconds), {})
 
 
 def _wait_for(name: str, schema: Any = None, expires: float | timedelta | None = None) -> Wanted:
     """The value of the next `Runs.send(run_id, name, value)`."""
-    return _built_in(builtins.wait_for(name, schema, _seconds(expires)), {})
-
-
-def _seconds(given: Any) -> Any:
-    return given.total_seconds() if isinstance(given, timedelta) else given
+    return _built_in(builtins.wait_for(name, schema, expires), {})
 
 
 def _built_in(work: builtins.Builtin, parameters: Mapping[str, Any]) -> Wanted:

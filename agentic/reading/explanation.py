@@ -134,7 +134,9 @@ class _Explainer:
             return self._cancellation(task)
         if not task.is_task:
             return f"ended as {task.ended}" if task.ended else "has not finished"
-        if decision and (task.by_person or task.status == "rejected"):
+        if decision and (
+            task.by_person or task.status == "rejected" or _took_default(task, decision)
+        ):
             ending = "completed" if task.status == "completed" else f"was {task.status}"
             return f"{ending}: {story.decided(decision)}"
         if task.status == "failed":
@@ -279,3 +281,7 @@ def _listed(ids: list[str]) -> str:
 
 def _time(ms: int) -> str:
     return f"{as_datetime(ms).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def _took_default(task: TaskState, decision: dict[str, Any]) -> bool:
+    return task.status == "completed" and decision["action"] == "expire" and "value" in decision

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from agentic.journal import names
+from agentic.journal.request import effect_of
 from agentic.stores import Record
 from agentic.tasks.amounts import in_words
 from agentic.tasks.failure import Failure
@@ -73,7 +74,9 @@ def _clauses(change: dict[str, Any]) -> Iterator[str]:
         yield ("its checks passed" if check["ok"] else "a check refused its output") + reason
     if failure := change.get("failure"):
         yield f"failed with {shorten(str(Failure(**failure)), 200)}"
-    if request and status is None and request.get("approvals"):
+    if request and change.get("reminder"):
+        yield f"request {request['id']} was still open, so people were reminded"
+    elif request and status is None and request.get("approvals"):
         votes = request["approvals"]
         yield f"{votes[-1]['by']} gave approval {len(votes)} of {request['count']}"
     elif request and status is None and request.get("late"):
@@ -114,6 +117,11 @@ def late_result(late: dict[str, Any]) -> str:
 
 def decided(decision: dict[str, Any]) -> str:
     action, request = decision["action"], f"request {decision['request']}"
+    if action == "expire" and (effect := effect_of(decision)) != "reject":
+        taken = (
+            f"gave its default, {brief(decision['value'])}" if effect == "answer" else "approved it"
+        )
+        return f"{request} expired, which {taken}"
     if action in _CLOSED:
         return f"{request} {_CLOSED[action]}"
     told = f"{decision['by'] or 'someone'} {_DECIDED[action]} {request}"

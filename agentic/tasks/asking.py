@@ -66,12 +66,12 @@ def check_options(options: Mapping[str, Any], is_later: Callable[[Any], bool] = 
     for name, value in options.items():
         if iscoroutinefunction(value):
             raise PlanError(f"{name} must be a value, or a sync function of the parameters")
-        # A list of approvers that turns out empty fails its task, however it was given.
-        is_nobody = name == "to" and (value == "" or _names(value) == [])
-        if name in _READERS and not (is_later(value) or is_nobody):
-            read, expected = _READERS[name]
-            if read(value) is None:
-                raise PlanError(f"{name} must be {expected}, not {value!r}")
+        if name not in _READERS or is_later(value):
+            continue
+        read, expected = _READERS[name]
+        # A `to` that turns out empty fails its task, however it was given.
+        if read(value) is None and not (name == "to" and _names(value or []) == []):
+            raise PlanError(f"{name} must be {expected}, not {value!r}")
     if ("escalate_after" in options) != ("escalate_to" in options):
         raise PlanError('give escalate_after with escalate_to, as in 3600 and "managers"')
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from datetime import timedelta
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -166,9 +165,7 @@ def _tidy(key: str, value: Any) -> Any:
         if isinstance(value, bool):
             return Approval() if value else None
         return Approval(when=value) if callable(value) else value
-    if key == "cache" and isinstance(value, timedelta):
-        return value.total_seconds()
-    if key in ("timeout", "ttl", "retry_wait"):
+    if key in ("timeout", "ttl", "retry_wait", "cache"):
         return as_seconds(value)
     if key in ("verify", "rules") and callable(value):
         return (value,)

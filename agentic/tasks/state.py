@@ -41,6 +41,7 @@ class Change(TypedDict, total=False):
     decision: dict[str, Any]
     approvers: int
     routing: dict[str, Any] | None
+    reminder: int
     granted: bool
     edits: Mapping[str, Any]
     version: int
@@ -125,6 +126,7 @@ class TaskState:
     decision: dict[str, Any] | None = None  # made, and not yet acted on
     approvers = 0  # how many it needs, once it has asked for approval
     routing: dict[str, Any] | None = None  # who decides about it, as last worked out
+    reminder = 0  # the number of the last reminder of a request of its
     granted = False  # a `once` task may still make its declared retries
     edits: Mapping[str, Any] = {}
     version = 1  # of the input schema that its parameters are in

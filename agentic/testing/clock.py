@@ -4,7 +4,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 from agentic.clock import ManualClock, as_datetime
-from agentic.durations import is_seconds
+from agentic.durations import as_seconds, is_seconds
 from agentic.errors import InputError
 
 
@@ -28,7 +28,7 @@ class VirtualClock(ManualClock):
         return (self.ms - self._start_ms) / 1000
 
     def advance(self, seconds: float | timedelta) -> None:
-        amount = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+        amount = as_seconds(seconds)
         if not is_seconds(amount):
             raise InputError(f"advance takes seconds or a timedelta, 0 or more, not {seconds!r}")
         with self._lock:

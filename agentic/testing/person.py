@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentic.errors import AgenticError, InputError, NotFound, StoreError
 from agentic.intervention.portal import HumanInterventionPortal
+from agentic.intervention.routing import Groups, checked_groups
 from agentic.journal.request import Request
 from agentic.stores import StoreLike
 from agentic.stores.borrowing import borrowed
@@ -26,34 +27,43 @@ class Decision(NamedTuple):
     args: tuple[Any, ...] = ()
     by: str = _BY
     note: str | None = None
+    groups: tuple[str, ...] = ()
 
 
 def approve(
-    parameters: Mapping[str, Any] | None = None, *, by: str = _BY, note: str | None = None
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    by: str = _BY,
+    groups: Groups = (),
+    note: str | None = None,
 ) -> Decision:
-    return Decision("approve", (parameters,), by, note)
+    return Decision("approve", (parameters,), by, note, checked_groups(groups))
 
 
-def reject(*, by: str = _BY, note: str | None = None) -> Decision:
-    return Decision("reject", (), by, note)
+def reject(*, by: str = _BY, groups: Groups = (), note: str | None = None) -> Decision:
+    return Decision("reject", (), by, note, checked_groups(groups))
 
 
-def answer(value: Any, *, by: str = _BY, note: str | None = None) -> Decision:
-    return Decision("answer", (value,), by, note)
+def answer(value: Any, *, by: str = _BY, groups: Groups = (), note: str | None = None) -> Decision:
+    return Decision("answer", (value,), by, note, checked_groups(groups))
 
 
 def retry(
-    parameters: Mapping[str, Any] | None = None, *, by: str = _BY, note: str | None = None
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    by: str = _BY,
+    groups: Groups = (),
+    note: str | None = None,
 ) -> Decision:
-    return Decision("retry", (parameters,), by, note)
+    return Decision("retry", (parameters,), by, note, checked_groups(groups))
 
 
-def skip(*, by: str = _BY, note: str | None = None) -> Decision:
-    return Decision("skip", (), by, note)
+def skip(*, by: str = _BY, groups: Groups = (), note: str | None = None) -> Decision:
+    return Decision("skip", (), by, note, checked_groups(groups))
 
 
 def leave() -> Decision:
-    """Leave the request open on purpose, for instance to let it expire."""
+    """Leave the request open, say to let it expire. A reminder calls for the next decision."""
     return Decision("leave")
 
 
@@ -84,20 +94,31 @@ class ScriptedPerson:
     def update(self, event_type: str, task: Task, *args: Any) -> None:
         if event_type == "intervention_requested":
             self.decide(args[0])
+        elif event_type == "intervention_reminded" and self._has_more_for(args[0]):
+            self._go_on(args[0])
 
     def decide(self, request: Request) -> None:
         """Also for a request that opened before this person was observing."""
         self.asked.append(request)
+        self._go_on(request)
+
+    def _go_on(self, request: Request) -> None:
         while (decision := self._next(request)).action != "leave":
             decided = self._apply(decision, request)
             # Otherwise it needs a further approver.
             if decided.resolution is not None or decided.id != request.id:
                 return
 
-    def _next(self, request: Request) -> Decision:
-        id = request.task_id
+    def _key_for(self, id: str) -> str | None:
         matching = (key for key in self._script if _matches(key, id))
-        key = id if id in self._script else next(matching, None)
+        return id if id in self._script else next(matching, None)
+
+    def _has_more_for(self, request: Request) -> bool:
+        key, used = self._key_for(request.task_id), self._used[request.run_id, request.task_id]
+        return key is not None and used < len(self._script[key])
+
+    def _next(self, request: Request) -> Decision:
+        id, key = request.task_id, self._key_for(request.task_id)
         used = self._used[request.run_id, id]
         if key is None or used == len(self._script[key]):
             raise ScriptError(
@@ -113,7 +134,11 @@ class ScriptedPerson:
             with borrowed(self._store, create=False) as store:
                 resolve = getattr(HumanInterventionPortal(store), decision.action)
                 decided: Request = resolve(
-                    request.id, *decision.args, by=decision.by, note=decision.note
+                    request.id,
+                    *decision.args,
+                    by=decision.by,
+                    groups=decision.groups,
+                    note=decision.note,
                 )
                 return decided
         except (NotFound, StoreError) as error:

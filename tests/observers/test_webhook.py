@@ -1,6 +1,9 @@
+import email
+import email.policy
 import json
 import logging
 import os
+import socket
 import threading
 import time
 import traceback
@@ -8,6 +11,7 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from aiosmtpd.controller import Controller
 from click.testing import CliRunner
 
 from agentic import DeliveryError, HumanInterventionPortal, InputError, WebhookNotifier, ask
@@ -152,3 +156,87 @@ def test_a_local_webhook_is_reached_without_the_proxy(hook, monkeypatch):
         open_request(store=(store := MemoryStore()))
         with WebhookNotifier(hook.url, store=store, timeout=5) as notifier:
             assert notifier.poll() == len(hook.posts) == 1
+
+
+def test_reminders_have_new_keys_and_reach_only_their_people(hook):
+    store = MemoryStore(clock=VirtualClock())
+    plan = single(ask("Ship?", to="leads", remind=60, escalate_after=90, escalate_to="Board"))
+    id = plan.run(store=store, run_id="r").requests[0].id
+    open_request(store=store)
+    for seconds in (60, 30):
+        store.clock.advance(seconds)
+        plan.run(store=store, run_id="r")
+    for to in ("leads", "board", "others"):
+        with WebhookNotifier(hook.url, store=store, to=to, link="https://a.example/ops/") as one:
+            one.poll()
+    assert keys(hook) == [id, f"{id}-reminder-1", f"{id}-reminder-2", f"{id}-reminder-2"]
+    body = hook.posts[-1][1]
+    assert (body["event"], body["text"][:10]) == ("intervention_reminded", "Escalated:")
+    assert body["link"] == f"https://a.example/ops/requests/{id}"
+    assert body["text"].endswith(body["link"])
+
+
+def test_each_failure_of_a_run_is_posted_if_asked_for(hook):
+    plan = single(lambda: 1 / 0)
+    command = ["notify", "--url", hook.url, "--once", "--slack", "--link", "https://a.example"]
+    for more in ([], ["--runs"], ["--runs"]):
+        plan.run(run_id="é/<1>", check=False)
+        assert CliRunner().invoke(main, [*command, *more]).exit_code == 0
+    assert len(set(keys(hook))) == len(keys(hook)) == 2
+    details, link = (block["text"]["text"] for block in hook.posts[0][1]["blocks"])
+    assert ("ZeroDivisionError" in details, "<" in details) == (True, False)
+    assert link == "<https://a.example/runs/%C3%A9%2F%3C1%3E|Open the run>"
+
+
+@pytest.mark.parametrize(
+    "link", ["a.example", "http://a.example/?token=abc", "http://a.example/|x"]
+)
+def test_a_link_is_a_plain_address(hook, link):
+    with pytest.raises(InputError, match="link"):
+        WebhookNotifier(hook.url, link=link)
+
+
+def test_text_mentions_nobody_in_a_chat_of_apprises(hook):
+    open_request("@everyone <!channel> [pay](https://a.example)")
+    with WebhookNotifier(hook.url.replace("http", "json")) as notifier:
+        assert notifier.poll() == 1
+    message = hook.posts[0][1]["message"]
+    assert "everyone" in message
+    assert not any(markup in message for markup in ("@everyone", "<!", "]("))
+
+
+class Mailbox:
+    def __init__(self):
+        self.mails, self.replies = [], ["451 try later"]
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.replies:
+            return self.replies.pop()
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        self.mails.append((envelope.rcpt_tos, mail))
+        return "250 OK"
+
+
+def test_email_goes_through_a_real_smtp_server_and_survives_its_outage(caplog):
+    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.ERROR, "mail.log")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = Controller(box := Mailbox(), "127.0.0.1", port)
+    server.start()
+    url = f"mailto://127.0.0.1:{port}?from={SECRET}@a.example&to=leads@a.example&mode=insecure"
+    request = open_request("Pay Zoë <b>now</b>?\nBcc: x@a.example", amount=80)
+    try:
+        with WebhookNotifier(url, link="https://a.example") as notifier:
+            with pytest.raises(DeliveryError, match=request.id):
+                notifier.poll()
+            assert (notifier.poll(), notifier.poll()) == (1, 0)
+    finally:
+        server.stop()
+    [(recipients, mail)] = box.mails
+    assert (recipients, request.run_id in mail["subject"]) == (["leads@a.example"], True)
+    text = mail.get_body(("plain",)).get_content()
+    for told in ("Pay Zoë <b>now</b>?", "amount = 80", f"https://a.example/requests/{request.id}"):
+        assert told in text
+    assert mail.get_body(("html",)) is None
+    assert SECRET not in caplog.text

@@ -5,7 +5,14 @@ import click
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.executor import executor_option, open_executor
-from agentic.cli.options import budget_option, by_option, json_option, store_option, tasks_option
+from agentic.cli.options import (
+    budget_option,
+    by_option,
+    group_option,
+    json_option,
+    store_option,
+    tasks_option,
+)
 from agentic.cli.output import exit_code, reserve_stdout
 from agentic.cli.targets import load_plan, target_words
 from agentic.cli.values import read_budget
@@ -22,6 +29,7 @@ from agentic.plans.plan import RunOptions
 @budget_option
 @executor_option
 @by_option
+@group_option
 @store_option
 @json_option
 def fork(
@@ -34,6 +42,7 @@ def fork(
     budget: tuple[str, ...],
     executor: str,
     by: str | None,
+    groups: tuple[str, ...],
     store: str | None,
     as_json: bool,
 ) -> None:
@@ -43,7 +52,9 @@ def fork(
     plan, words = load_plan(target, tasks), target_words(target, tasks, executor)
     options["budget"] = read_budget(budget)
     options["executor"] = open_executor(executor, [target, tasks])
-    result = drive(plan, None, words, options, is_plain=as_json, by=by, fork=(source, redo))
+    result = drive(
+        plan, None, words, options, is_plain=as_json, by=by, groups=groups, fork=(source, redo)
+    )
     if print_json:
         print_json(views.run_document(result))
     click.get_current_context().exit(exit_code(result.status))

@@ -1,19 +1,22 @@
 """The commands that end or delete runs."""
 
-import re
-
 import click
 
 from agentic.cli import completion, views
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.options import by_option, existing_store, json_option, note_option, store_option
+from agentic.cli.options import (
+    age_in_seconds,
+    by_option,
+    existing_store,
+    json_option,
+    note_option,
+    store_option,
+)
 from agentic.cli.output import say, say_json
 from agentic.cli.report import after_cancel
 from agentic.errors import InputError
 from agentic.operations.runs import Runs
 from agentic.text import count
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 @click.command()
@@ -42,7 +45,7 @@ def cancel(run_id: str, by: str | None, note: str | None, store: str | None, as_
 @json_option
 def prune(age: str, dry_run: bool, store: str | None, as_json: bool) -> None:
     """Delete the runs that finished long enough ago."""
-    pruned = Runs(existing_store(store)).prune(_seconds(age), dry_run=dry_run)
+    pruned = Runs(existing_store(store)).prune(age_in_seconds(age, "--older-than"), dry_run=dry_run)
     if as_json:
         say_json({"would_prune" if dry_run else "pruned": pruned})
     elif dry_run:
@@ -62,14 +65,3 @@ def delete(run_id: str, store: str | None, as_json: bool) -> None:
         say_json({"deleted": run_id})
     else:
         say(f"Deleted run {run_id}.")
-
-
-def _seconds(age: str) -> float:
-    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw]?)", age)):
-        raise InputError(f"{age!r} is no age; write it as in 45s, 90m, 12h, 30d or 2w")
-    if float(match[1]) and not match[2]:
-        raise InputError(
-            f"--older-than {age} has no unit, so nothing was deleted; write {age}d for days, "
-            f"{age}h for hours or {age}s for seconds"
-        )
-    return float(match[1]) * _SECONDS[match[2]]

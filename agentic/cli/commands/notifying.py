@@ -1,7 +1,7 @@
-"""The command that posts requests to a webhook."""
+"""The command that posts requests to a webhook, a chat or email."""
 
 import logging
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
@@ -18,24 +18,29 @@ _URL_VARIABLE = "AGENTIC_WEBHOOK_URL"
 
 @click.command()
 @click.option(
-    "--url", envvar=_URL_VARIABLE, help=f"Default: ${_URL_VARIABLE}, which `ps` does not show."
+    "--url",
+    envvar=_URL_VARIABLE,
+    help=f"A webhook's, or one of Apprise's. Default: ${_URL_VARIABLE}, which `ps` does not show.",
 )
 @click.option("--slack", is_flag=True, help="Post in Slack's format.")
+@click.option("--link", metavar="BASE", help="The web inbox's address, to link to each page.")
+@click.option("--to", metavar="NAME", help="Only the requests addressed to this name or group.")
+@click.option("--runs", is_flag=True, help="Also post failed runs.")
 @click.option("--once", is_flag=True, help="Post what is new, and exit.")
-@click.option("--name", help="Names the stored cursor. Default: one for each URL and format.")
+@click.option("--name", help="Names the stored cursor. Default: one for each URL, format and --to.")
 @store_option
 @json_option
 def notify(
-    url: str | None, slack: bool, once: bool, name: str | None, store: str | None, as_json: bool
+    url: str | None, slack: bool, once: bool, store: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Post each request to a webhook, at least once."""
+    """Post each request and reminder, at least once."""
     if not url:
         raise InputError(f"there is no webhook to post to; set ${_URL_VARIABLE}, or pass --url")
     if as_json and not once:
         raise InputError("--json prints the counts at the end, so it needs --once")
     context = click.get_current_context()
     format: Literal["json", "slack"] = "slack" if slack else "json"
-    notifier = WebhookNotifier(url, format, store=existing_store(store), name=name)
+    notifier = WebhookNotifier(url, format, store=existing_store(store), **options)
     context.with_resource(notifier)
     show_log(logging.getLogger("agentic"), complain)
     if not once:

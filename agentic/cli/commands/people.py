@@ -14,6 +14,7 @@ from agentic.cli.values import read_answer, read_edits
 from agentic.errors import InputError, NotFound
 from agentic.intervention import decisions
 from agentic.intervention.portal import HumanInterventionPortal
+from agentic.intervention.routing import Person
 from agentic.journal.request import Request
 from agentic.text import count
 
@@ -31,24 +32,38 @@ _edit_option = click.option(
 @click.option(
     "--run-id", metavar="ID", shell_complete=completion.run_ids, help="Only this run's requests."
 )
+@click.option("--plan", metavar="NAME", help="Only this plan's requests.")
+@click.option("--by", metavar="NAME", help="Only those that this person may decide.")
+@options.group_option
 @options.store_option
 @options.json_option
-def inbox(run_id: str | None, store: str | None, as_json: bool) -> None:
+def inbox(store: str | None, as_json: bool, **filters: Any) -> None:
     """List the open requests, oldest first."""
+    if filters["groups"] and filters["by"] is None:
+        filters["by"] = options.os_user()
     opened = options.store_to_list(store)
-    requests = [] if opened is None else HumanInterventionPortal(opened).pending(run_id)
+    requests = [] if opened is None else HumanInterventionPortal(opened).pending(**filters)
     if as_json:
         say_json([request.to_dict() for request in requests])
     elif requests:
         say(count(len(requests), "open request"), *views.inbox_lines(requests, NextSteps(store)))
     else:
-        say("The inbox is empty.")
+        say(
+            "No open request matches."
+            if filters["by"] or filters["plan"]
+            else "The inbox is empty."
+        )
 
 
 def _decision(function: Callable[..., None]) -> Callable[..., None]:
     """The argument and options of every decision, which `_Desk` takes."""
-    shared = (options.json_option, options.store_option, options.note_option, options.by_option)
-    for decorate in (*shared, click.argument("id", shell_complete=completion.request_ids)):
+    shared = (options.json_option, options.store_option, options.note_option)
+    signature = (options.group_option, options.by_option)
+    for decorate in (
+        *shared,
+        *signature,
+        click.argument("id", shell_complete=completion.request_ids),
+    ):
         function = decorate(function)
     return function
 
@@ -56,7 +71,7 @@ def _decision(function: Callable[..., None]) -> Callable[..., None]:
 class _Desk:
     """One request, found by its id or a prefix, and the report of what became of it."""
 
-    def __init__(self, id: str, store: str | None, as_json: bool, **signature: str | None) -> None:
+    def __init__(self, id: str, store: str | None, as_json: bool, **signature: Any) -> None:
         self.portal = HumanInterventionPortal(options.existing_store(store))
         self.request = self._find(id)
         self.signature = signature
@@ -81,6 +96,8 @@ class _Desk:
         """The portal would refuse too, but only after the person had done their editing."""
         row = decisions.find_request(store := self.portal.store, self.request.id)
         decisions.require_fit(row, action, store.clock.now_ms())
+        person = Person(self.signature["by"], self.signature["groups"])
+        person.require_allowed(row.body, store.clock.now_ms())
 
     def start(self, action: str, edits: tuple[str, ...], in_editor: bool, **more: bool) -> Request:
         """Approve or retry, with the person's changes."""

@@ -11,7 +11,7 @@ from agentic.cli import views
 from agentic.cli.driving import PlainProgress, attend, resumable
 from agentic.cli.importing import load_module
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.options import by_option, json_option, store_option
+from agentic.cli.options import by_option, group_option, json_option, store_option
 from agentic.cli.output import exit_code, reserve_stdout, say
 from agentic.cli.report import report
 from agentic.engine.opening import new_run_id
@@ -46,6 +46,7 @@ class _PlanSteps(NextSteps):
 @click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
 @click.option("--out", metavar="FILE", help="Save the plan document too, as JSON.")
 @by_option
+@group_option
 @store_option
 @json_option
 def plan(
@@ -58,6 +59,7 @@ def plan(
     wait: bool,
     out: str | None,
     by: str | None,
+    groups: tuple[str, ...],
     store: str | None,
     as_json: bool,
 ) -> None:
@@ -84,7 +86,9 @@ def plan(
         return run
 
     with resumable(steps, id):
-        run = attend(advance(wait=False), advance, steps, is_plain=as_json, by=by, wait=wait)
+        run = attend(
+            advance(wait=False), advance, steps, is_plain=as_json, by=by, groups=groups, wait=wait
+        )
     say(*report(run, steps))
     if print_json:
         print_json(views.run_document(run))

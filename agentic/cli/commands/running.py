@@ -5,7 +5,14 @@ import click
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.executor import executor_option, open_executor
-from agentic.cli.options import budget_option, by_option, json_option, store_option, tasks_option
+from agentic.cli.options import (
+    budget_option,
+    by_option,
+    group_option,
+    json_option,
+    store_option,
+    tasks_option,
+)
 from agentic.cli.output import exit_code, reserve_stdout, say, table
 from agentic.cli.targets import load_plan, target_words
 from agentic.cli.values import read_budget, read_inputs
@@ -29,6 +36,7 @@ from agentic.text import count
 @budget_option
 @executor_option
 @by_option
+@group_option
 @store_option
 @json_option
 def run(
@@ -42,6 +50,7 @@ def run(
     budget: tuple[str, ...],
     executor: str,
     by: str | None,
+    groups: tuple[str, ...],
     store: str | None,
     as_json: bool,
 ) -> None:
@@ -64,7 +73,7 @@ def run(
     options["budget"] = read_budget(budget)
     options["executor"] = open_executor(executor, [target, tasks])
     words = target_words(target, tasks, executor)
-    result = drive(plan, inputs, words, options, is_plain=as_json, by=by)
+    result = drive(plan, inputs, words, options, is_plain=as_json, by=by, groups=groups)
     if print_json:
         print_json(views.run_document(result))
     click.get_current_context().exit(exit_code(result.status))

@@ -49,7 +49,7 @@ def options(
             return definition.function.typed_parameters(parameters, secrets or ())
         except InputError:
             # People are also asked about parameters that were refused.
-            return strict_json.copy(dict(parameters))
+            return {name: strict_json.copy(value) for name, value in parameters.items()}
 
     approval = definition.options.approval
     return as_stored(worked_out(approval.given(names) if approval else {}, typed, node.id), node)

@@ -6,7 +6,7 @@ import math
 from typing import Any, cast
 
 from agentic import strict_json
-from agentic.durations import is_seconds
+from agentic.durations import from_json, is_seconds
 from agentic.engine import failures
 from agentic.engine.node import Node
 from agentic.engine.parameters import Resolved
@@ -58,6 +58,7 @@ class Ask(Node, kind="ask"):
     def _options(self, work: builtins.Ask, values: dict[str, Any]) -> dict[str, Any]:
         """Takes those that were references out of `values`, which leaves what is shown."""
         given = {name: values.pop(OPTION + name, value) for name, value in work.options.items()}
+        given |= {k: from_json(given[k]) for k in ("remind", "escalate_after") if k in given}
         options = worked_out(given, lambda: strict_json.copy(values), self.id)
         options = routing.as_stored(options, self)
         if "default" in options and work.validator is not None:
@@ -75,7 +76,7 @@ class Sleep(Node, kind="sleep"):
     def open(self) -> bool:
         due_ms, now = self.state.due_ms, self.now_ms()
         if due_ms is None:
-            seconds = self.resolve().values[SUBJECT]
+            seconds = from_json(self.resolve().values[SUBJECT])
             if not is_seconds(seconds):
                 raise InputError(f"step {self.id!r} must sleep for a number of seconds, 0 or more")
             self.record(changes.sleeping(seconds, now + math.ceil(seconds * 1000)), self.sources())

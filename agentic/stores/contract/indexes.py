@@ -2,12 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import pytest
 
-from agentic.clock import ManualClock
+from agentic.clock import ManualClock, as_iso
 from agentic.errors import ClaimLost
-from agentic.stores import RequestRow, RunRow, StoreProtocol
+from agentic.stores import RequestRow, RunRow, StoreProtocol, listings
 from agentic.stores.contract.support import add
 
 
@@ -93,6 +94,49 @@ class IndexContract:
         assert store.get_request("unknown") is None
         with pytest.raises(TypeError):
             store.put_request(replace(z, body={"n": {1}}))
+
+    def test_requests_are_listed_for_their_people(
+        self, store: StoreProtocol, clock: ManualClock
+    ) -> None:
+        later = {"to": ["bo"], "escalate_to": ["Ann"], "escalate_ms": clock.ms + 1}
+        routings = {"e": later, "d": {"to": ["ann", "leads"]}, "c": {}, "b": {"to": ["bo"]}}
+        for id, routing in routings.items():
+            store.put_request(RequestRow(id, "t", True, 1, {"plan": id, "routing": routing}))
+        store.put_request(RequestRow("a", "t", True, 1, {}, "", clock.ms))
+        keys = [listings.FOR_ANYONE, *(listings.key_for("to", name) for name in ("ANN", "leads"))]
+
+        def found(plan: str | None = None, limit: int = 9, after: str | None = None) -> str:
+            return "".join(row.id for row in store.listed_open(keys, plan, limit, after))
+
+        assert found() == "dc"
+        clock.ms += 1
+        assert (found(), found("d"), found(limit=2), found(after="d")) == ("edc", "d", "ed", "c")
+        store.put_request(RequestRow("d", "t", False, 1, {}))
+        assert found() == "ec"
+        store.delete_trace("t")
+        store.put_request(RequestRow("e", "u", True, 1, {"routing": {"to": ["bo"]}}))
+        assert found() == ""
+
+    def test_closed_requests_are_listed_as_they_closed(self, store: StoreProtocol) -> None:
+        for id in "abcd":
+            store.put_request(RequestRow(id, "t", True, 1, {}))
+        for id, by, ms in (("c", "ann", 5), ("a", None, 5), ("b", "Ann", 5), ("d", "bo", 4)):
+            body = {"plan": id, "resolution": {"by": by, "at": as_iso(ms)}}
+            store.put_request(RequestRow(id, "t", False, 1, body))
+
+        def found(key: str = listings.CLOSED, plan: str | None = None, **given: Any) -> str:
+            page: dict[str, Any] = {"limit": 9, "span": range(9), **given}
+            rows = store.listed_closed([key], plan, **page)
+            return "".join(row.id for row in rows)
+
+        assert (found(), found(limit=1), found(after="a"), found(plan="c")) == (
+            "bacd",
+            "b",
+            "cd",
+            "c",
+        )
+        assert (found(span=range(5)), found(span=range(5, 6))) == ("d", "bac")
+        assert found(listings.key_for("by", "ann")) == "bc"
 
     def test_requests_page_and_count(self, store: StoreProtocol, clock: ManualClock) -> None:
         for n, id in enumerate("edcba"):

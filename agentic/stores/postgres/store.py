@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from agentic.clock import Clock
+from agentic.durations import Seconds, as_seconds
 from agentic.errors import StoreError
 from agentic.stores import checks, listings
 from agentic.stores.base import longest_due
@@ -43,7 +44,7 @@ class PostgresStore(PostgresFiles):
         url: str,
         clock: Clock | None = None,
         *,
-        lease: float | None = None,
+        lease: Seconds | None = None,
         connections: int = 8,
         create: bool = True,
     ) -> None:
@@ -245,10 +246,10 @@ class PostgresStore(PostgresFiles):
         )
 
 
-def _checked_lease(lease: float | str | None) -> float:
+def _checked_lease(lease: Seconds | str | None) -> float:
     if lease is None:
         return LEASE_SECONDS
     with suppress(TypeError, ValueError):
-        if 1 <= (seconds := float(lease)) <= 3600:
+        if 1 <= (seconds := float(as_seconds(lease))) <= 3600:
             return seconds
     raise StoreError("the lease must be from 1 to 3600 seconds, as in lease=30")
