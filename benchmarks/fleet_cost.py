@@ -11,6 +11,7 @@ from tests.postgres.server import Server, sql
 
 ROUNDS = 2
 RUNS, STEPS, ITEMS = 600, 3, 5_000
+TASKS_A_DAY = 100_000_000
 
 # Only a transaction that writes takes an id, so ids count the commits that reach the log.
 _COUNTERS = """
@@ -68,6 +69,19 @@ def _seconds_to_prune() -> float:
     return seconds
 
 
+def _extrapolated(
+    column: str, commits: float, tables: float, indexes: float, log: float, milliseconds: float
+) -> Iterator[Figure]:
+    a_second = TASKS_A_DAY / 86_400
+    for what, value, unit in (
+        ("commits a second", commits * a_second, ""),
+        ("tables and indexes, a day", (tables + indexes) * TASKS_A_DAY / 1e9, "GB"),
+        ("write-ahead log, a day", log * TASKS_A_DAY / 1e9, "GB"),
+        ("cores for workers, without the tasks' own work", milliseconds / 1000 * a_second, ""),
+    ):
+        yield Figure(f"Extrapolated: {what}", value, unit, column=column)
+
+
 def measure(rounds: int) -> Iterator[Figure]:
     workloads = {
         f"{RUNS} queued runs of {STEPS} steps": (queued_runs, RUNS * STEPS),
@@ -75,7 +89,9 @@ def measure(rounds: int) -> Iterator[Figure]:
     }
     for name, (work, tasks) in workloads.items():
         samples = zip(*(_cost(work) for _ in range(rounds)), strict=True)
-        for (what, unit), values in zip(_UNITS.items(), samples, strict=True):
-            yield Figure(what, min(values) / tasks, unit, column=name)
+        costs = [min(values) / tasks for values in samples]
+        for (what, unit), cost in zip(_UNITS.items(), costs, strict=True):
+            yield Figure(what, cost, unit, column=name)
+        yield from _extrapolated(name, *costs)
     seconds = min(_seconds_to_prune() for _ in range(rounds))
     yield Figure("`prune`", RUNS / seconds, "runs/s", column=next(iter(workloads)))

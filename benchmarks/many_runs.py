@@ -19,12 +19,12 @@ from benchmarks._peers import with_peers
 from benchmarks.harness import Figure, require, scratch_file
 from tests.postgres.server import Server
 
-ROUNDS = 3
+ROUNDS = 2
 RUNS, STEPS, WAIT_SECONDS = 1_000, 5, 0.05
 TIMES_FASTER = {"SQLite": 8, "PostgreSQL": 4}
 MOST_THREADS, MOST_DESCRIPTORS = 49, 1_024
 # DBOS tries each on fewer runs, and is then measured with the best.
-DBOS_THREADS, TRIAL_RUNS = (1, 2, 4, 8, 16, 64), 200
+DBOS_THREADS, TRIAL_RUNS = (1, 2, 4, 8, 16, 64, 256), 200
 
 
 class Sample(NamedTuple):
