@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 # The library must be loaded before a turn needs it, or that turn would stall the other runs.
@@ -24,6 +25,7 @@ from agentic.engine.steps.flow import FlowRoot
 from agentic.engine.steps.sub_plan import Root
 from agentic.engine.turns import Control, Turns
 from agentic.errors import InputError, NotFound, PlanError, RunBusy, RunFailed, StoreError
+from agentic.files.references import digests_in, held
 from agentic.files.run_files import opening_from
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.result import RunResult
@@ -101,7 +103,7 @@ class Run:
             claim = yield TakeClaim(store, self.run_id)
             if claim is None:
                 # It may take a while to tell whether the holder has died.
-                claim = yield self._claim_on_a_thread(store)
+                claim = yield self._on_a_thread(partial(store.claim, self.run_id))
             if claim is None:
                 return self._as_stored(store)
             return (yield from self.execute_claimed(store, claim, may_create=True))
@@ -135,16 +137,18 @@ class Run:
                 raise error from None
         return closing.enter_context(borrowed(store))
 
-    def _claim_on_a_thread(self, store: StoreProtocol) -> Future[Claim | None]:
-        def take() -> None:
-            try:
-                taken.set_result(store.claim(self.run_id))
-            except BaseException as error:
-                taken.set_exception(error)
+    def _on_a_thread(self, work: Callable[[], Any]) -> Future[Any]:
+        """For what would hold up the driver's other runs."""
 
-        taken: Future[Claim | None] = Future()
-        self.settings.threads.submit(take)
-        return taken
+        def do() -> None:
+            try:
+                done.set_result(work())
+            except BaseException as error:
+                done.set_exception(error)
+
+        done: Future[Any] = Future()
+        self.settings.threads.submit(do)
+        return done
 
     def _as_stored(self, store: StoreProtocol) -> RunResult:
         row = store.get_run(self.run_id)
@@ -171,6 +175,8 @@ class Run:
         if state.status in FINAL_RUNS:
             self.state = state
             return RunResult.of(state)
+        if held and digests_in(inputs := state.root.parameters):
+            yield self._on_a_thread(partial(journal.files.keep, inputs))
         restorer.restore()
         restorer.require_fit()
         if self._fork is not None and isinstance(restorer, Forker):

@@ -19,6 +19,8 @@ from agentic.stores.files import CHUNK_BYTES
 
 PARQUET = "application/vnd.apache.parquet"
 NPY = "application/x-npy"
+# In a core schema's metadata: the class whose JSON form is a reference.
+KIND = "agentic_kind"
 UNKNOWN = "application/octet-stream"
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[ -~]*)?", re.ASCII)
@@ -171,5 +173,5 @@ def core_schema_for(
         validate,
         reference,
         serialization=core.plain_serializer_function_ser_schema(serialize, when_used="json"),
-        metadata={"pydantic_js_updates": {"title": kind.__name__}},
+        metadata={"pydantic_js_updates": {"title": kind.__name__}, KIND: kind},
     )

@@ -73,6 +73,22 @@ def hold_again(value: Any, made: dict[str, Held]) -> None:
         reference[KEY] = made.get(reference[KEY], reference[KEY])
 
 
+class PickledBytes:
+    """Takes the bytes of a value's references along into a pickle, as a digest alone does not."""
+
+    def __init__(self, contents: list[Content]) -> None:
+        self._digests = [*map(hold, contents)]
+
+    @classmethod
+    def of(cls, value: Any) -> PickledBytes | None:
+        digests = [found[KEY] for _, found in references_in(value)]
+        contents = [digest.content for digest in digests if isinstance(digest, Held)]
+        return cls(contents) if contents else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PickledBytes, ([digest.content for digest in self._digests],)
+
+
 class loading:
     """A block in which a hint loads this value, which the run has accepted."""
 

@@ -11,7 +11,7 @@ from pydantic_core import SchemaSerializer, SchemaValidator, to_json
 from agentic import strict_json
 from agentic.errors import PlanError, Problem
 from agentic.files import references
-from agentic.files.file import NPY, File, reference_to
+from agentic.files.file import KIND, NPY, File, reference_to
 from agentic.files.tables import format_of
 from agentic.inputs import completion, round_trip, type_errors
 from agentic.inputs.derived_schema import StoredSchema, adapter_for
@@ -67,6 +67,7 @@ class Codec:
             core = _with_lists(self.adapter.core_schema)
             self._loader, self._writer = SchemaValidator(core), SchemaSerializer(core)
         self._is_json = kinds <= _JSON_KINDS and all(map(_has_text_keys, parts))
+        self._large_kind = self.adapter.core_schema.get("metadata", {}).get(KIND)
         self._has_arrays = any(part.get("expected") == [NPY] for part in parts)
         self._has_union = "union" in kinds and not self._is_json
         self._has_traits = not kinds.isdisjoint(("model", "datetime", "generator"))
@@ -127,6 +128,8 @@ class Codec:
 
     def dump(self, value: Any) -> Any:
         """Fresh JSON that meets the schema, and has been seen to load back as the value."""
+        if (kind := self._large_kind) and not isinstance(value, kind | dict):
+            raise Refused.at((), f"must be a {_full_name(kind)}, not a {_full_name(type(value))}")
         if self._is_json:
             self._checked(dumped := fresh_json(value, self_described))
             return dumped
@@ -238,6 +241,10 @@ def joint_schemas(codecs: Mapping[str, Codec]) -> tuple[dict[str, Any], dict[str
         schema_generator=StoredSchema,
     )
     return schemas | {name: schema for (name, _), schema in joint.items()}, shared
+
+
+def _full_name(kind: type) -> str:
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}".removeprefix("builtins.")
 
 
 def _unknown(value: Any) -> Any:

@@ -9,7 +9,7 @@ from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from agentic.errors import InputError, PlanError, Problem
-from agentic.files.references import refuse_spelled_out
+from agentic.files.references import PickledBytes, refuse_spelled_out
 from agentic.inputs.references import (
     Carry,
     Each,
@@ -72,6 +72,7 @@ class Step:
             except InputError as error:
                 self.template[name] = None
                 self.problems += [self._placed(name, problem) for problem in error.problems]
+        self._bytes = PickledBytes.of(self.template)
 
     def _placed(self, name: str, problem: Problem) -> Problem:
         path = problem.path if problem.path.startswith(name) else f"{name} {problem.path}".strip()

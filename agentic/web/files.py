@@ -15,14 +15,16 @@ from starlette.responses import StreamingResponse
 
 from agentic.errors import AgenticError, NotFound
 from agentic.files.file import PARQUET, UNKNOWN, File
-from agentic.files.references import KEY, references_in
+from agentic.files.references import KEY, digests_in, references_in
 from agentic.files.run_files import as_file_store
 from agentic.files.tables import FirstRows, first_rows
+from agentic.journal.request import Request
 from agentic.operations.stored_files import stored_file
 from agentic.stores import StoreProtocol
 from agentic.stores.files import CHUNK_BYTES
 from agentic.strict_json import format_path
 from agentic.web.arguments import Run, Store
+from agentic.web.desk import Desk, UsersDesk
 
 _MOST_LISTED = 50
 _MOST_PREVIEWS = 5
@@ -79,6 +81,24 @@ def _of_run(store: StoreProtocol, run_id: str, digest: str) -> File:
     return stored_file(store, {KEY: digest})
 
 
+def _of_request(desk: UsersDesk, id: str, digest: str) -> File:
+    request = Request.of(desk.find(id).body)
+    if digest not in digests_in([request.parameters, request.late, request.suggestion]):
+        raise NotFound(f"request {id} shows no such file")
+    return stored_file(desk.store, {KEY: digest})
+
+
+def _as_download(file: File, name: str) -> StreamingResponse:
+    safe_name = "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name[:255])
+    return _sent(file, UNKNOWN, f"attachment; filename*=UTF-8''{quote(safe_name, safe='')}")
+
+
+def _as_image(file: File) -> StreamingResponse:
+    if (media_type := _image_type(file)) is None:
+        raise NotFound("that file is no PNG, JPEG, GIF or WebP image, so it is only a download")
+    return _sent(file, media_type, "inline")
+
+
 def _sent(file: File, media_type: str, disposition: str) -> StreamingResponse:
     def chunks() -> Iterator[bytes]:
         with file.open() as stream:
@@ -92,14 +112,20 @@ def _sent(file: File, media_type: str, disposition: str) -> StreamingResponse:
 @router.get("/api/runs/{run_id:path}/files/{digest}", response_class=StreamingResponse)
 def download_file(store: Store, run: Run, digest: str, name: str = "file") -> StreamingResponse:
     """The bytes of a file that the run names. `digest` is its reference's `$file`."""
-    safe_name = "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name[:255])
-    disposition = f"attachment; filename*=UTF-8''{quote(safe_name, safe='')}"
-    return _sent(_of_run(store, run.run_id, digest), UNKNOWN, disposition)
+    return _as_download(_of_run(store, run.run_id, digest), name)
+
+
+@router.get("/api/requests/{id}/files/{digest}", response_class=StreamingResponse)
+def download_shown_file(desk: Desk, id: str, digest: str, name: str = "file") -> StreamingResponse:
+    """The bytes of a file that the request shows."""
+    return _as_download(_of_request(desk, id, digest), name)
 
 
 @router.get("/runs/{run_id:path}/images/{digest}", include_in_schema=False)
 def image(store: Store, run: Run, digest: str) -> StreamingResponse:
-    file = _of_run(store, run.run_id, digest)
-    if (media_type := _image_type(file)) is None:
-        raise NotFound("that file is no PNG, JPEG, GIF or WebP image, so it is only a download")
-    return _sent(file, media_type, "inline")
+    return _as_image(_of_run(store, run.run_id, digest))
+
+
+@router.get("/requests/{id}/images/{digest}", include_in_schema=False)
+def shown_image(desk: Desk, id: str, digest: str) -> StreamingResponse:
+    return _as_image(_of_request(desk, id, digest))

@@ -1,6 +1,8 @@
 """What comes back, and what is refused."""
 
+import gc
 import json
+import pickle
 import sys
 from dataclasses import dataclass
 from datetime import date
@@ -171,12 +173,12 @@ class Subclass(pd.DataFrame):
         (pd.DataFrame, pd.DataFrame({1: [1], "a": [2]}), "rename them"),
         (pd.DataFrame, pd.DataFrame({"c": [1]}, index=pd.Index([(1, 2)], tupleize_cols=False)), ""),
         (pd.DataFrame, Subclass({"c": [1]}), "Subclass would come back"),
-        (pd.DataFrame, pl.DataFrame({"c": [1]}), ""),
+        (pd.DataFrame, pl.DataFrame({"c": [1]}), "not a polars.DataFrame"),
         (pl.DataFrame, pl.DataFrame({"c": pl.Series([object()], dtype=pl.Object)}), "objects"),
         (np.ndarray, np.array([{}]), "pickle"),
         (np.ndarray, np.ma.array([1], mask=[True]), "MaskedArray would come back"),
         (Any, pd.DataFrame({"c": [1]}), "name that type in a hint"),
-        (File, b"bytes", ""),
+        (File, b"bytes", "File, not a bytes"),
     ],
 )
 def test_what_would_change_is_refused(hint, value, message):
@@ -208,6 +210,12 @@ def test_inputs_literals_answers_and_events_take_the_real_thing():
         digest(File.of(data)) for data in (b"a", b"b", b"a", b"c")
     ]
     assert Runs().verify("r").ok
+
+
+def test_a_pickled_plan_has_the_bytes_of_its_literals():
+    pickled = pickle.dumps(single(digest, file=make()))
+    gc.collect()
+    assert pickle.loads(pickled).run().outputs["t"] == SHA
 
 
 @pytest.fixture

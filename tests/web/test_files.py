@@ -3,8 +3,10 @@ import re
 
 import pandas as pd
 import pytest
+from starlette.testclient import TestClient
 
-from agentic import File, Plan, task
+from agentic import Approval, File, Plan, task
+from agentic.web import User, create_app
 from tests.support import echo, single
 
 PIXEL = base64.b64decode("R0lGODlhAQABAAAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
@@ -52,3 +54,19 @@ def test_a_file_needs_a_sign_in_and_its_own_run(client, client_of, store, run):
     for route in ("/api/runs/{}/files/{}", "/runs/{}/images/{}"):
         assert client.get(route.format("other", digest)).status_code == 404
         assert client_of().get(route.format("a%2Ffiles%2Fb", digest)).status_code == 401
+
+
+def test_an_inbox_only_user_gets_only_the_files_of_their_own_requests(store):
+    plan = Plan("two")
+    for name, data in (("ann", PIXEL), ("bob", PIXEL + b"bob")):
+        plan.add(name, task(echo, approval=Approval(to=name)), value=File.of(data))
+    own, other = sorted(plan.run(run_id="r", store=store).requests, key=lambda r: r.task_id)
+    ann = User("ann", can_decide=True, inbox_only=True)
+    client = TestClient(create_app(store, sign_in=lambda request: ann), "http://127.0.0.1")
+    links = re.findall(r'"(/[^"]*/(?:files|images)/[^"]*)"', client.get("/").text)
+    assert [client.get(link).content for link in links] == [PIXEL, PIXEL]
+    digest = other.parameters["value"]["$file"]
+    for id in (own.id, other.id):
+        assert client.get(f"/api/requests/{id}/files/{digest}").status_code == 404
+        assert client.get(f"/requests/{id}/images/{digest}").status_code == 404
+    assert client.get(f"/api/runs/r/files/{digest}").status_code == 403
