@@ -26,6 +26,11 @@ EXTRAS = dict(PROJECT["optional-dependencies"])
 ALL = EXTRAS.pop("all")
 NOBODYS_DATABASE = "postgresql://127.0.0.1/unused"
 USES = {
+    # This environment has no pandas either, and a hint needs only its class.
+    "arrow": "import agentic, sys; sys.modules['pandas'] = pandas = type(sys)('pandas'); "
+    "pandas.DataFrame = type('DataFrame', (), {}); load = lambda: None; "
+    "load.__annotations__['return'] = pandas.DataFrame; "
+    "plan = agentic.Plan('p'); plan.add('load', load); plan.run()",
     "dask": "from agentic.executors import DaskExecutor",
     "gym": "from agentic.agent import GymEnvironment; GymEnvironment('Taxi-v4')",
     "notify": "from agentic import WebhookNotifier; WebhookNotifier('mailto://127.0.0.1')",
@@ -35,6 +40,7 @@ USES = {
     "web": "from agentic.web import create_app",
 }
 COMMANDS = {
+    "arrow": "run uses_arrow.py:plan",
     "dask": "run refund.py:plan --input order_id=B-2 --executor dask",
     "gym": "run uses_gym.py:plan",
     "notify": "run uses_notify.py:plan",
