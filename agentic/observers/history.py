@@ -87,7 +87,7 @@ class ExecutionHistoryStore:
     def update(self, event_type: str, task: Task, *args: Any) -> None:
         has_failed = event_type == "failure_occurred"
         has_succeeded = event_type == "status_change" and args[1] == "completed"
-        if not (has_failed or (has_succeeded and args[0] in RUNNING)):
+        if not (has_failed or (has_succeeded and args[0] in RUNNING and task.cached is None)):
             return
         run = run_state(task)
         row = None if self.store is None else self.store.get_run(run.run_id)

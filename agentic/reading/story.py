@@ -31,7 +31,8 @@ _MOST_SOURCES = 5
 def oldest_first(records: list[Record], run_id: str) -> list[Record]:
     """Those of other traces, such as a fork's source, and then the run's own in stored order."""
     return sorted(
-        records, key=lambda r: (1, r.seq) if r.prov.trace_id == run_id else (0, r.prov.ts_ms)
+        records,
+        key=lambda r: (1, 0, r.seq) if r.prov.trace_id == run_id else (0, r.prov.ts_ms, r.seq),
     )
 
 

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from agentic import Context, File, HumanInterventionPortal, Plan, PlanError, Runs, each, flow, task
 from agentic.cli.app import main
 from agentic.intervention.holds import Holds
+from agentic.observers.history import ExecutionHistoryStore
 from agentic.reading.task_detail import task_detail
 from agentic.stores import MemoryStore
 from agentic.testing import VirtualClock, replace_step
@@ -141,6 +142,14 @@ def test_a_cached_file_outlives_the_run_that_made_it(store):
     Runs(store).delete(first.run_id)
     assert (hit.cached, Runs(store).file(hit.output).read()) == (first.run_id, b"figures")
     assert run(store, report).cached is None
+
+
+def test_a_hit_counts_as_no_attempt(store):
+    history = ExecutionHistoryStore()
+    for _ in range(2):
+        single(work).run(store=store, observers=[history])
+    for counted in (history, ExecutionHistoryStore(store)):
+        assert counted.stats()["single"]["t"]["attempts"] == 1
 
 
 def test_a_hit_waits_for_a_hold(store):

@@ -92,7 +92,7 @@ def _find(start: Start, key: str, seconds: float) -> Hit | None:
     if (entry := Cache(journal.kernel, seconds).get(key)) is None:
         return None
     run_id = entry.payload["run_id"]
-    record = journal.store.latest(run_id, names.TASK + entry.payload["task_id"])
+    record = journal.store.latest(run_id, names.TASK + entry.payload["task_id"], "percepts")
     if record is None or record.status != "ACTIVE" or record.payload.get("cache_key") != key:
         return None
     if record.prov.ts_ms + seconds * 1000 <= start.node.now_ms():
