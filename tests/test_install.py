@@ -209,8 +209,9 @@ def test_the_source_names_nothing_that_only_linux_has():
         r"|fdatasync|pipe2|pidfd|eventfd|memfd|posix_f|getrandom|waitid|splice|copy_file_range)"
     )
     sources = {path: path.read_text(encoding="utf-8") for path in ROOT.glob("agentic/**/*.py")}
-    # It is tested without /proc too.
-    del sources[ROOT / "agentic/intervention/liveness.py"]
+    # Each is tested without them too.
+    for path in ("intervention/liveness.py", "stores/sqlite/files.py", "stores/sqlite/locks.py"):
+        del sources[ROOT / "agentic" / path]
     assert {
         path: hit[0] for path, text in sources.items() if (hit := linux_only.search(text))
     } == {}

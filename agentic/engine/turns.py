@@ -230,9 +230,10 @@ class Turns:
         unheard, journal.unheard = journal.unheard, []
         if is_heard := bool(unheard) and self._observers.is_listening:
             yield from self._observers.announce(self._run, unheard)
-        if once and is_heard:
-            # The observers may have taken long enough for a lease to lapse.
-            journal.require_claim()
+        # The observers may have taken long enough for a cancel to come, or a lease to lapse.
+        if once and is_heard and not journal.may_still_start():
+            attempts.once.forget_unlaunched()
+            return False
         for start, verdict in zip(starts, turn.verdicts, strict=False):
             if verdict.ok:
                 self._scheduler.slots.started(start.node, start.node.state.started_ms)
@@ -278,6 +279,8 @@ class Turns:
     def _seconds_to_wait(self) -> float:
         scheduler, journal, stop_at = self._scheduler, self._journal, self._control.stop_at
         if scheduler.has_agenda or journal.has_news or journal.staged:
+            return 0
+        if stop_at is None and self._run.status == "cancelled":
             return 0
         # While tasks run, their ends bring the next turn.
         busy_for = math.inf if self._attempts.running else self._functions.busy_for()

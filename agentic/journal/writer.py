@@ -111,9 +111,13 @@ class Journal:
         return self.has_news
 
     @repeated_if_lost
-    def require_claim(self) -> None:
+    def may_still_start(self) -> bool:
+        """False if the run has been cancelled. Raises if the claim is lost."""
         with self.store.transaction(self.state.run_id, self.claim):
-            self.store.get_run(self.state.run_id)  # Without a read, a server might not be asked.
+            row = self.store.get_run(self.state.run_id)
+        is_cancelled = row is not None and row.status == "cancelled"
+        self.has_news |= is_cancelled
+        return not is_cancelled
 
     @property
     def owes_summary(self) -> bool:

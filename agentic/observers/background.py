@@ -93,7 +93,7 @@ class Background:
 
     def _serve(self) -> None:
         """Until a drain finds nothing behind it."""
-        with closing(EventLoop()) as loop, under(Guards()):
+        with closing(EventLoop()) as loop:
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting)
@@ -101,7 +101,8 @@ class Background:
                     self._changed.notify_all()
                 try:
                     if receiver is not None:
-                        loop.resolve(receiver(*args))
+                        with under(Guards()):
+                            loop.resolve(receiver(*args))
                 except BaseException:
                     logger.exception("The observer %r raised; the run goes on", self.observer)
                 if reached is None:

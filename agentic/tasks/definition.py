@@ -57,7 +57,7 @@ class TaskDefinition(Generic[P, R]):
         """A fallback runs under this task's options, which must not lose it a safeguard."""
         own, its = self.options, other.options
         lost = {
-            "approval": its.approval and not own.approval,
+            "approval": its.approval and not (own.approval and own.approval.covers(its.approval)),
             "once": its.once and not own.once,
             "tags": set(its.tags) - set(own.tags),
             "requires_beliefs": its.requires_beliefs not in ((), own.requires_beliefs),

@@ -46,6 +46,7 @@ class Guards:
 
 _current: ContextVar[Guards | None] = ContextVar("agentic.guards", default=None)
 _of_running_tasks: set[Guards] = set()
+_of_own_code: set[Guards] = set()
 
 
 class under:
@@ -58,11 +59,10 @@ class under:
 
     def __enter__(self) -> None:
         self._token = _current.set(self._guards)
-        if self._guards.task_id is not None:
-            _of_running_tasks.add(self._guards)
+        (_of_own_code if self._guards.task_id is None else _of_running_tasks).add(self._guards)
 
     def __exit__(self, *exception: object) -> None:
-        _of_running_tasks.discard(self._guards)
+        (_of_own_code if self._guards.task_id is None else _of_running_tasks).discard(self._guards)
         _current.reset(self._token)
 
 
@@ -110,7 +110,9 @@ def check_direct_call(
         # A thread does not inherit its maker's context, so any running task may have made it.
         is_main = threading.current_thread() is threading.main_thread()
         callers = [g for g in [*_of_running_tasks] if (g.flow.is_live if g.flow else not is_main)]
-        where = "a thread that a running task or flow may have started"
+        if not (callers or is_main):
+            callers = [*_of_own_code]
+        where = "a thread that a run may have started"
     for caller in callers:
         if guard := caller.lacks(options, needs_people):
             raise PlanError(

@@ -6,14 +6,21 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from datetime import date, time, timedelta
+from enum import Enum
 from functools import partial
-from pathlib import Path
+from numbers import Number
+from pathlib import Path, PurePath
 from tokenize import TokenError
 from types import CodeType
 from typing import Any
+from uuid import UUID
 
 from agentic import strict_json
 from agentic.tasks.layers import hidden_by
+
+_PRINTS_ITS_VALUE = (bytes, Number, PurePath, UUID, Enum, date, time, timedelta)
 
 
 def identify(fn: Callable[..., Any]) -> str:
@@ -72,10 +79,28 @@ def module_of(named: Any) -> str:
 
 
 def _value(value: Any) -> Any:
+    try:
+        return _described(value)
+    except RecursionError:
+        return type(value).__qualname__
+
+
+def _described(value: Any) -> Any:
     if callable(value):
         return identify(value).partition(":")[2]
     with suppress(Exception):
         return strict_json.digest(value)
+    if isinstance(value, set | frozenset):
+        return sorted(strict_json.digest(_described(each)) for each in value)
+    if isinstance(value, list | tuple):
+        return list(map(_described, value))
+    if isinstance(value, dict):
+        return _described(frozenset(strict_json.digest(_described(pair)) for pair in value.items()))
+    if is_dataclass(value) or hasattr(type(value), "model_fields"):
+        names = [f.name for f in fields(value)] if is_dataclass(value) else type(value).model_fields
+        return [type(value).__qualname__, *(_described(getattr(value, name)) for name in names)]
+    if isinstance(value, _PRINTS_ITS_VALUE):
+        return repr(value)
     # Any other object may print differently in each process.
     return type(value).__qualname__
 

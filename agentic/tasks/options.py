@@ -66,6 +66,17 @@ class Approval:
     def given(self, names: Iterable[str] = (*ROUTING, "question", "on_expiry")) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
+    def covers(self, other: Approval) -> bool:
+        """Whether it asks whenever `other` would, as many people, and none that `other` bars."""
+        limits = other.given(("to", "not_by", "editable", "escalate_to"))
+        return (
+            self.count >= other.count
+            and self.when in (None, other.when)
+            and limits.items() <= self.given().items()
+            and (not other.to or self.escalate_to in (None, other.escalate_to))
+            and self.on_expiry in ("reject", other.on_expiry)
+        )
+
     def with_bound(self, bound: Mapping[str, Any]) -> Approval:
         """For a partial, whose functions must still get the parameters that it has fixed."""
 

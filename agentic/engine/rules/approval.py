@@ -180,6 +180,8 @@ def _open_approval(start: Start, question: str, refusal: InputError | None = Non
     warns, edits = question != _usual_question(start), dict(also.get("edits", node.state.edits))
     if "question" in wording:
         question = f"{question} {wording['question']}" if warns else wording["question"]
+    if beside := node.parent.family.running(node.id, start.known["basis"]):
+        question += " The other start may still be running."
     is_first_and_unedited = not (warns or edits or node.state.attempt)
     approves = wording.get("on_expiry") == "approve" and is_first_and_unedited
     node.ask(
@@ -191,7 +193,7 @@ def _open_approval(start: Start, question: str, refusal: InputError | None = Non
         also=also,
         schema=start.definition.input_schema,
         count=also["approvers"],
-        beside=node.parent.family.running(node.id, start.known["basis"]) or None,
+        beside=beside or None,
         secrets=also.get("secrets") or None,
         edits=edits or None,
         routing=routed,
