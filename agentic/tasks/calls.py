@@ -63,6 +63,8 @@ class Wanted:
     load_parameters: Callable[[Any], Any]
     # What it is matched by on replay, if not by its parameters.
     key: Any = None
+    # For an agent's call to a model or a tool: its place in the conversation.
+    talk: dict[str, Any] | None = None
 
 
 class Caller(Protocol):

@@ -162,6 +162,8 @@ class FlowStep(SubPlan, kind="flow"):
             step["after"] = after
         if step:
             call["step"] = step
+        if made.wanted.talk is not None:
+            call["talk"] = made.wanted.talk
         if placed.inner is not None and placed.inner.outline["graph"]:
             call["graph"] = placed.inner.outline["graph"]
         if prior is not None and placed.inner is not None:
