@@ -142,6 +142,8 @@ def ask_about(
     try:
         routed = routing.of_task(node, definition, parameters, secrets)
     except RoutingError as error:
+        if failure is not None:
+            error.args = (f"{error}. They were to be asked about {Failure(**failure)}",)
         give_up(node, Outcome.of_error(Fault.INPUT, error), change)
         return
     if state.call is not None and definition is not None and definition.output_problems(None):

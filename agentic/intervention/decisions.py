@@ -140,12 +140,14 @@ def close(store: StoreProtocol, request_id: str, action: str) -> None:
 
 
 @repeated_if_lost
-def remind(store: StoreProtocol, request_id: str) -> None:
-    """Store the reminder or escalation that is due, unless a person got there first."""
+def remind(store: StoreProtocol, request_id: str) -> bool:
+    """Store the reminder or escalation that is due. False if someone got there first."""
     with store.transaction(find_request(store, request_id).run_id):
         row = find_request(store, request_id)
-        if row.is_open and (after := routing.noticed(row.body, store.clock.now_ms())):
+        after = routing.noticed(row.body, store.clock.now_ms()) if row.is_open else None
+        if after is not None:
             record(store, row, changes.reminded(after))
+    return after is not None
 
 
 def wake(store: StoreProtocol, run_id: str) -> None:

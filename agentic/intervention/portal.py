@@ -234,7 +234,11 @@ def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) ->
         return changes.request_updated({**body, "approvals": approvals})
     successor = decisions.new_request_id()
     change["decision"] |= {"action": "edit", "replaced_by": successor}
-    edited = {"edits": change["edits"], "parameters": change.pop("parameters")}
+    edited: dict[str, Any] = {"edits": change["edits"], "parameters": change.pop("parameters")}
+    if "words" in body:
+        # They were made from the old values, and the code that made them is not here.
+        changed = ", ".join(change["edits"])
+        edited["question"] = f"Edited: {changed}. Check the values. It first asked: {body['words']}"
     # Expiry approves no edit.
     kept = {
         name: value

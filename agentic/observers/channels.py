@@ -25,7 +25,7 @@ logger = logging.getLogger("agentic.webhook")
 
 _BAD_URL = (
     "the webhook's URL is not valid; it must start with https:// or http://, or be one of "
-    "Apprise's, such as mailtos://USER:PASSWORD@HOST?to=ADDRESS"
+    "Apprise's, such as mailtos:// or discord://"
 )
 # These fault the payload. Any other status faults the endpoint, and would meet the next one too.
 _REFUSALS = (400, 413, 415, 422)

@@ -22,6 +22,7 @@ from agentic.errors import AgenticError, InputError, PlanError, StoreError
 from agentic.executors.loop import EventLoop, shared_loop
 from agentic.journal.result import RunResult
 from agentic.operations.due_runs import DueRuns
+from agentic.operations.reminders import Reminders
 from agentic.operations.suspects import Suspects
 from agentic.operations.worker_log import cause_of, log
 from agentic.operations.worker_log import logger as logger
@@ -162,11 +163,13 @@ class RunWorker:
     def _work(self, store: StoreProtocol, until_idle: bool) -> dict[str, BaseException]:
         self._due = DueRuns(store, list(self._plans), retries=not until_idle)
         self._suspects, last_cause = Suspects(store), None
+        reminders = Reminders(self._plans, self._options["observers"], self._loop)
         log(logging.INFO, "started", None, f"Working on {', '.join(self._plans)}")
         try:
             while not self._stops:
                 try:
                     self._fill_slots(store)
+                    reminders.send_due(store)
                     last_cause = None
                 except Exception as error:
                     if until_idle:

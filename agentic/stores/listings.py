@@ -12,6 +12,8 @@ from agentic.text import as_name
 
 OPEN = "open"
 FOR_ANYONE = "anyone"
+# Open in a cancelled run, with people to remind.
+OUTLIVING = "outliving"
 CLOSED = "closed"
 # Closed before there was this index. SQL cannot compare names as `as_name` does.
 BY_SOMEONE = "someone"
@@ -48,12 +50,15 @@ def listings_of(row: RequestRow) -> list[Listing]:
         keys = {CLOSED, *(key_for("by", person["by"]) for person in people if person["by"])}
         return [Listing(key, ms) for key in sorted(keys)]
     routing = body.get("routing", {})
+    listed = [Listing(OPEN)]
+    if body.get("run_cancelled") and routing.keys() & {"remind", "escalate_ms"}:
+        listed.append(Listing(OUTLIVING))
     if "to" not in routing:
-        return [Listing(OPEN), Listing(FOR_ANYONE)]
+        return [*listed, Listing(FOR_ANYONE)]
     from_ms = 0 if body.get("escalated") else routing.get("escalate_ms", 0)
     times = {key_for("to", name): from_ms for name in routing.get("escalate_to", ())}
     times |= {key_for("to", name): 0 for name in routing["to"]}
-    return [Listing(OPEN), *map(Listing._make, times.items())]
+    return [*listed, *map(Listing._make, times.items())]
 
 
 def relisting(row: RequestRow) -> Iterable[Statement]:

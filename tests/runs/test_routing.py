@@ -181,6 +181,7 @@ def test_an_edit_beyond_the_approver_goes_to_those_who_can(office, count):
     office.claim(to=by_amount, count=count, question=lambda p: f"Pay {p['amount']}?")
     office.portal.approve(office.request.id, {"amount": 8000}, **LEAD)
     if count == 2:
+        assert office.request.question.startswith("Edited: amount.")
         office.portal.approve(office.request.id, by="di", groups=["leads", "finance"])
     office.run()
     request = office.request
@@ -238,6 +239,26 @@ def test_a_cancel_without_the_code_routes_its_request(office):
 
     office.start(single(pay))
     assert [(request.kind, request.to) for request in seen] == [("unknown", ["leads"])]
+
+
+def test_a_request_that_outlives_a_cancel_is_still_reminded_of(office):
+    office.errors.append(OutcomeUnknown())
+    office.claim(when=lambda p: False, to="leads", remind=60)
+    Runs(office.store).cancel("r")
+    for seconds in (59, 1, 0, 600):
+        assert office.after(seconds).status == "cancelled"
+    assert [request.reminders for request in office.reminders] == [1, 2]
+    office.portal.skip(office.request.id, **LEAD)
+    office.after(600)
+    assert len(office.reminders) == 2
+
+
+def test_a_failure_that_cannot_be_routed_keeps_its_cause(office):
+    pay = task(lambda amount: amount, approval=Approval(to=by_amount), on_failure="ask")
+    plan = Plan("claims")
+    plan.add("pay", pay, amount=plan.add("read", lambda: {}).output["total"])
+    failure = office.start(plan).tasks["pay"].failure
+    assert (failure.type, "total" in failure.message) == ("RoutingError", True)
 
 
 def test_a_partials_routing_sees_what_it_binds(office):

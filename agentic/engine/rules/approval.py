@@ -197,6 +197,7 @@ def _open_approval(start: Start, question: str, refusal: InputError | None = Non
         secrets=also.get("secrets") or None,
         edits=edits or None,
         routing=routed,
+        words=question if approval and callable(approval.question) else None,
         warns=warns if "question" in wording else None,
         on_expiry={"approved": True} if approves else None,
         failure=refusal and Failure(type(refusal).__name__, str(refusal)).to_dict(),
