@@ -6,16 +6,16 @@ from datetime import timedelta
 import pytest
 
 from agentic import InputError, PlanError, Subscription, WebhookNotifier
-from agentic.connectors import api
+from agentic.connectors import http
 
 MINUTE = timedelta(minutes=1)
 
 
 def test_an_api_takes_them():
-    shop = api("https://a.example", cache=MINUTE, timeout=MINUTE)
+    shop = http("https://a.example", cache=MINUTE, timeout=MINUTE)
     assert (shop.cache, shop.timeout) == (60, 60)
     with pytest.raises(PlanError, match="timeout"):
-        api("https://a.example", timeout=-MINUTE)
+        http("https://a.example", timeout=-MINUTE)
 
 
 def test_subscriptions_take_them():
