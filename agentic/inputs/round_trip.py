@@ -267,6 +267,11 @@ def compare(
         if not isinstance(back, _SETS):
             if not isinstance(back, (*SEQUENCES, Iterator)) or len(given) != len(items := [*back]):
                 raise _changed(given, back, path)
+            if isinstance(back, deque) and getattr(given, "maxlen", None) not in (
+                None,
+                back.maxlen,
+            ):
+                raise Refused.at(path, "its maxlen would be lost; return a list, and cut that")
             for index, item in enumerate(given):
                 inner(item, items[index], check_record, (*path, index))
     elif not _same(given, back):

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import functools
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -252,6 +253,7 @@ def cycle():
         (list[date], (DAY,), "", "tuple"),
         (date, datetime(2030, 1, 31), "", "date"),
         (str | date, DAY, "", "would come back as str"),
+        (deque[int], deque([1], maxlen=3), "", "maxlen would be lost"),
         (dict[int, int], {1: 1, "1": 2}, "1", "another value"),
         (list[bytes], [b"\xff"], "[0]", "Base64Bytes"),
         (Order, Order.model_construct(id="\ud800"), "id", "surrogate"),
