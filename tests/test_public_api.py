@@ -56,7 +56,7 @@ PUBLIC = {
     "agentic.stores.contract": "ManualClock StoreContract",
     "agentic.testing": """
         FakeContext Recorded Recorder ScriptError ScriptedPerson VirtualClock answer approve leave
-        reject replace_step retry skip
+        reject replace_step check_replay retry skip
     """,
     "agentic.web": "Tokens User create_app",
     "agentic.workers": """

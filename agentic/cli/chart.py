@@ -17,7 +17,7 @@ from agentic.text import count, printable
 Step = dict[str, Any]
 
 _WIDTH_WHEN_PIPED = 100
-_NOUNS = {"each": "fan-out", "until": "loop", "plan": "sub-plan"}
+_NOUNS = {"each": "fan-out", "until": "loop", "plan": "sub-plan", "flow": "sub-flow"}
 
 
 class Glyphs(NamedTuple):
@@ -93,7 +93,7 @@ def is_plain(step: Step) -> bool:
 def _folded(step: Step) -> list[str]:
     if is_plain(step) or not step["total"]:
         return []
-    noun = _NOUNS.get(step["layers"][0])
+    noun = _NOUNS.get(step["layers"][step["layers"][0] == "calls"])
     return [(f"{noun}: " if noun else "") + tally(Counter(step["counts"]))]
 
 

@@ -9,6 +9,7 @@ from agentic.tasks.task import Task
 from agentic.text import brief, count
 
 _MOST_LISTED = 10
+_LONGEST_OUTPUT = 2000
 
 
 def _reason(task: Task) -> str:
@@ -24,11 +25,23 @@ def after_cancel(run: RunResult, steps: NextSteps) -> list[str]:
 
 def report(run: RunResult, steps: NextSteps) -> list[str]:
     lines = ["", views.headline(run), *indented(views.spent_lines(run.spent, run.budget))]
-    if run.status == "completed":
+    is_flow = run._state.declared.get("flow")
+    if run.status == "completed" and is_flow:
+        lines.append(f"  output = {brief(run.output, _LONGEST_OUTPUT)}")
+    elif run.status == "completed":
         outputs = list(run.outputs.items())
         lines += ["  ..."] * (len(outputs) > _MOST_LISTED)
         lines += [f"  {id} = {brief(output)}" for id, output in outputs[-_MOST_LISTED:]]
     lost = [task for task in run.tasks.values() if task.status in ("failed", "rejected")]
+    if is_flow:
+        # Only the failure that left the function counts: it has dealt with the others.
+        is_rejected = run.status == "rejected"
+        cause = (run._state.root.error or {}).get("task") if run.failure else None
+        lost = [
+            task for task in lost if task.id == cause or (is_rejected and task.status == "rejected")
+        ]
+        if run.failure and not lost:
+            lines += indented(views.own_failure_lines(run.failure))
     for task in lost[:_MOST_LISTED]:
         lines.append(f"  {task.id} {task.status}: {views.outcome(task)}".removesuffix(": "))
     if len(lost) > _MOST_LISTED:

@@ -40,6 +40,12 @@ def run_page(store: StoreProtocol, run_id: str, page: int, steps: NextSteps) -> 
     ]
     if page < run["pages"]:
         lines.append(f"More steps: {steps.command('show', run_id, '--page', str(page + 1))}")
+    if "output" in run:
+        lines += ["", canvas.fit(f"Output: {brief(run['output'], 2000)}")]
+    elif run.get("failed_at"):
+        lines += ["", f"The flow did not catch the failure of {run['failed_at']}."]
+    elif "failure" in run:
+        lines += ["", *views.own_failure_lines(Failure(**run["failure"]))]
     end_ms = run["updated_ms"] if is_finished else store.clock.now_ms()
     if timeline := chart.timeline_lines(run, end_ms, canvas):
         lines += ["", *timeline]
@@ -63,7 +69,7 @@ def _results(store: StoreProtocol, run_id: str, step: chart.Step) -> list[str]:
     if chart.is_plain(step):
         tasks = members(store, run_id, step["path"])["tasks"]
         return [_result(store, run_id, task["id"]) for task in tasks]
-    if "plan" in step["layers"]:  # its own steps follow
+    if {"plan", "flow"} & set(step["layers"]):  # its own steps follow
         return []
     return [
         f"{task['id']}: {_result(store, run_id, task['id']) or status}"

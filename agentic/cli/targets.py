@@ -72,7 +72,9 @@ def _plan_in_code(target: str) -> Plan:
     if name in plans:
         return plans[name]
     if not plans:
-        raise InputError(f'{source} has no Plan at its top level; add one: plan = Plan("name")')
+        raise InputError(
+            f'{source} has no Plan at its top level; add a @flow, or plan = Plan("name")'
+        )
     if name in vars(module):
         kind = type(vars(module)[name]).__name__
         raise InputError(f"{target} is a {kind}, not a Plan; {suggest(name, plans)}")

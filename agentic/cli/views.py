@@ -166,6 +166,10 @@ def task_lines(task: Task) -> list[str]:
     return lines
 
 
+def own_failure_lines(failure: Failure) -> list[str]:
+    return f"The flow raised {failure}".split("\n") + indented(failure.traceback.splitlines())
+
+
 def run_entry(run: RunResult) -> dict[str, Any]:
     return {
         "run_id": run.run_id,
@@ -176,10 +180,17 @@ def run_entry(run: RunResult) -> dict[str, Any]:
     }
 
 
+def _flow_entry(run: RunResult) -> dict[str, Any]:
+    if not run._state.declared.get("flow"):
+        return {}
+    return {"output": run.output, "failure": run.failure and run.failure.to_dict()}
+
+
 def run_document(run: RunResult) -> dict[str, Any]:
     return run_entry(run) | {
         "inputs": run.inputs,
         "outputs": run.outputs,
+        **_flow_entry(run),
         "spent": run.spent,
         "budget": run.budget,
         "tasks": {id: task_entry(task) for id, task in run.tasks.items()},

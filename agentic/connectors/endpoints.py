@@ -126,7 +126,8 @@ class Api:
         }
         endpoint = _Endpoint(self, method, PathTemplate(path), text, full, has_effect)
         endpoint.__doc__ = description or f"Send the HTTP request {endpoint.__name__}."
-        return task(endpoint, **(defaults | options))
+        given: dict[str, Any] = defaults | options
+        return task(endpoint, **given)
 
 
 def _wait(state: RetryCallState) -> float:

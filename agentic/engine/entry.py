@@ -181,7 +181,7 @@ class Engine:
                 previewer = Previewer(
                     wire(plan.blueprint(), journal, RunSettings(store=opened), mailbox)
                 )
-                labels = drive_here(previewer.labels(), mailbox)
+                labels = drive_here(previewer.labels(to_the_end=not must_fit), mailbox)
             if must_fit:
                 previewer.require_fit()
             return labels

@@ -73,7 +73,7 @@ class Forker(Restorer):
             self._adopt_output(node, prior)
         elif prior.status == "skipped" and not prior.lost and self._is_left_out(node, prior):
             change: Change = {**changes.skipped(), "by_person": prior.by_person, "note": prior.note}
-            node.record(change, [prior.record])
+            node.record(change | changes.decided_as(prior), [prior.record])
 
     @staticmethod
     def _is_left_out(node: Node, prior: TaskState) -> bool:
@@ -86,7 +86,7 @@ class Forker(Restorer):
         if self._source.has_refreshed:
             # The source may have kept an output whose inputs it later refreshed.
             self.conflicts.pop(node.id, None)
-        change = changes.kept_from(prior)
+        change = changes.kept_from(prior) | changes.decided_as(prior)
         with suppress(Exception):
             change["basis"] = prior.basis and node.resolve().basis
         node.record(change, [prior.record, *node.sources()])

@@ -200,6 +200,10 @@ class Node:
         told = {"failure": self.state.failure, "note": self.state.note}
         return {"status": _OUTCOME_STATUS[self.end], "output": output, **told}
 
+    def decision(self) -> Any:
+        """What `.decision` gives, once it has ended."""
+        return self.state.decided
+
     # The way to an end
 
     def visit(self) -> bool:

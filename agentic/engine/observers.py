@@ -43,14 +43,18 @@ class Observers:
     def __init__(self, given: Iterable[Any], loop: EventLoop, handmade: Mapping[str, Task]) -> None:
         self._loop = loop
         self._handmade = handmade
-        self._observers = {identity(observer): observer for observer in given}
+        self._observers: dict[Any, Any] = {}
+        self.add(given)
+        for id in handmade:
+            for observer in self._own_observers(id):
+                update_of(observer)
+
+    def add(self, given: Iterable[Any]) -> None:
+        self._observers = self._observers | {identity(observer): observer for observer in given}
         observers = self._observers.values()
         self._updates = [update for update in map(update_of, observers) if update is not None]
         self._hubs = [observer for observer in observers if isinstance(observer, VerificationHub)]
         self._has_preparers = any(hasattr(observer, "prepare_attempt") for observer in observers)
-        for id in handmade:
-            for observer in self._own_observers(id):
-                update_of(observer)
 
     @cached_property
     def _event(self) -> Signal:

@@ -19,13 +19,13 @@ class Previewer(Restorer):
     _looks_ahead = True
     changed: PlanChanged | None = None
 
-    def labels(self) -> Needs[dict[str, str]]:
-        """Flows are replayed, and stopped at their first wait."""
+    def labels(self, to_the_end: bool) -> Needs[dict[str, str]]:
+        """Flows are replayed up to their first wait, or else only past their stored calls."""
         functions = self._root.functions
         self.restore()
         try:
             if self._run.status not in FINAL_RUNS and not self.conflicts:
-                yield from functions.replay(lambda: False, to_the_end=True)
+                yield from functions.replay(lambda: False, to_the_end=to_the_end)
         except PlanChanged as changed:
             self.changed = changed
             self.conflicts |= {problem.path: problem.message for problem in changed.problems}

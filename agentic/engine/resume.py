@@ -28,6 +28,7 @@ class Restorer:
         self._scheduler = root.scheduler
         self.conflicts: dict[str, str] = {}
         self.had_failed = root.run.status == "failed"
+        self.had_rested = root.run.status == "waiting"
 
     def restore(self) -> None:
         root, run, blueprint = self._root, self._run, self._root.blueprint

@@ -169,6 +169,7 @@ class Run:
             journal.state,
             wire(self.blueprint, journal, self.settings, self.control.mailbox),
         )
+        root.functions.observe = partial(self._observe, journal)
         if state.plan is None and not may_create:
             raise no_such_run(self.run_id)
         restorer = self._open(root)
@@ -189,6 +190,10 @@ class Run:
             where, cause = root.why_failed()
             raise RunFailed(f"run {self.run_id!r} failed {where}", result) from cause
         return result
+
+    def _observe(self, journal: Journal, called: Blueprint) -> None:
+        self._observers.add(_observers(called, self.settings))
+        journal.is_heard |= self._observers.is_listening
 
     def _open(self, root: Root) -> Restorer:
         journal, state, opening = root.journal, root.run, self._opening

@@ -11,7 +11,7 @@ from agentic.errors import PlanError
 from agentic.strict_json import Path
 
 # A "value" has no source: its first operation holds a template of other references.
-Field = Literal["input", "output", "outcome", "value"]
+Field = Literal["input", "output", "outcome", "decision", "value"]
 Operation = tuple[Literal["key", "apply", "default", "value"], Any]
 
 
@@ -20,7 +20,7 @@ class ReferenceMisuse(PlanError, TypeError):
 
 
 class Reference:
-    """A value that a run will have: the plan's input, or a step's output or outcome."""
+    """A value that a run will have: the plan's input, or a step's output, outcome or decision."""
 
     __slots__ = ("field", "operations", "plan", "source")
 

@@ -82,6 +82,10 @@ def kept_from(prior: TaskState) -> Change:
     return {**cast(Change, kept), "status": "completed"}
 
 
+def decided_as(prior: TaskState) -> Change:
+    return {} if prior.decided is None else {"decided": prior.decided}
+
+
 def failed(*, is_tolerated: bool = False) -> Change:
     return {"tolerated": True, "status": "failed"} if is_tolerated else {"status": "failed"}
 

@@ -35,6 +35,7 @@ def run_html(run: RunResult) -> str:
     steps = state.root.members or []
     cards = {}
     arrows: dict[tuple[str, str], bool] = {}
+    latest: dict[str, str] = {}
     for id in steps[: notebook.MOST_BOXES]:
         step = state.tasks[id]
         inside = [run.tasks[task.id] for task in (step, *state.walk(step)) if task.is_task]
@@ -43,13 +44,24 @@ def run_html(run: RunResult) -> str:
         colour = next((_COLOURS[status] for status in _COLOURS if status in statuses), GREY)
         cards[id] = Card([id, *(told or ["empty"])], colour)
         arrows |= {(above.id, id): True for above in state.dependencies(step)}
+        called_after = (step.call or {}).get("step", {}).get("after", ())
+        arrows |= {(latest[name], id): True for name in called_after if name in latest}
+        latest[(step.call or {}).get("name", id)] = id
     tally = ", ".join(_tally(Counter(task.status for task in run.tasks.values())))
     return notebook.figure(
         f"Run {run.run_id}: {run.status}",
         f"plan {run.plan}" + (f"; {tally}" if tally else ""),
         notebook.graph_html(cards, arrows, len(steps)),
+        _flow_result(run),
         _table(list(run.tasks.values())),
     )
+
+
+def _flow_result(run: RunResult) -> str:
+    if run.failure is not None:
+        return f"<p>The flow raised {escaped(str(run.failure), 2000)}</p>"
+    root = run._state.root
+    return f"<p>Output: {escaped(brief(root.output, 2000), 2000)}</p>" if root.has_output else ""
 
 
 def _words(status: str) -> str:

@@ -85,6 +85,10 @@ class PlanChecker:
             shape = self._shape_of(self._plan.input_validator)
         elif reference.field == "output":
             shape = self._output(reference.source)
+        elif reference.field == "decision":
+            placed = self._blueprint.placements.get(reference.source)
+            made = Shape.object_of(dict.fromkeys(("action", "by", "note", "edits"), _UNKNOWN))
+            shape = Shape.list_of(made) if placed is not None and placed.step.fanned else made
         else:
             placed = self._blueprint.placements.get(reference.source)
             fields = dict.fromkeys(("status", "output", "failure", "note"), _UNKNOWN)

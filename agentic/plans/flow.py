@@ -41,6 +41,8 @@ class Flow(Plan, Generic[P, R]):
     """What `@flow` gives. It goes wherever a `Plan` does."""
 
     kind = "flow"
+    # What runs for a call of that name and work. Only `replace_step` changes it.
+    stand_in: Callable[[str, Any], Any] = staticmethod(lambda name, work: work)
 
     def __init__(self, fn: Callable[P, R], name: str | None = None, **options: Any) -> None:
         if is_definition(fn) or isinstance(fn, Plan) or not callable(fn):
@@ -62,6 +64,11 @@ class Flow(Plan, Generic[P, R]):
     @property
     def is_async(self) -> bool:
         return self.definition.function.hints.is_async
+
+    def check(self) -> None:
+        """Only its hints can be checked without running it."""
+        super().check()
+        _ = self.input_validator, self.definition.output_validator
 
     def add(self, id: str, fn: Any, /, **parameters: Any) -> NoReturn:
         raise PlanError(f"{self.name!r} is a flow, so it has no steps to add; call them in it")

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from datetime import datetime, timedelta
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from datetime import datetime
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from agentic import strict_json
 from agentic.clock import as_datetime
+from agentic.durations import Seconds
 from agentic.errors import InputError, PlanError
 from agentic.inputs.typed_validator import TypedValidator
 from agentic.plans import builtins
 from agentic.plans.flow import Flow
 from agentic.plans.plan import Plan
 from agentic.plans.step import Step
+from agentic.tasks.asking import Given, Names
 from agentic.tasks.calls import Call, Wanted, dump_arguments
 from agentic.tasks.definition import as_definition
 from agentic.tasks.guards import require_flow
+from agentic.text import suggest
 
 P = ParamSpec("P")
 R = TypeVar("R")
-C = TypeVar("C", bound=Call[Any])
 
 _NO_PLAN = Plan("flow")
 
@@ -33,6 +35,17 @@ class FlowOptions(TypedDict, total=False):
     escalate: Iterable[str | type[BaseException]]
     version: int
     upgrade: Callable[[dict[str, Any], int], Any]
+
+
+class AskOptions(TypedDict, total=False):
+    show: Mapping[str, Any] | None
+    to: Given[Names]
+    not_by: Given[Names]
+    remind: Given[Seconds]
+    escalate_after: Given[Seconds]
+    escalate_to: Given[Names]
+    default: Any
+    suggest: Any
 
 
 class _Callable(Generic[P]):
@@ -62,25 +75,32 @@ def _step(name: str, fn: Callable[..., Any], /, **parameters: Any) -> Wanted:
 def _ask(
     question: str,
     schema: Any = None,
-    expires: float | timedelta | None = None,
-    *,
-    show: Mapping[str, Any] | None = None,
-    **options: Any,
+    expires: Seconds | None = None,
+    **options: Unpack[AskOptions],
 ) -> Wanted:
     """A person's answer. `show` is shown with the question."""
-    if not isinstance(show, Mapping | None):
+    if unknown := options.keys() - (known := AskOptions.__annotations__):
+        raise PlanError(f"flow.ask has no option {min(unknown)!r}; {suggest(min(unknown), known)}")
+    rest: dict[str, Any] = dict(options)
+    if not isinstance(show := rest.pop("show", None), Mapping | None):
         raise PlanError('show takes a dict, as in show={"order": order_id}')
-    return _built_in(builtins.ask(question, schema, expires, **options), show or {})
+    return _built_in(builtins.ask(question, schema, expires, **rest), show or {})
 
 
-def _sleep(seconds: float | timedelta) -> Wanted:
+def _sleep(seconds: Seconds) -> Wanted:
     """A stored timer. The run waits with no process."""
     return _built_in(builtins.sleep(seconds), {})
 
 
-def _wait_for(name: str, schema: Any = None, expires: float | timedelta | None = None) -> Wanted:
+def _wait_for(
+    name: str,
+    schema: Any = None,
+    expires: Seconds | None = None,
+    *,
+    on_failure: Literal["fail", "continue"] = "fail",
+) -> Wanted:
     """The value of the next `Runs.send(run_id, name, value)`."""
-    return _built_in(builtins.wait_for(name, schema, expires), {})
+    return _built_in(builtins.wait_for(name, schema, expires, on_failure=on_failure), {})
 
 
 def _built_in(work: builtins.Builtin, parameters: Mapping[str, Any]) -> Wanted:
@@ -107,11 +127,41 @@ class _Step(_Callable[...]):
         return super().start(name, fn, **parameters)
 
 
+class _Ask(_Callable[...]):
+    def __call__(
+        self,
+        question: str,
+        schema: Any = None,
+        expires: Seconds | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Any:
+        return super().__call__(question, schema, expires, **options)
+
+    @overload
+    def start(
+        self,
+        question: str,
+        schema: type[R],
+        expires: Seconds | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Call[R]: ...
+    @overload
+    def start(
+        self,
+        question: str,
+        schema: Any = None,
+        expires: Seconds | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Call[Any]: ...
+    def start(self, *args: Any, **kwargs: Any) -> Call[Any]:
+        return super().start(*args, **kwargs)
+
+
 class FlowWords:
     """`@flow` makes a plan of a sync or async function, whose calls to tasks are its steps."""
 
     step = _Step(_step)
-    ask = _Callable(_ask)
+    ask = _Ask(_ask)
     sleep = _Callable(_sleep)
     wait_for = _Callable(_wait_for)
 

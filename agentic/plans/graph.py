@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from agentic.plans.plan import Plan
 
 _LONGEST_LINE = 60
+_FLOW = "a flow: its steps are its calls"
 _EDGE_LABELS = {Edge.REQUIRED: "", Edge.DEFAULTED: "default", Edge.OUTCOME: "outcome"}
 _MERMAID_SHAPES = {
     "task": '["{}"]',
@@ -25,6 +26,7 @@ _MERMAID_SHAPES = {
     "person": '{{{{"{}"}}}}',
     "wait": '(["{}"])',
 }
+_BUILTIN_SHAPES = {"ask": "person", "sleep": "wait", "wait_for": "wait"}
 _DOT_SHAPES = {"task": "box", "each": "box3d", "person": "hexagon", "wait": "ellipse"}
 
 
@@ -56,15 +58,34 @@ def picture_of(blueprint: Blueprint, numbers: Iterator[int] | None = None) -> Pi
     numbers = numbers or count(1)
     boxes: dict[str, Box] = {}
     arrows = []
+    if blueprint.plan.kind == "flow":
+        return Picture([Box("n1", [_shortened(blueprint.plan.name), _FLOW], "task", None)])
     for id, placed in blueprint.placements.items():
         name = f"n{next(numbers)}"
-        inner = picture_of(placed.inner, numbers) if placed.inner else None
+        is_graph = placed.layers[-1] == "plan"
+        inner = picture_of(placed.inner, numbers) if placed.inner and is_graph else None
         lines = [_shortened(line) for line in (id, *_marks(placed.step))]
         boxes[id] = Box(name, lines, _shape(placed.step), inner)
         for source, kinds in _edge_kinds(placed.step).items():
             label = ", ".join(filter(None, kinds))
             arrows.append(Arrow(boxes[source], boxes[id], label, "" in kinds))
     return Picture(list(boxes.values()), arrows)
+
+
+def picture_of_outline(graph: Mapping[str, Any]) -> Picture:
+    """The steps that a run has stored. A flow has one for each name that it called."""
+    boxes: dict[str, Box] = {}
+    pictures = {"": Picture()}
+    for number, (path, step) in enumerate(graph.items(), 1):
+        scope, _, name = path.rpartition("/")
+        if scope not in pictures:
+            pictures[scope] = boxes[scope].inner = Picture()
+        shape = _BUILTIN_SHAPES.get(step.get("task"), "task")
+        box = boxes[path] = Box(f"n{number}", [_shortened(name)], shape, None)
+        pictures[scope].boxes.append(box)
+        above = (boxes[path.removesuffix(name) + id] for id in step.get("after", ()))
+        pictures[scope].arrows += [Arrow(source, box, "", True) for source in above]
+    return pictures[""]
 
 
 def _shortened(line: str) -> str:
@@ -79,6 +100,8 @@ def _marks(step: Step) -> Iterator[str]:
         yield f"{step.task_name}: {work.subject}" + " s" * isinstance(work, Sleep)
     elif step.task_name != step.id:
         yield step.task_name
+    if getattr(work, "kind", None) == "flow":
+        yield _FLOW
     if step.fanned:
         yield f"for each {step.fanned}"
     if step.loop:
@@ -121,8 +144,8 @@ def _within(template: Any) -> Iterator[Reference]:
         yield from _within([argument for _, argument in reference.operations])
 
 
-def to_mermaid(plan: Plan) -> str:
-    return "\n".join(["flowchart TD", *_mermaid(picture_of(plan.blueprint()), "  ")])
+def to_mermaid(plan: Plan, picture: Picture | None = None) -> str:
+    return "\n".join(["flowchart TD", *_mermaid(picture or picture_of(plan.blueprint()), "  ")])
 
 
 def _mermaid(picture: Picture, indent: str) -> Iterator[str]:
@@ -146,8 +169,8 @@ def _mermaid_text(text: str) -> str:
     return re.sub(unsafe, lambda found: f"#{ord(found[0])};", text)
 
 
-def to_dot(plan: Plan) -> str:
-    body = _dot(picture_of(plan.blueprint()), "  ")
+def to_dot(plan: Plan, picture: Picture | None = None) -> str:
+    body = _dot(picture or picture_of(plan.blueprint()), "  ")
     return "\n".join([f"digraph {_dot_text([plan.name])} {{", "  compound=true", *body, "}"])
 
 

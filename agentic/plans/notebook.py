@@ -46,6 +46,9 @@ def figure(title: str, subtitle: str, *parts: str) -> str:
 
 
 def plan_html(plan: Plan) -> str:
+    if plan.kind == "flow":
+        told = "<p>Its steps are its calls, so only a run of it can be drawn.</p>"
+        return figure(f"Flow {plan.name}", plan.goal, told)
     try:
         picture = picture_of(plan.blueprint())
     except AgenticError as error:

@@ -119,6 +119,11 @@ class Step:
         """`{status, output, failure, note}`, ready once the step has ended in any way."""
         return Reference(self.id, "outcome", plan=self.plan)
 
+    @property
+    def decision(self) -> Reference:
+        """None, or a person's `{action, by, note, edits}`. It is ready when `outcome` is."""
+        return Reference(self.id, "decision", plan=self.plan)
+
     def after(self, *steps: Step) -> Step:
         """Start only once these have completed."""
         for step in steps:
@@ -184,7 +189,7 @@ def _references(template: Any, at_most: Edge) -> Iterator[tuple[Reference, Edge]
         if reference.field == "value":
             yield from _references(reference.operations[0][1], edge)
         else:
-            yield reference, Edge.OUTCOME if reference.field == "outcome" else edge
+            yield reference, Edge.OUTCOME if reference.field in ("outcome", "decision") else edge
         for name, argument in reference.operations:
             if name == "default":
                 yield from _references(argument, Edge.DEFAULTED)

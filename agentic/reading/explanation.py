@@ -23,7 +23,7 @@ _MOST_NAMES = 4
 # Of the task's own records, and of those above it.
 _MOST_RECORDS = 12
 _MOST_QUICK_RECORDS = 1000
-_GROUPS = {"each": "a fan-out", "until": "a loop", "plan": "a sub-plan"}
+_GROUPS = {"each": "a fan-out", "until": "a loop", "plan": "a sub-plan", "flow": "a sub-flow"}
 _NEEDS = {
     "approval": "approval",
     "question": "an answer",
@@ -139,6 +139,10 @@ class _Explainer:
         ):
             ending = "completed" if task.status == "completed" else f"was {task.status}"
             return f"{ending}: {story.decided(decision)}"
+        if task.status == "cancelled":
+            return "was cancelled: its flow no longer waited for it"
+        if task.status == "failed" and task.group == "flow":
+            return f"failed: its function raised {_failure(task.failure)}"
         if task.status == "failed":
             when = f"after {count(task.attempt, 'attempt')}" if task.attempt else "without running"
             return f"failed {when}, with {_failure(task.failure)}"
@@ -193,7 +197,7 @@ class _Explainer:
         if above := self._run.dependencies(task):
             how = "completed" if all(other.is_complete for other in above) else "ended"
             return f"once {_listed([other.id for other in above])} had {how}"
-        return "with nothing to wait for"
+        return "with nothing to wait for" if task.call is None else "when its flow called it"
 
     def _wait(self, task: TaskState) -> str:
         if request := task.request:
@@ -243,6 +247,8 @@ class _Explainer:
             told.append(f"Its last failure was {_failure(task.failure)}.")
         if task.cuts:
             told.append(f"Its process ended during {count(task.cuts, 'attempt')}.")
+        if task.status == "failed" and task.id in self._run.handled:
+            told.append(f"Its flow caught the failure of {task.id}, and went on.")
         if task.tolerated:
             told.append(f'The run goes on without {task.id}, which has on_failure="continue".')
         if task.is_task and task.is_complete:

@@ -76,7 +76,18 @@ def overview(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]
         "critical_path": head["critical_path"],
         "critical_path_is_cut": head["critical_path_is_cut"],
         **_paging(head["total"], page),
+        **_flow_result(store, run),
     }
+
+
+def _flow_result(store: StoreProtocol, run: RunRow) -> dict[str, Any]:
+    """What a flow's function returned, or the error that left it and the task that raised that."""
+    is_over = run.status in ("completed", "failed")
+    if not is_over or (record := store.latest(run.run_id, names.RUN_RESULT)) is None:
+        return {}
+    if run.status == "completed":
+        return {"output": record.payload.get("output")}
+    return {"failure": record.payload["failure"], "failed_at": record.payload["error"].get("task")}
 
 
 def members(
@@ -183,6 +194,8 @@ def _shown_step(run: RunRow, step: Part) -> Part:
     # With no tasks: a fan-out over nothing, or a step of a sub-plan that has not opened.
     worst = min(counts, key=_WORST_FIRST.index, default=None) or shown_status(run, step["idle"])
     shown = {key: value for key, value in step.items() if key != "idle"}
+    if step["layers"] == ["calls", "task"] and sum(counts.values()) == 1:
+        shown["layers"] = ["task"]
     return shown | {"counts": counts, "total": sum(counts.values()), "status": worst}
 
 

@@ -100,7 +100,9 @@ def _clauses(change: dict[str, Any]) -> Iterator[str]:
     if not status and ("spent" in change or "tokens" in change):
         tokens = {"tokens": change["tokens"]} if "tokens" in change else {}
         yield f"had spent {in_words(change.get('spent', {}) | tokens)}"
-    if "members" in change:
+    if change.get("group") == "flow":
+        yield f"its function began with {brief(change.get('parameters', {}))}"
+    elif "members" in change:
         yield f"opened with {count(len(change['members']), 'member')}"
     if "round" in change:
         yield f"began the round {change['round']}"

@@ -6,7 +6,17 @@ import inspect
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeGuard, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    TypeGuard,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from agentic import strict_json
 from agentic.errors import PlanError, Problem
@@ -19,13 +29,15 @@ from agentic.tasks.function import TaskFunction, place_of
 from agentic.tasks.guards import check_direct_call, current_flow, require_flow
 from agentic.tasks.identity import identify, is_same
 from agentic.tasks.layers import check_decorators, hidden_by, layers
-from agentic.tasks.options import Options
+from agentic.tasks.options import Options, TaskOptions
 
 if TYPE_CHECKING:
+    from agentic.tasks.context import Context
     from agentic.tasks.retry import RetryPolicy
 
 P = ParamSpec("P")
-R = TypeVar("R")
+Q = ParamSpec("Q")
+R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
 
@@ -76,10 +88,16 @@ class TaskDefinition(Generic[P, R]):
         except PlanError as error:
             raise PlanError(f"task {self.name!r} has a bad {option}", error.problems) from None
 
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+    # A flow leaves out the `Context`, which types can say only of a first parameter.
+    @overload
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    def __call__(
+        self: TaskDefinition[Concatenate[Context, Q], T], /, *args: Q.args, **kwargs: Q.kwargs
+    ) -> T: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (caller := current_flow()) is not None:
-            result: R = caller.call(self.wanted(args, kwargs))
-            return result
+            return caller.call(self.wanted(args, kwargs))
         if self.options.once or self.options.tags:
             check_direct_call(self.name, self.options, self.function.fn, args, kwargs)
         return self.fn(*args, **kwargs)
@@ -90,6 +108,17 @@ class TaskDefinition(Generic[P, R]):
     ) -> Call[T]: ...
     @overload
     def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
+    @overload
+    def start(
+        self: TaskDefinition[Concatenate[Context, Q], Coroutine[Any, Any, T]],
+        /,
+        *args: Q.args,
+        **kwargs: Q.kwargs,
+    ) -> Call[T]: ...
+    @overload
+    def start(
+        self: TaskDefinition[Concatenate[Context, Q], T], /, *args: Q.args, **kwargs: Q.kwargs
+    ) -> Call[T]: ...
     def start(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
         """In a flow: make the call without waiting for it."""
         return require_flow(f"{self.name}.start").start(self.wanted(args, kwargs))
@@ -153,7 +182,7 @@ class TaskDefinition(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<task {self.name}>"
 
-    def with_options(self, **options: Any) -> TaskDefinition[P, R]:
+    def with_options(self, **options: Unpack[TaskOptions]) -> TaskDefinition[P, R]:
         """A copy with these options changed."""
         return TaskDefinition(self.function, {**self._given, **options})
 
@@ -286,9 +315,9 @@ def _inherited_options(fn: Any) -> dict[str, Any]:
 
 
 @overload
-def task(fn: Callable[P, R], /, **options: Any) -> TaskDefinition[P, R]: ...
+def task(fn: Callable[P, R], /, **options: Unpack[TaskOptions]) -> TaskDefinition[P, R]: ...
 @overload
-def task(**options: Any) -> Callable[[Callable[P, R]], TaskDefinition[P, R]]: ...
+def task(**options: Unpack[TaskOptions]) -> Callable[[Callable[P, R]], TaskDefinition[P, R]]: ...
 def task(fn: Any = None, /, **options: Any) -> Any:
     """Make a task of a sync or async function: `@task` or `@task(retries=2, timeout=10)`."""
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from inspect import iscoroutinefunction
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from agentic.durations import Seconds, as_seconds, is_seconds
 from agentic.errors import PlanError, Problem
 from agentic.tasks.asking import ROUTING, Given, Names, check_options
 from agentic.text import suggest
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState, retry_base
 
 PRIORITIES = ("high", "normal", "low")
 # A tag is a field of the action that the kernel checks, beside these.
@@ -85,6 +88,42 @@ class Approval:
 
         options = {"when": self.when, **self.given()}
         return replace(self, **{k: wrapped(v) for k, v in options.items() if callable(v)})
+
+
+_OfParameters = Callable[[dict[str, Any]], Any]
+_TaskRule = Callable[[dict[str, Any], dict[str, Any]], Any]
+# Not `Collection[str]`, which a lone string would pass for.
+_Names = list[str] | tuple[str, ...] | set[str] | frozenset[str]
+
+
+class TaskOptions(TypedDict, total=False):
+    """`Options` as they are given. None stands for the default."""
+
+    input_schema: Any
+    output_schema: Any
+    retries: int | None
+    retry_wait: Seconds | Callable[[RetryCallState], float] | None
+    retry_on: type[BaseException] | Collection[type[BaseException]] | retry_base | None
+    timeout: Seconds | None
+    token_limit: int | None
+    required_outputs: _Names | None
+    priority: Literal["high", "normal", "low"] | None
+    verify: Callable[[Any], Any] | Collection[Callable[[Any], Any]] | None
+    fallback: Callable[..., Any] | None
+    on_failure: Literal["fail", "continue", "ask"] | None
+    once: bool | None
+    approval: bool | Approval | _OfParameters | None
+    concurrency: int | None
+    rate: float | None
+    context: _Names | None
+    tags: _Names | None
+    ttl: Seconds | None
+    cache: Seconds | None
+    rules: _TaskRule | Collection[_TaskRule] | None
+    requires_beliefs: _Names | _OfParameters | None
+    requires_prediction: bool | str | _OfParameters | None
+    version: int | None
+    upgrade: Callable[[dict[str, Any], int], Any] | None
 
 
 @dataclass(frozen=True, slots=True)

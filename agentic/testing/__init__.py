@@ -14,6 +14,7 @@ from agentic.testing.person import (
 )
 from agentic.testing.recorder import Recorded, Recorder
 from agentic.testing.replacing import replace_step
+from agentic.testing.replaying import check_replay
 
 __all__ = [
     "FakeContext",
@@ -24,6 +25,7 @@ __all__ = [
     "VirtualClock",
     "answer",
     "approve",
+    "check_replay",
     "leave",
     "reject",
     "replace_step",

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
+from types import CodeType, FunctionType
 from typing import Any
 
 from agentic.errors import PlanError
 from agentic.inputs.hints import FunctionHints
 from agentic.inputs.references import Reference
 from agentic.plans.builtins import Builtin, Choose
+from agentic.plans.flow import Flow
 from agentic.plans.plan import Plan
 from agentic.plans.step import Step
-from agentic.tasks.definition import AnyDefinition, TaskDefinition, as_definition
+from agentic.tasks.definition import AnyDefinition, TaskDefinition, as_definition, is_definition
 from agentic.tasks.function import TaskFunction
 from agentic.text import suggest
 
@@ -23,7 +26,16 @@ def replace_step(plan: Plan, path: str, fn: Callable[..., Any]) -> Plan:
     """A copy of `plan` whose step calls `fn`, under the original's options, schemas and types.
 
     `path` is a step's id, `step/inner` in a sub-plan, or `step/name` for a task of `choose`.
+    In a flow it is the name of a call, which is replaced in its sub-flows too.
     """
+    if isinstance(plan, Flow):
+        # What a flow will call is not known, and after a misspelling the real task would run.
+        if unknown := set(path.split("/")) - (known := _names_in_use()):
+            raise PlanError(
+                f"no task, function or step is named {min(unknown)!r}; "
+                + suggest(min(unknown), known)
+            )
+        return _in_flow(plan, path, fn)
     id, _, rest = path.partition("/")
     if id not in plan.steps:
         raise PlanError(f"plan {plan.name!r} has no step {id!r}; {suggest(id, plan.steps)}")
@@ -42,6 +54,44 @@ def replace_step(plan: Plan, path: str, fn: Callable[..., Any]) -> Plan:
     else:
         raise PlanError(f"{path!r} names no function of plan {plan.name!r}; {_fix(step, path)}")
     return twin
+
+
+def _in_flow(flow: Flow[..., Any], path: str, fn: Callable[..., Any]) -> Plan:
+    id, _, rest = path.partition("/")
+
+    def stand_in(name: str, work: Any) -> Any:
+        work = flow.stand_in(name, work)
+        if name == id and rest and isinstance(work, Plan):
+            return replace_step(work, rest, fn)
+        if name == path and is_definition(work):
+            return _calling(work, fn)
+        if name == id:
+            raise PlanError(f"{path!r} names no function that flow {flow.name!r} calls")
+        return _in_flow(work, path, fn) if isinstance(work, Flow) else work
+
+    twin = copy(flow)
+    twin._blueprint, twin.observers, twin.stand_in = None, copy(flow.observers), stand_in
+    return twin
+
+
+def _names_in_use() -> set[str]:
+    """Of every task, plan, step and function in the process, and the text in flows' code."""
+    names: set[str] = set()
+    codes: list[Any] = []
+    for each in gc.get_objects():
+        kind = type(each)
+        if kind is FunctionType:
+            names.add(each.__name__)
+        elif kind is TaskDefinition or issubclass(kind, Plan):
+            own = vars(each)
+            names.update([own.get("name", ""), *own.get("steps", ())])
+            codes.append(getattr(own.get("fn"), "__code__", None))
+    for code in codes:
+        if isinstance(code, CodeType):
+            codes += code.co_consts
+        elif isinstance(code, str):
+            names.add(code)
+    return names
 
 
 def _fix(step: Step, path: str) -> str:

@@ -1,5 +1,6 @@
 """Fail the Nth store write, before and after its commit, for every N; then resume."""
 
+import asyncio
 from collections import Counter, defaultdict
 from itertools import count
 
@@ -10,16 +11,19 @@ from agentic import (
     Context,
     HumanInterventionPortal,
     Plan,
+    Rejected,
     Runs,
     ask,
     carry,
     choose,
     each,
+    flow,
     secret,
     sleep,
     task,
     wait_for,
 )
+from agentic.engine.flows import async_function
 from agentic.testing import VirtualClock
 from tests.durability.faults import FaultySqlite, Injected, Inline, assert_sound
 from tests.support import boom, echo, inc, statuses
@@ -65,6 +69,41 @@ def build(effects, started):
     return plan
 
 
+def build_flow(effects, started):
+    @task(once=True)
+    def pay(ctx: Context, amount: int) -> int:
+        effects[ctx.task_id].append(amount)
+        return amount
+
+    def noted(ctx: Context, n: int) -> int:
+        started[ctx.task_id] += 1
+        return n + 1
+
+    @flow
+    async def inner(n: int) -> list[int]:
+        first = await flow.step("first", noted, n=n)
+        return await asyncio.gather(pay(first), flow.step("second", noted, n=first))
+
+    @flow
+    def everything(n: int, off: bool, tool: str) -> list:
+        seen, id = [inner(1)], flow.uuid()
+        flow.step("tag", lambda id: None, id=str(id))
+        try:
+            flow.step("broken", boom)
+        except RuntimeError as error:
+            seen.append(str(error))
+        try:
+            flow.step("refused", pay.with_options(approval=True), amount=1)
+        except Rejected:
+            seen.append(flow.patched("later"))
+        seen.append(flow.first(flow.sleep.start(60), flow.wait_for.start("never")).id)
+        edited = flow.step.start("edited", pay.with_options(approval=True), amount=n)
+        seen += [flow.ask("How many?", schema=int), flow.wait_for("paid"), edited.result()]
+        return seen
+
+    return everything
+
+
 def decide(portal, request, effects):
     id, done = request.id, effects[request.task_id]
     if request.kind == "unknown":
@@ -78,7 +117,7 @@ def decide(portal, request, effects):
         portal.answer(id, 9)
 
 
-def play(path, fail_at):
+def play(path, fail_at, build=build):
     effects, started, clock = defaultdict(list), Counter(), VirtualClock()
     plan, inputs = build(effects, started), {"n": 41, "off": False, "tool": "pay"}
     store = FaultySqlite(path, clock=clock)
@@ -105,7 +144,7 @@ def play(path, fail_at):
     assert {id for id, times in completions.items() if times > 1} <= {"balance"}
     assert max(started.values()) <= 2
     paid = {id: amounts for id, amounts in effects.items() if amounts}
-    return was_hit, (result.status, result.outputs, statuses(result), paid)
+    return was_hit, (result.status, result.output, statuses(result), paid)
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
@@ -113,8 +152,21 @@ def test_every_fault_ends_as_the_undisturbed_run_does(tmp_path, shard):
     _, expected = play(tmp_path / "calm.db", None)
     assert expected[0] == "rejected"
     assert expected[3] == {"fan[0]/pay": [2], "fan[1]/pay": [3], "edited": [40], "tool": [7]}
+    assert_every_fault_ends_so(expected, tmp_path, shard, build)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_and_so_does_every_fault_in_a_flow(tmp_path, shard, monkeypatch):
+    monkeypatch.setattr(async_function, "REST_SECONDS", 0.05)
+    _, expected = play(tmp_path / "calm.db", None, build_flow)
+    assert expected[:2] == ("completed", [[2, 3], "boom", True, "sleep", 9, 5, 40])
+    assert expected[3] == {"inner/pay": [2], "edited": [40]}
+    assert_every_fault_ends_so(expected, tmp_path, shard, build_flow)
+
+
+def assert_every_fault_ends_so(expected, tmp_path, shard, build):
     for n in count(shard + 1, SHARDS):
-        was_hit, found = play(tmp_path / f"{n}.db", n)
+        was_hit, found = play(tmp_path / f"{n}.db", n, build)
         assert found == expected, f"fault {n}"
         if not was_hit:
             break

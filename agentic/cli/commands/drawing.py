@@ -8,7 +8,10 @@ import click
 from agentic.cli.options import json_option, store_option, tasks_option
 from agentic.cli.output import say, say_json
 from agentic.cli.targets import load_plan
-from agentic.plans.graph import to_dot, to_mermaid
+from agentic.errors import InputError
+from agentic.journal.state import RunState, find_run
+from agentic.plans.graph import picture_of_outline, to_dot, to_mermaid
+from agentic.stores.borrowing import borrowed
 
 _WRITERS = {"mermaid": to_mermaid, "dot": to_dot}
 
@@ -19,13 +22,23 @@ _WRITERS = {"mermaid": to_mermaid, "dot": to_dot}
 @click.option(
     "--format", "form", type=click.Choice(list(_WRITERS)), default="mermaid", show_default=True
 )
+@click.option("--run-id", metavar="ID", help="Draw that run's steps, with the calls of its flows.")
 @store_option
 @json_option
-def graph(target: str, tasks: str | None, form: str, store: str | None, as_json: bool) -> None:
+def graph(
+    target: str, tasks: str | None, form: str, run_id: str | None, store: str | None, as_json: bool
+) -> None:
     """Draw a plan, as Mermaid or as Graphviz's DOT."""
     with redirect_stdout(sys.stderr):
         plan = load_plan(target, tasks)
-    text = _WRITERS[form](plan)
+    picture = None
+    if run_id is not None:
+        with borrowed(store, create=False) as opened:
+            state = RunState.load(opened, find_run(opened, run_id).run_id)
+        if state.plan != plan.name:
+            raise InputError(f"run {run_id!r} belongs to the plan {state.plan!r}; name that one")
+        picture = picture_of_outline(state.outline["graph"])
+    text = _WRITERS[form](plan, picture)
     if as_json:
         say_json({"plan": plan.name, "format": form, "graph": text})
     else:

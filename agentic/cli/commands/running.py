@@ -13,10 +13,14 @@ from agentic.cli.options import (
     store_option,
     tasks_option,
 )
-from agentic.cli.output import exit_code, reserve_stdout, say, table
+from agentic.cli.output import DONE, FAILED, exit_code, indented, reserve_stdout, say, table
 from agentic.cli.targets import load_plan, target_words
 from agentic.cli.values import read_budget, read_inputs
-from agentic.plans.plan import RunOptions
+from agentic.errors import InputError, NotFound, PlanChanged, PlanError
+from agentic.plans.plan import Plan, RunOptions
+from agentic.stores.borrowing import borrowed
+from agentic.tasks.engine import engine
+from agentic.tasks.status import FINAL_RUNS, RunStatus
 from agentic.text import count
 
 
@@ -82,14 +86,42 @@ def run(
 @click.command()
 @click.argument("target")
 @tasks_option
+@click.option("--runs", "with_runs", is_flag=True, help="See that its unfinished runs still fit.")
 @store_option
 @json_option
-def check(target: str, tasks: str | None, store: str | None, as_json: bool) -> None:
+def check(
+    target: str, tasks: str | None, with_runs: bool, store: str | None, as_json: bool
+) -> None:
     """Find a plan's problems without running it."""
     print_json = reserve_stdout() if as_json else None
     plan = load_plan(target, tasks)
     plan.check()
+    misfits = _misfits(plan, store) if with_runs else {}
+    failed = {run_id: why for run_id, why in misfits.items() if why is not None}
     if print_json:
-        print_json({"plan": plan.name, "ok": True, "steps": list(plan.steps)})
+        runs = {"runs": len(misfits), "misfits": failed} if with_runs else {}
+        print_json({"plan": plan.name, "ok": not failed, "steps": list(plan.steps), **runs})
     else:
-        say(f"Plan {plan.name} is valid: {count(len(plan.steps), 'step')}")
+        has = "its steps are its calls" if plan.kind == "flow" else count(len(plan.steps), "step")
+        say(f"Plan {plan.name} is valid: {has}")
+        for run_id, why in failed.items():
+            say("", f"Run {run_id} no longer fits:", *indented(why.split("\n")))
+        if with_runs:
+            say("", f"Unfinished runs that fit: {len(misfits) - len(failed)} of {len(misfits)}")
+    click.get_current_context().exit(FAILED if failed else DONE)
+
+
+def _misfits(plan: Plan, store: str | None) -> dict[str, str | None]:
+    """For each run that can be resumed: why today's code could not, if so."""
+    found: dict[str, str | None] = {}
+    with borrowed(store, create=False) as opened:
+        for status in (status for status in RunStatus if status not in FINAL_RUNS):
+            for row in opened.list_runs(str(status), plan.name, None, None):
+                try:
+                    engine().preview(plan, row.run_id, opened, None, must_fit=True)
+                    found[row.run_id] = None
+                except NotFound:
+                    pass  # It was pruned meanwhile.
+                except (PlanError, PlanChanged, InputError) as error:
+                    found[row.run_id] = str(error)
+    return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Sequence
 from contextlib import suppress
@@ -98,15 +99,26 @@ class AsyncFunction(Function):
     _drops = 0
 
     def begin(self) -> None:
-        # What it once cancelled, it must cancel again: that may have been an `asyncio.timeout`.
-        endings = self.history.endings
-        self._due = deque(e for e in endings if not (e.status == "cancelled" or e.call.ignored))
-        self._cancelled = [ending for ending in endings if ending.status == "cancelled"]
+        self._due: deque[Ending] = deque()
+        self._cancelled: list[Ending] = []
+        for ending in self.history.endings:
+            self._queue(ending)
         # How many wait on each call that has not ended.
         self._awaited: dict[str, int] = {}
         self._sent = self._received = 0
         self._active_at = time.monotonic()
         self._functions.loop.call_soon(self._create_task)
+
+    def _queue(self, ending: Ending) -> None:
+        # What it once cancelled, it must cancel again: that may have been an `asyncio.timeout`.
+        if ending.status == "cancelled":
+            self._cancelled.append(ending)
+        elif ending.call.ignored:
+            pass
+        elif self._due and ending.order < self._due[-1].order:
+            insort(self._due, ending, key=lambda due: due.order)
+        else:
+            self._due.append(ending)
 
     def _create_task(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -188,7 +200,10 @@ class AsyncFunction(Function):
             self._loop.call_soon(self._go_on)
         return AsyncCall(loop=self._loop)
 
-    def _matched(self, call: MadeCall, ending: Ending) -> None:
+    def _matched(self, call: MadeCall, ending: Ending, has_begun: bool) -> None:
+        if not has_begun:
+            # Only now, since the results after it must not wait for a call that may never come.
+            self._queue(ending)
         self._go_on()
 
     def _unwind(self) -> NoReturn:

@@ -49,8 +49,7 @@ class Source:
             opened = changes.opened(prior.group, prior.parameters, [])
             change = {**opened, **changes.function_returned(prior.output)}
         change["basis"] = prior.basis
-        if prior.decided is not None:
-            change["decided"] = prior.decided
+        change |= changes.decided_as(prior)
         own = [start_key(self.run.run_id, task) for task in tasks if task.once and task.attempt]
         if starts := [*own, *(key for task in tasks for key in task.kept)]:
             change["kept"] = starts

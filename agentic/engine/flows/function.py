@@ -105,9 +105,8 @@ class Function:
         # Those that have not been given their ending.
         self._open: dict[str, MadeCall] = {}
         self._heard: list[Ending | str] = []
-        # Until it has a result that no earlier running had, it goes over old ground.
-        self._is_on_old_ground = bool(history.left)
-        self._last_old_end = history.endings[-1].order if history.endings else 0
+        # Before a rest it went as far as its results let it. A crash may have come anywhere.
+        self._is_on_old_ground = bool(history) and step.functions.restorer.had_rested
 
     # For the turns
 
@@ -130,7 +129,7 @@ class Function:
     def _new_call(self) -> MadeCall:
         raise NotImplementedError
 
-    def _matched(self, call: MadeCall, ending: Ending) -> None:
+    def _matched(self, call: MadeCall, ending: Ending, has_begun: bool) -> None:
         raise NotImplementedError
 
     def _unwind(self) -> NoReturn:
@@ -147,10 +146,12 @@ class Function:
         call = self.unheard[id] = self._open[id] = self._new_call()
         call.bind(self, id, wanted)
         heard, self._heard = self._heard, []
+        if isinstance(wanted.work, Plan):
+            self._post(partial(self._functions.observe, wanted.work.blueprint()))
         if earlier is None or earlier.ending is None:
             self._post(partial(self._step.take_call, Made(id, key, wanted, earlier is None, heard)))
         else:
-            self._matched(call, earlier.ending)
+            self._matched(call, earlier.ending, earlier.has_begun)
         if earlier is not None and not self.history.left:
             self._post(self._step.caught_up)
         return call
@@ -184,7 +185,7 @@ class Function:
             call.is_heard = True
             del self.unheard[call.id]
             self._heard.append(call.id if call.is_cancelled or call.ending is None else call.ending)
-            if call.ending is not None and call.ending.order > self._last_old_end:
+            if call.ending is not None and call.ending.order > self.history.last_end:
                 self._is_on_old_ground = False
 
     def cancel(self, call: MadeCall) -> None:
@@ -222,7 +223,8 @@ class Function:
     def is_patched(self, name: str) -> bool:
         if not self.is_live:
             self._unwind()
-        answers, own = self._functions.patches, [not self._is_on_old_ground]
+        has_passed = self._is_on_old_ground or self.history.left
+        answers, own = self._functions.patches, [not has_passed]
         # One answer for the run, whichever of its functions asks first.
         if (answer := answers.setdefault(name, own)) is own:
             self._post(partial(self._step.note, {"patched": {name: own[0]}}))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from agentic.engine.flows.function import Function
     from agentic.engine.resume import Restorer
     from agentic.engine.steps.flow import FlowStep
+    from agentic.plans.blueprint import Blueprint
 
 _UNWIND_SECONDS = 1.0
 
@@ -27,6 +28,8 @@ class Functions:
     loop: EventLoop
     restorer: Restorer
     source: Source | None = None
+    # Takes on the observers of a plan that a flow has called.
+    observe: Callable[[Blueprint], None] = staticmethod(lambda blueprint: None)
 
     def __init__(self, patched: dict[str, bool]) -> None:
         self.patches = {name: [answer] for name, answer in patched.items()}

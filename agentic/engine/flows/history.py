@@ -31,6 +31,8 @@ class Earlier(NamedTuple):
     task: TaskState
     # None if it has not ended, or is to be tried again.
     ending: Ending | None
+    # One that never began need not be made again.
+    has_begun: bool
 
 
 class History:
@@ -41,21 +43,31 @@ class History:
         self._ids: set[str] = set()
         self._numbers: dict[str, int] = {}
         self._prefix = prefix
+        # Of the calls that have begun, in their stored order.
         self.endings: list[Ending] = []
+        # How many of those calls the function has yet to make again.
+        self.left = 0
+        self.last_end = 0
         for call in calls:
             self._unmade.setdefault(key_of(call.task), deque()).append(call)
             self._ids.add(call.task.id)
-            if call.ending is not None:
+            self.left += call.has_begun
+            self.last_end = max(self.last_end, call.ending.order if call.ending else 0)
+            if call.ending is not None and call.has_begun:
                 self.endings.append(call.ending)
         self.endings.sort(key=lambda ending: ending.order)
-        # How many stored calls the function has yet to make again.
-        self.left = len(self._ids)
+
+    def __bool__(self) -> bool:
+        return bool(self._ids)
 
     def match(self, key: Key) -> Earlier | None:
         if not (equal := self._unmade.get(key)):
             return None
-        self.left -= 1
+        self.left -= equal[0].has_begun
         return equal.popleft()
+
+    def unmade(self) -> list[Earlier]:
+        return [call for equal in list(self._unmade.values()) for call in list(equal)]
 
     def new_id(self, name: str) -> str:
         while True:
@@ -66,7 +78,7 @@ class History:
 
     def problems(self, new: list[tuple[str, dict[str, Any]]]) -> list[Problem]:
         """The stored calls that were not made again, the first beside the new call most like it."""
-        unmade = [call.task for equal in list(self._unmade.values()) for call in list(equal)]
+        unmade = [call.task for call in self.unmade() if call.has_begun]
         unmade.sort(key=lambda task: task.made_at)
         problems = [
             Problem(task.id, f"{_shown(key_of(task)[0], task.parameters)} was not called again")

@@ -62,7 +62,7 @@ class SyncFunction(Function):
     def _new_call(self) -> MadeCall:
         return SyncCall()
 
-    def _matched(self, call: MadeCall, ending: Ending) -> None:
+    def _matched(self, call: MadeCall, ending: Ending, has_begun: bool) -> None:
         self._open.pop(call.id).end(ending)
 
     def _unwind(self) -> NoReturn:

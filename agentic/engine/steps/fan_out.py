@@ -62,6 +62,9 @@ class FanOut(Group, kind="each"):
             return [{"key": None, **super().outcome()}]
         return [{"key": member.key, **member.outcome()} for member in self.current_members]
 
+    def decision(self) -> Any:
+        return [member.decision() for member in self.current_members]
+
     def moved_members(self, stored: TaskState) -> dict[str, str]:
         """An item that moves to another id would leave its start, request or rejection behind."""
         old, text = stored.parameters.get(self._name), strict_json.canonical

@@ -16,13 +16,14 @@ from agentic.engine.steps.sub_plan import Root, SubPlan
 from agentic.errors import PlanChanged, Rejected, TaskFailed
 from agentic.inputs import traits
 from agentic.journal import changes, names
+from agentic.journal.entries import Entry
 from agentic.plans.blueprint import Placement
 from agentic.plans.plan import Plan
 from agentic.plans.step import Step
 from agentic.tasks.exceptions import is_interrupt, leaves
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
-from agentic.tasks.status import RunStatus
+from agentic.tasks.status import ENDED, RunStatus
 
 if TYPE_CHECKING:
     from agentic.plans.flow import Flow
@@ -61,9 +62,10 @@ class FlowStep(SubPlan, kind="flow"):
         run, functions = self.run, self.functions
         stored = [task for id in self.state.members or () if (task := run.tasks[id]).call]
         prefix = f"{self.id}/" if self.id else ""
-        history = History((Earlier(task, self._standing(task)) for task in stored), prefix)
+        earlier = (Earlier(task, self._standing(task), self._has_begun(task)) for task in stored)
+        history = History(earlier, prefix)
         self._given: dict[str, dict[str, Any]] = {}
-        self._placements: dict[tuple[str, int], Placement] = {}
+        self._placements: dict[tuple[str, int], tuple[Any, Placement]] = {}
         self._ended: dict[Node, None] = {}
         self._new: list[tuple[str, dict[str, Any]]] = []
         self._rests_on: dict[str, list[TaskState]] = {}
@@ -78,7 +80,7 @@ class FlowStep(SubPlan, kind="flow"):
             kind = AsyncFunction
         self.function = kind(self, history, run.kept_values.get(self.id, {}))
         functions.running[self] = None
-        if stored:
+        if history.left:
             functions.replaying[self] = None
         self.function.begin()
 
@@ -87,6 +89,12 @@ class FlowStep(SubPlan, kind="flow"):
         ending = ending_of(self.run, task)
         is_undone = ending and (ending.status in ("failed", "cancelled") or task.ignored)
         return None if is_undone and self._is_revived(task) else ending
+
+    def _has_begun(self, call: TaskState) -> bool:
+        return call.is_complete or any(
+            task.attempt or task.asked or (task.is_touched and not task.hold)
+            for task in (call, *self.run.walk(call))
+        )
 
     def _is_revived(self, task: TaskState) -> bool:
         return self.functions.restorer.had_failed and task.id not in self.run.handled
@@ -145,12 +153,12 @@ class FlowStep(SubPlan, kind="flow"):
 
     def _placement(self, made: Made) -> Placement:
         work, name = made.wanted.work, made.key[0]
-        if (placed := self._placements.get((name, id(work)))) is None:
-            inner = work.blueprint() if isinstance(work, Plan) else None
-            placed = self._placements[name, id(work)] = Placement(
-                Step(self.flow, name, work, {}), inner
-            )
-        return placed
+        if (key := (name, id(work))) not in self._placements:
+            used = self.flow.stand_in(name, work)
+            inner = used.blueprint() if isinstance(used, Plan) else None
+            # With the work, whose id must not pass to another.
+            self._placements[key] = work, Placement(Step(self.flow, name, used, {}), inner)
+        return self._placements[key][1]
 
     def _description(
         self, made: Made, placed: Placement, prior: TaskState | None
@@ -229,6 +237,10 @@ class FlowStep(SubPlan, kind="flow"):
             raise error
         if self.function.history.left:
             raise self.changed() from error
+        for call in self.function.history.unmade():
+            for task in (call.task, *self.run.walk(call.task)):
+                if task.is_task and task.status not in ENDED:
+                    self.journal.stage(Entry(task, changes.cancelled()))
         self._leave_running()
         self.has_returned, self._output, self.error = True, output, error
         self._look_below(self)

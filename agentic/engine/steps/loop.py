@@ -47,6 +47,9 @@ class Loop(Group, kind="until"):
     def can_close_unvisited(self) -> bool:
         return self.state.ended == "completed" or bool(self.worst_end())
 
+    def decision(self) -> Any:
+        return self.members[-1].decision() if self.members else None
+
     def goes_on(self) -> bool:
         loop, rounds = self.placed.step.loop, self.members
         assert loop is not None and rounds

@@ -91,7 +91,11 @@ class SubPlan(Group, kind="plan"):
             return output_of(source)
         if source.end is None:
             raise NotReady(source.id)
-        return source.outcome()
+        return source.decision() if reference.field == "decision" else source.outcome()
+
+    def decision(self) -> Any:
+        """That of the task which it ended like, unless it completed."""
+        return self.state.decided or self._worst_task().state.decided
 
     def member_ends(self) -> set[End]:
         ends = {
