@@ -11,6 +11,7 @@ from agentic.intervention.holds import Holds
 from agentic.intervention.lead_up import FIRST_PHASES
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.observers.inside import state_of
+from agentic.reading.transcript import said_before
 from agentic.stores import StoreLike
 from agentic.stores.borrowing import borrowed
 from agentic.text import brief, count, shorten
@@ -34,6 +35,13 @@ def evidence_lines(request: Request) -> list[str]:
             state += f", confidence {record['confidence']}"
         lines.append(f"{record['id']}  {record['kind']} = {brief(record['payload'], 200)}  {state}")
     return ["Evidence:", *indented(lines)] if lines else []
+
+
+def said_lines(store: StoreLike, request: Request) -> list[str]:
+    with borrowed(store) as opened:
+        said = said_before(opened, request)
+    lines = [f"{shorten(line.who, 40)}: {shorten(line.text, 500)}" for line in said]
+    return indented(["Said before this call:", *indented(lines)]) if lines else []
 
 
 def lead_up_lines(store: StoreLike, request: Request, search: int | None = None) -> list[str]:

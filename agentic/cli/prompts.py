@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from agentic.cli.causes import lead_up_lines
+from agentic.cli.causes import lead_up_lines, said_lines
 from agentic.cli.editing import edit_answer, edit_parameters
 from agentic.cli.options import os_user
 from agentic.cli.output import in_full, indented, say
@@ -48,7 +48,8 @@ class Interview:
             if self._has_quit or request.id in self._left:
                 continue
             if (current := portal.get(request.id)).resolution is None:
-                say("", *request_lines(current), *lead_up_lines(store, current))
+                said, lead_up = said_lines(store, current), lead_up_lines(store, current)
+                say("", *request_lines(current), *said, *lead_up)
                 time.sleep(max(0, self._settled_at - time.monotonic()))
                 try:
                     body = decisions.find_request(store, current.id).body

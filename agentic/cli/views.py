@@ -127,8 +127,10 @@ def inbox_lines(
 ) -> list[str]:
     lines: list[str] = []
     failures = 0
-    for request in requests:
+    for number, request in enumerate(requests):
         lines += ["", *request_lines(request)]
+        if number < _MOST_LEAD_UPS:
+            lines += causes.said_lines(steps.store, request)
         failures += causes.is_about_failure(request)
         if failures <= _MOST_LEAD_UPS:
             lines += causes.lead_up_lines(steps.store, request, search)

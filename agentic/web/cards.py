@@ -13,6 +13,7 @@ from agentic.journal import links
 from agentic.journal.request import Request
 from agentic.reading import story
 from agentic.reading.edits import Edit, earlier_edits
+from agentic.reading.transcript import Said, said_before
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.desk import UsersDesk
 from agentic.web.fields import (
@@ -75,6 +76,10 @@ class Card:
     @cached_property
     def earlier_edits(self) -> list[Edit]:
         return earlier_edits(self._store, self.request)
+
+    @cached_property
+    def said_before(self) -> list[Said]:
+        return said_before(self._store, self.request)
 
     @cached_property
     def closed(self) -> str | None:

@@ -13,6 +13,7 @@ from agentic.journal import links
 from agentic.operations.runs import Runs
 from agentic.reading import overview, story
 from agentic.reading.explanation import quick_answer
+from agentic.reading.transcript import has_transcript
 from agentic.stores import StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS, RunStatus, TaskStatus
 from agentic.web import drawing
@@ -90,6 +91,7 @@ def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Respons
         version=found["version"],
         is_finished=found["status"] in FINISHED_RUNS,
         graph=drawing.graph(found["steps"]),
+        has_transcript=has_transcript(store, run.run_id, found["steps"]),
         bars=bars,
         span=span,
         **_holds(store),

@@ -1,0 +1,112 @@
+"""A run's model and tool calls as conversations, from what the agents' adapters stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from agentic.journal import names
+from agentic.journal.request import Request
+from agentic.journal.state import RunState, find_run
+from agentic.reading.task_detail import Excerpt, shown_status
+from agentic.stores import RunRow, StoreProtocol
+from agentic.tasks.amounts import as_numbers
+from agentic.tasks.state import TaskState
+
+PAGE_SIZE = 50
+# Before a request, so many lines are shown, from at most so many model calls.
+_LINES_BEFORE = 8
+_CALLS_BEFORE = 20
+
+
+class Said(NamedTuple):
+    # "user", or an agent's name.
+    who: str
+    text: str
+    is_user: bool
+
+
+def said_before(store: StoreProtocol, request: Request) -> list[Said]:
+    """The last words of the conversation in which a model made the call that is asked about."""
+    id, talk = request.task_id, None
+    while id and not (talk := _talk_of(store, request.run_id, id)):
+        id = names.scope_of(id)[:-1]
+    lines: list[Said] = []
+    for _ in range(_CALLS_BEFORE):
+        if not talk or "after" not in talk or len(lines) >= _LINES_BEFORE:
+            break
+        task = Excerpt(store, request.run_id, talk["after"], whole=True).task
+        lines[:0] = [*_heard(task), *_replied(task)]
+        talk = _talk(task)
+    return lines[-_LINES_BEFORE:]
+
+
+def has_transcript(store: StoreProtocol, run_id: str, steps: Iterable[Mapping[str, Any]]) -> bool:
+    return any(_talk_of(store, run_id, step["path"]) for step in steps if step["task"] == "model")
+
+
+def transcript(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]:
+    """One page of calls. Those of one conversation stand together, in the order of their making."""
+    run, state = find_run(store, run_id), RunState.load(store, run_id)
+    numbers: dict[str, int] = {}
+    calls, conversations = [task for task in state.tasks.values() if _talk(task)], 0
+    for task in calls:
+        if (number := numbers.get(_talk(task).get("after", ""))) is None:
+            number = conversations = conversations + 1
+        numbers[task.id] = number
+    calls.sort(key=lambda task: numbers[task.id])
+    shown = calls[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+    return {
+        "calls": [_call(run, task) | {"conversation": numbers[task.id]} for task in shown],
+        "conversations": conversations,
+        "total": len(calls),
+        "page": page,
+        "pages": max(1, -(-len(calls) // PAGE_SIZE)),
+    }
+
+
+def _call(run: RunRow, task: TaskState) -> dict[str, Any]:
+    talk, output = _talk(task), task.output
+    is_model = talk["kind"] == "model"
+    status = task.status if task.is_task else task.ended or "in_progress"
+    # A tool that changed its agent's context has that beside its value.
+    is_wrapped = isinstance(output, dict) and output.keys() == {"$value", "$context"}
+    return {
+        "id": task.id,
+        "kind": talk["kind"],
+        "agent": talk["agent"],
+        "name": (task.call or {})["name"],
+        "status": shown_status(run, str(status)),
+        "heard": _heard(task) if is_model else [],
+        "text": _text(task) if is_model else "",
+        "arguments": {} if is_model else dict(task.parameters),
+        "has_result": task.has_output and not is_model,
+        "result": None if is_model else output["$value"] if is_wrapped else output,
+        "failure": task.failure,
+        "decided": task.decided,
+        "request": task.request and task.request["id"],
+        "spent": as_numbers(task.amounts),
+        "seconds": task.seconds,
+    }
+
+
+def _talk(task: TaskState) -> dict[str, Any]:
+    talk: dict[str, Any] = (task.call or {}).get("talk", {})
+    return talk
+
+
+def _talk_of(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, Any]:
+    return _talk(Excerpt(store, run_id, task_id).task)
+
+
+def _heard(task: TaskState) -> list[Said]:
+    lines = [*task.parameters.get("earlier", ()), ("user", task.parameters.get("prompt"))]
+    return [Said(who, text, who == "user") for who, text in lines if text]
+
+
+def _replied(task: TaskState) -> list[Said]:
+    return [Said(_talk(task)["agent"], text, False)] if (text := _text(task)) else []
+
+
+def _text(task: TaskState) -> str:
+    return str(task.output.get("text") or "") if isinstance(task.output, dict) else ""
