@@ -14,7 +14,7 @@ from multiprocessing import parent_process
 from agentic import NotFound, RunResult, Runs, RunWorker
 from agentic.stores import ClaimLost, StoreProtocol
 from soak.ending import FINISHED, Ending, ending_of
-from soak.plan import plan
+from soak.plan import PLANS, plan_of
 from soak.scene import Note, Scene
 
 UNFINISHED_RUNS = 24
@@ -65,7 +65,7 @@ def work(scene: Scene, in_flight: c_int) -> None:
     logger.setLevel(logging.DEBUG)
     with (
         scene.noting_errors("worker"),
-        RunWorker([plan], scene.open_store(), resources={"scene": scene}),
+        RunWorker(PLANS, scene.open_store(), resources={"scene": scene}),
     ):
         _goes_on(None)
 
@@ -77,7 +77,7 @@ def _unfinished(store: StoreProtocol) -> list[str]:
 
 
 def submit_one(scene: Scene, store: StoreProtocol, run_id: str, inputs: Note) -> None:
-    plan.submit(inputs, run_id=run_id, store=store)
+    plan_of(run_id).submit(inputs, run_id=run_id, store=store)
     scene.note("submitted", run_id=run_id, life=inputs["life"])
 
 
@@ -115,8 +115,10 @@ def fork(scene: Scene, chance: random.Random, is_over: c_int) -> None:
 
 
 def _fork_one(scene: Scene, store: StoreProtocol, source: str, id: str, redo: list[str]) -> None:
+    # A flow's run knows only the calls that it has made.
+    redo = [name for name in redo if name in Runs(store).get(source).tasks]
     try:
-        run = plan.fork(source, redo, run_id=id, store=store, resources={"scene": scene})
+        run = plan_of(id).fork(source, redo, run_id=id, store=store, resources={"scene": scene})
     except ClaimLost as error:
         scene.note("fenced" if scene.has_leases else "errors", who="forker", error=repr(error))
     else:

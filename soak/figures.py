@@ -3,6 +3,7 @@
 from collections import Counter
 
 from soak.ending import Ending
+from soak.plan import plan_of
 from soak.scene import Scene
 
 # For each kind of fault, how many runs in flight each one hit.
@@ -43,6 +44,7 @@ def figures(scene: Scene, ended: list[Ending], hits: Hits) -> dict[str, int]:
         "drivers that found their claim lost": len(scene.notes("fenced")),
         **mishaps(scene),
         "runs": len(ended),
+        "runs of the flow": sum(plan_of(ending.run_id).kind == "flow" for ending in ended),
         **{f"runs {status}": number for status, number in sorted(statuses.items())},
         "payments": len(scene.notes("ledger")),
         "answers accepted": len(answers),

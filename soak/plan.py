@@ -1,6 +1,7 @@
 """A refund whose lookup now and then copies the store, and whose payment now and then hangs.
 
-A job may pay once, whichever run does it. A run's `life` counts the submits of its id.
+It is written twice, as a graph and as a flow. A job may pay once, whichever run does it.
+A run's `life` counts the submits of its id.
 """
 
 import random
@@ -12,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile
 
-from agentic import Context, Plan, Runs, task
+from agentic import Context, Plan, Runs, flow, task
 from soak.scene import Scene
 
 TOTALS = {"A-17": 250, "B-02": 18}
@@ -75,3 +76,17 @@ def pay(job: str, amount: int, context: Context) -> str:
 plan = Plan("refund")
 order = plan.add("order", fetch, **{name: plan.input[name] for name in ("order_id", "job", "life")})
 plan.add("pay", pay, job=order.output["job"], amount=order.output["total"])
+
+
+@flow
+def refund_flow(order_id: str, job: str, life: int) -> str:
+    order = flow.step("order", fetch, order_id=order_id, job=job, life=life)
+    return flow.step("pay", pay, job=order["job"], amount=order["total"])
+
+
+PLANS = (refund_flow, plan)
+
+
+def plan_of(run_id: str) -> Plan:
+    """Jobs take turns, by the number in their runs' ids."""
+    return PLANS[int(run_id.split("-")[1]) % 2]

@@ -42,7 +42,7 @@ USES = {
 }
 COMMANDS = {
     "arrow": "run uses_arrow.py:plan",
-    "dask": "run refund.py:plan --input order_id=B-2 --executor dask",
+    "dask": "run refund.py --input order_id=B-2 --executor dask",
     "gym": "run uses_gym.py:plan",
     "mcp": "mcp refund.py:plan",
     "notify": "run uses_notify.py:plan",
@@ -112,7 +112,7 @@ class Installation:
         [request] = json.loads(self.agentic(start, code=3).stdout)["requests"]
         assert request["id"] in self.agentic("inbox").stdout
         self.agentic(f"approve {request['id']} --by finance")
-        return json.loads(self.agentic(start).stdout)["outputs"]["pay"]
+        return json.loads(self.agentic(start).stdout)["output"]
 
 
 @pytest.fixture(scope="module")

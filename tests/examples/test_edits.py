@@ -65,5 +65,5 @@ def test_the_agent_counts_what_was_really_deleted():
     tool_agent.FOLDER.mkdir(parents=True)
     for name in ("a.tmp", "b.txt"):
         (tool_agent.FOLDER / name).touch()
-    run = approved(tool_agent.plan, {"goal": "Tidy up."}, {"name": "b.txt"})
-    assert run.outputs["turn"]["think"]["text"] == "I deleted 0 of 1.\n"
+    run = approved(tool_agent.agent, {"goal": "Tidy up."}, {"name": "b.txt"})
+    assert run.output == "I deleted 0 of 1.\n"

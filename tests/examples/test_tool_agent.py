@@ -1,8 +1,8 @@
 import pytest
 
 from agentic import HumanInterventionPortal
-from agentic.testing import Recorder, ScriptedPerson, approve, reject
-from examples.tool_agent import FOLDER, build, plan
+from agentic.testing import Recorder, ScriptedPerson, approve, check_replay, reject
+from examples.tool_agent import FOLDER, agent
 
 GOAL = {"goal": "Tidy up."}
 
@@ -34,45 +34,45 @@ def test_the_script_streams_and_deletes_only_after_approval(user):
     assert names(folder) == ["notes.txt"]
 
 
-def test_text_arrives_in_pieces_and_each_deletion_is_asked_about(folder):
-    person, recorder = ScriptedPerson({"turn#*/act": approve()}), Recorder()
-    result = plan.run(GOAL, observers=[person, recorder])
-    assert [event.args for event in recorder.of("turn#1/think", "chunk")] == [
-        ("Let me ",),
-        ("look.\n",),
-    ]
-    assert [request.parameters["name"] for request in person.asked] == ["a.tmp", "b.tmp"]
-    assert result.outputs["turn"]["think"]["text"] == "I deleted 2 of 2.\n"
+def test_text_arrives_in_pieces_and_the_deletions_are_asked_about_together(folder):
+    recorder, portal = Recorder(), HumanInterventionPortal()
+    requests = agent.run(GOAL, run_id="r", observers=[recorder]).requests
+    assert [event.args for event in recorder.of("think", "chunk")] == [("Let me ",), ("look.\n",)]
+    assert [request.parameters["name"] for request in requests] == ["a.tmp", "b.tmp"]
+    for request in requests:
+        portal.approve(request.id)
+    assert agent.run(run_id="r").output == "I deleted 2 of 2.\n"
     assert names(folder) == ["keep.txt"]
 
 
 def test_the_model_hears_of_a_rejection_and_goes_on(folder):
-    person = ScriptedPerson({"turn#2/act": reject(note="In use."), "turn#3/act": approve()})
-    result = plan.run(GOAL, observers=[person])
+    person = ScriptedPerson({"delete_file": reject(note="In use."), "delete_file#2": approve()})
+    result = check_replay(agent, GOAL, observers=[person])
     assert names(folder) == ["a.tmp", "keep.txt"]
-    assert "In use." in [message.get("note") for message in result.outputs["turn"]["messages"]]
+    assert "rejected: In use." in str(result.tasks["think#3"].input["parameters"])
 
 
 @pytest.mark.parametrize(
-    ("tool", "arguments", "failure"),
+    ("tool", "arguments", "error"),
     [
-        ("format_disk", {}, "InputError"),
+        ("format_disk", {}, "there is no tool"),
         ("delete_file", {"nme": "a.tmp"}, "InputError"),
+        ("delete_file", {"name": 5}, "InputError"),
         ("delete_file", {"name": "../scratch/keep.txt"}, "FileNotFoundError"),
     ],
 )
-def test_the_model_hears_of_its_bad_call(folder, tool, arguments, failure):
+def test_the_model_hears_of_its_bad_call(folder, tool, arguments, error):
     def model(messages):
-        if len(messages) == 1:
-            yield {"tool": tool, "arguments": arguments}
-        else:
-            yield messages[-1]["failure"]["type"]
+        yield (
+            {"tool": tool, "arguments": arguments} if len(messages) == 1 else messages[-1]["error"]
+        )
 
-    result = build(model).run(GOAL, observers=[ScriptedPerson({"*": approve()})])
+    person = ScriptedPerson({"*": approve()})
+    result = agent.run(GOAL, resources={"model": model}, observers=[person])
     assert names(folder) == ["a.tmp", "b.tmp", "keep.txt"]
-    assert result.outputs["turn"]["think"]["text"] == failure
+    assert result.output.startswith(error)
 
 
 def test_a_model_that_never_stops_is_stopped(folder):
-    result = build(lambda messages: [{"tool": "list_files"}]).run(GOAL, check=False)
-    assert result.tasks["turn"].failure.type == "LoopLimitReached"
+    resources = {"model": lambda messages: [{"tool": "list_files"}]}
+    assert "20 turns" in agent.run(GOAL, resources=resources, check=False).failure.message

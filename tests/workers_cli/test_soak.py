@@ -32,6 +32,7 @@ def test_twenty_kills_do_no_harm():
     figures = {line[:40].strip(): int(line[40:]) for line in result.stdout.splitlines()}
     assert figures["kill: times with a run in flight"] > 0
     assert figures["answers accepted"] > 0
+    assert 0 < figures["runs of the flow"] < figures["runs"]
 
 
 def test_a_store_with_runs_is_refused(store_path):
