@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agentic import strict_json
 from agentic.errors import PlanError
-from agentic.executors.loop import EventLoop
+from agentic.executors.loop import shared_loop
 from agentic.planner import prompts
 from agentic.planner.checking import Proposal, checked_plan
 from agentic.planner.draft import Conversion, read_steps
 from agentic.planner.model import Model, ModelError, Prompt, Reply
+from agentic.planner.prompts import Rejection
 from agentic.tasks.context import TokenLimitExceeded
 from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.options import is_count
@@ -22,6 +22,9 @@ from agentic.tasks.options import is_count
 # Prose has about 4. JSON has fewer, and a limit should err on the early side.
 _BYTES_PER_TOKEN = 3
 _LONGEST_ECHO = 8000
+
+# Hears each reply's tokens, and raises to stop the drafting.
+Spend = Callable[[int], None]
 
 
 class DraftError(PlanError):
@@ -41,32 +44,50 @@ class Drafter:
     token_limit: int | None
     max_steps: int
 
-    def draft(self, goal: str, spend: Callable[[int], None] = lambda tokens: None) -> Proposal:
-        """`spend` hears each reply's tokens, and raises to stop the drafting."""
-        messages = opening = prompts.opening(goal, self.catalog)
+    def draft(self, goal: str, rejections: Sequence[Rejection], spend: Spend) -> Proposal:
+        asking = self._asking(goal, rejections, spend)
+        asked = next(asking)
+        while isinstance(asked, Prompt):
+            asked = asking.send(_waited_for(self.model(asked)))
+        return asked
+
+    async def adraft(self, goal: str, rejections: Sequence[Rejection], spend: Spend) -> Proposal:
+        import asyncio
+
+        asking = self._asking(goal, rejections, spend)
+        asked = next(asking)
+        while isinstance(asked, Prompt):
+            # A sync model would stall the loop. An async one only makes its coroutine there.
+            answer = await asyncio.to_thread(self.model, asked)
+            asked = asking.send(await answer if isinstance(answer, Awaitable) else answer)
+        return asked
+
+    def _asking(
+        self, goal: str, rejections: Sequence[Rejection], spend: Spend
+    ) -> Generator[Prompt | Proposal, Any, None]:
+        """Gives each prompt and takes its answer, until it gives the proposal."""
+        messages = opening = prompts.opening(goal, self.catalog, rejections)
         schema, used = prompts.draft_schema(self.catalog), 0
-        # One loop for all the attempts, since an async client is bound to its first.
-        with closing(EventLoop()) as loop:
-            for attempt in range(1, self.attempts + 1):
-                asked = estimate_tokens(*(message["content"] for message in messages))
-                prompt = Prompt(strict_json.copy(messages), schema, self._left(used, asked))
-                reply, text = _read(loop.resolve(self.model(prompt)))
-                used += (cost := reply.tokens or asked + estimate_tokens(text))
-                spend(cost)
-                if self.token_limit is not None and used > self.token_limit:
-                    raise TokenLimitExceeded(
-                        f"drafting used {used} tokens, past its token_limit of {self.token_limit}"
-                    )
-                if reply.refusal:
-                    raise ModelError(f"the model refused: {reply.refusal[:1000]}")
-                try:
-                    return Proposal(goal, *self._accepted(goal, reply, text), attempt, used)
-                except DraftError:
-                    raise
-                except PlanError as error:
-                    problems = error.problems
-                # Only the last draft goes back, so the prompt does not grow with the attempts.
-                messages = opening + prompts.repair(_echo(text), problems)
+        for attempt in range(1, self.attempts + 1):
+            asked = estimate_tokens(*(message["content"] for message in messages))
+            answer = yield Prompt(strict_json.copy(messages), schema, self._left(used, asked))
+            reply, text = _read(answer)
+            used += (cost := reply.tokens or asked + estimate_tokens(text))
+            spend(cost)
+            if self.token_limit is not None and used > self.token_limit:
+                raise TokenLimitExceeded(
+                    f"drafting used {used} tokens, past its token_limit of {self.token_limit}"
+                )
+            if reply.refusal:
+                raise ModelError(f"the model refused: {reply.refusal[:1000]}")
+            try:
+                yield Proposal(goal, *self._accepted(goal, reply, text), attempt, used)
+            except DraftError:
+                raise
+            except PlanError as error:
+                problems = error.problems
+            # Only the last draft goes back, so the prompt does not grow with the attempts.
+            messages = opening + prompts.repair(_echo(text), problems)
         raise DraftError(
             f"the model gave no valid plan (attempts={self.attempts}); "
             "reword the goal, or try a stronger model. Its last draft",
@@ -91,10 +112,21 @@ class Drafter:
         if not (steps := read_steps(text, self.max_steps)):
             # Asking again would only press it to make something up.
             raise DraftError("the model found no plan; reword the goal, or add the tasks it needs")
-        converted = Conversion(steps, self.catalog)
-        document = {"name": self.name, "goal": goal, "steps": converted.steps}
+        converted = Conversion(self.catalog)
+        document = {"name": self.name, "goal": goal, "steps": converted.steps(steps)}
         checked_plan(document, converted.inputs, self.catalog)
         return document, converted.inputs
+
+
+def _waited_for(answer: Any) -> Any:
+    """On the process's one loop, since an async client is bound to its first."""
+    if not isinstance(answer, Awaitable):
+        return answer
+    future = shared_loop().submit(answer)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
 
 
 def _read(answer: Any) -> tuple[Reply, str]:

@@ -7,7 +7,9 @@ from typing import Any
 from agentic import strict_json
 from agentic.blackboard import Kernel
 from agentic.errors import InputError, NotFound
+from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import links, names
+from agentic.journal.request import Request
 from agentic.journal.state import RunState
 from agentic.planner.checking import GATE
 from agentic.plans.plan import Plan
@@ -15,10 +17,18 @@ from agentic.stores import StoreProtocol
 from agentic.tasks.task import Task
 
 DRAFT, APPROVE = "draft", "approve"
-PLANNING = ":plan"
+MOST_REDRAFTS = 8
+# The first draft's run is `ID:plan`, the second's `ID:plan:2`.
+_SUFFIXES = [":plan", *(f":plan:{number}" for number in range(2, MOST_REDRAFTS + 2))]
 PROPOSAL = "planner:proposal"
+_APPROVAL = names.TASK + APPROVE
 _STARTED = "planner:started"
 _GATE_EVENT = names.EVENT + strict_json.dumps([GATE])
+
+
+def own_id(given: str) -> str:
+    """The id of the plan's run, from that or from a planning run's."""
+    return next((given.removesuffix(end) for end in _SUFFIXES if given.endswith(end)), given)
 
 
 class Handover:
@@ -26,9 +36,33 @@ class Handover:
 
     def __init__(self, store: StoreProtocol, run_id: str) -> None:
         self.run_id = run_id
-        self.planning_id = run_id + PLANNING
         self._store = store
         self._kernel = Kernel(store=store)
+        gate = store.latest(run_id, _GATE_EVENT)
+        ids = [run_id + end for end in _SUFFIXES]
+        value = gate.payload["value"] if gate else None
+        approved = [id for id in ids if isinstance(value, dict) and id == value.get("run_id")]
+        # The last counts: the rejected ones before it may have been pruned.
+        stored = approved or [id for id in ids if store.get_run(id)]
+        self.redrafts = ids.index(stored[-1]) if stored else 0
+
+    @property
+    def planning_id(self) -> str:
+        return self.run_id + _SUFFIXES[self.redrafts]
+
+    def stored_inputs(self) -> dict[str, Any]:
+        if self._store.get_run(self.planning_id) is None:
+            return {}
+        return dict(RunState.load(self._store, self.planning_id).root.parameters)
+
+    def noted_rejection(self) -> Request | None:
+        """The planning run's request, if a person rejected it and said why."""
+        changes = [r.payload for r in self._store.read(self.planning_id) if r.kind == _APPROVAL]
+        decisions = [change["decision"] for change in changes if change.get("decision")]
+        decision = decisions[-1] if decisions else {}
+        if decision.get("action") != "reject" or not (decision.get("note") or "").strip():
+            return None
+        return HumanInterventionPortal(self._store).get(decision["request"])
 
     def require_own_run(self) -> None:
         store = self._store

@@ -1,8 +1,11 @@
+import asyncio
 import json
 import os
 import shlex
 import subprocess
 import sys
+import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,7 +24,8 @@ from agentic import (
 )
 from agentic.planner import Reply
 from agentic.planner.handover import Handover
-from agentic.stores import open_store
+from agentic.stores import MemoryStore, open_store
+from agentic.testing import VirtualClock
 from tests.planner.shop import GOAL, TASKS, Scripted, calls, ping, refund, step
 
 REFUNDED = [("fetch", "A-17"), ("pay", "A-17", 40, "none")]
@@ -177,6 +181,104 @@ def test_a_waiting_run_outlives_the_prune_of_its_planning_run(store, portal):
     assert planner.run(GOAL, run_id="r", store=store).outputs["wire"] == "sent"
 
 
+def test_a_note_brings_a_new_draft_until_the_redrafts_are_spent(store, portal):
+    model = Scripted(refund(90), refund(80), refund(70))
+    planner = TaskPlanner(TASKS, model)
+    run = planner.run(GOAL, run_id="r", store=store)
+    for id, note in (("r:plan", "Too much"), ("r:plan:2", "Still high"), ("r:plan:3", "No")):
+        assert (run.run_id, run.status) == (id, "waiting")
+        portal.reject(run.requests[0].id, note=note)
+        run = planner.run(GOAL, run_id=id, store=store)
+    assert (run.run_id, run.status, calls) == ("r:plan:3", "rejected", [])
+    asked = model.prompts[2].messages[-1]["content"]
+    assert all(told in asked for told in (GOAL, "= 90", "Too much", "= 80", "Still high"))
+
+
+def test_a_redraft_runs_once_whichever_planning_runs_are_pruned(go, portal, store):
+    portal.reject(go(refund(90)).requests[0].id, note="Only its total")
+    [request] = go(refund()).requests
+    Runs(store).prune(0)
+    assert store.get_run("r:plan") is None and go().requests == [request]
+    portal.approve(request.id)
+    assert go().status == "completed"
+    store.delete_trace("r:plan:2")
+    assert go().status == "completed" and calls == REFUNDED
+
+
+def test_a_redraft_goes_to_the_same_people_whatever_the_resume_says(go, portal):
+    [first] = go(refund(), approve=Approval(count=2, to="finance", not_by="clerk")).requests
+    portal.reject(first.id, by="finance", note="Again")
+    [second] = go(refund(), approve=Approval(when=lambda parameters: False)).requests
+    assert (second.count, second.to, second.not_by, calls) == (2, ["finance"], ["clerk"], [])
+
+
+def test_silence_never_approves_a_redraft():
+    clock = VirtualClock()
+    store, approve = MemoryStore(clock), Approval(expires=60, on_expiry="approve")
+    planner = TaskPlanner(TASKS, Scripted(refund(), refund()))
+    go = partial(planner.run, GOAL, run_id="r", store=store, approve=approve)
+    HumanInterventionPortal(store).reject(go().requests[0].id, note="Again")
+    assert go().status == "waiting"
+    clock.advance(61)
+    assert (go().status, go().run_id) == ("rejected", "r:plan:2")
+
+
+def test_a_proposal_is_redrafted_with_no_store():
+    model = Scripted(refund(90), refund())
+    planner = TaskPlanner(TASKS, model)
+    first = planner.plan(GOAL)
+    assert "step 1's total" in str(planner.plan(GOAL, rejected=[(first, "Too much")]))
+    assert f"{first}\nTheir note: Too much" in model.prompts[1].messages[-1]["content"]
+    with pytest.raises(InputError, match="pairs"):
+        planner.plan(GOAL, rejected=(first, "Too much"))
+
+
+def test_the_async_form_uses_the_callers_loop_and_shares_its_runs(go, portal, store):
+    async def main():
+        loop = asyncio.get_running_loop()
+
+        async def model(prompt):
+            assert asyncio.get_running_loop() is loop
+            return refund()
+
+        def blocking(prompt):
+            assert threading.current_thread() is not threading.main_thread()
+            return refund()
+
+        for each in (model, blocking):
+            assert (await TaskPlanner(TASKS, each).aplan(GOAL)).inputs == {"order_id": "A-17"}
+        planner = TaskPlanner(TASKS, model)
+        portal.reject(go(refund(90)).requests[0].id, note="Too much")
+        [request] = (await planner.arun(GOAL, run_id="r", store=store)).requests
+        assert go().requests == [request]
+        portal.approve(request.id)
+        return await planner.arun(GOAL, run_id="r", store=store)
+
+    assert asyncio.run(main()).status == "completed" and calls == REFUNDED
+
+
+def test_a_cancelled_arun_stops_the_model_and_can_be_resumed(go, store):
+    async def main():
+        asked, stopped = asyncio.Event(), asyncio.Event()
+
+        async def model(prompt):
+            asked.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                stopped.set()
+
+        running = asyncio.create_task(TaskPlanner(TASKS, model).arun(GOAL, run_id="r", store=store))
+        await asked.wait()
+        running.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await running
+        await stopped.wait()
+
+    asyncio.run(main())
+    assert go(refund()).status == "waiting"
+
+
 @pytest.fixture
 def command(tmp_path, monkeypatch, server):
     monkeypatch.chdir(tmp_path)
@@ -204,6 +306,17 @@ def test_the_printed_commands_finish_the_job(command, server, tmp_path):
     assert len(server.requests) == 1
     assert not any(b"sk-test-key" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
     assert Plan.load("plan.json", TASKS).run(store="other.db").outputs["pay"] == "paid"
+
+
+def test_the_command_redrafts_from_a_note(command, server, tmp_path):
+    command += ["--run-id", "r", "--out", "plan.json"]
+    lines = [line.strip() for line in shell(command, 3).splitlines()]
+    reject = next(shlex.split(line) for line in lines if line.startswith("agentic reject"))
+    shell([*reject[:3], "--note", "Pay 30 only"], 0)
+    server.says(refund(30))
+    assert "amount = 30) [once; may ask" in shell([*command, "--redrafts", "1"], 3)
+    assert "Pay 30 only" in server.requests[1][2]["messages"][-1]["content"]
+    assert "input.amount" in (tmp_path / "plan.json").read_text()
 
 
 def test_a_terminal_asks(command):

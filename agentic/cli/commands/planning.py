@@ -19,7 +19,7 @@ from agentic.errors import InputError
 from agentic.journal.result import RunResult
 from agentic.operations.runs import Runs
 from agentic.planner import ModelError, OpenAIModel, Prompt, Reply, TaskPlanner
-from agentic.planner.handover import APPROVE, PLANNING, Handover
+from agentic.planner.handover import APPROVE, MOST_REDRAFTS, Handover, own_id
 from agentic.stores.borrowing import borrowed
 
 _NO_MODEL = "name a model with --model NAME or $AGENTIC_MODEL"
@@ -30,7 +30,9 @@ class _PlanSteps(NextSteps):
         super().__init__(store)
         # A leading dash would read as an option; the planner strips the space.
         self._words = [f" {goal}" if goal.startswith("-") else goal]
-        self._words += [f"--{name}={value}" for name, value in options.items() if value]
+        self._words += [
+            f"--{name}={value}" for name, value in options.items() if value not in (None, "")
+        ]
 
     def resuming(self, run_id: str, *more: str) -> str:
         return self.command("plan", *self._words, *more)
@@ -41,7 +43,13 @@ class _PlanSteps(NextSteps):
 @click.option("--tasks", metavar="MODULE", required=True, help="The tasks that it may use.")
 @click.option("--model", metavar="NAME", envvar="AGENTIC_MODEL", help="Default: $AGENTIC_MODEL.")
 @click.option("--base-url", metavar="URL", help="Default: $OPENAI_BASE_URL, else OpenAI's.")
-@click.option("--token-limit", type=click.IntRange(1), metavar="N", help="For all the drafts.")
+@click.option("--token-limit", type=click.IntRange(1), metavar="N", help="For each drafting.")
+@click.option(
+    "--redrafts",
+    type=click.IntRange(0, MOST_REDRAFTS),
+    metavar="N",
+    help="Most new drafts after a rejection with a note. Default: 2.",
+)
 @click.option("--run-id", metavar="ID", help="Names the run. The same id resumes it.")
 @click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
 @click.option("--out", metavar="FILE", help="Save the plan document too, as JSON.")
@@ -55,6 +63,7 @@ def plan(
     model: str | None,
     base_url: str | None,
     token_limit: int | None,
+    redrafts: int | None,
     run_id: str | None,
     wait: bool,
     out: str | None,
@@ -71,12 +80,13 @@ def plan(
     if model is None and run_id is None:
         raise InputError(_NO_MODEL)
     asked = OpenAIModel(model, base_url=base_url) if model else _no_model
-    planner = TaskPlanner(load_module(tasks), asked, token_limit=token_limit)
-    id = new_run_id(planner.name) if run_id is None else run_id.removesuffix(PLANNING)
+    given: dict[str, Any] = {} if redrafts is None else {"redrafts": redrafts}
+    planner = TaskPlanner(load_module(tasks), asked, token_limit=token_limit, **given)
+    id = new_run_id(planner.name) if run_id is None else own_id(run_id)
     # A URL's password and query may be credentials, which are never shown.
     url = base_url and re.sub(r"(?<=://)[^/]*@|\?.*", "", base_url)
     again = {"tasks": tasks, "model": model, "base-url": url, "token-limit": token_limit}
-    steps = _PlanSteps(store, goal, again | {"out": out, "run-id": id})
+    steps = _PlanSteps(store, goal, again | given | {"out": out, "run-id": id})
 
     def advance(wait: bool) -> RunResult:
         observers = [PlainProgress(steps, shows_requests=wait)]
@@ -96,15 +106,16 @@ def plan(
 
 
 def _no_model(prompt: Prompt) -> Reply:
-    """A resume needs no model, unless there is no draft yet."""
+    """A resume needs no model, unless a draft is due."""
     raise ModelError(_NO_MODEL)
 
 
 def _save(path: Path, store: str | None, run_id: str) -> None:
     """The plan as last proposed or approved, with its inputs as defaults."""
     with borrowed(store) as opened:
-        if (shown := Handover(opened, run_id).outlived_approval()) is None:
-            planning = Runs(opened).get(run_id + PLANNING)
+        handover = Handover(opened, run_id)
+        if (shown := handover.outlived_approval()) is None:
+            planning = Runs(opened).get(handover.planning_id)
             is_bad_edit = any(request.failure for request in planning.requests)
             if is_bad_edit or planning.tasks[APPROVE].status not in ("waiting", "completed"):
                 return
