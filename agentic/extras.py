@@ -16,6 +16,7 @@ REQUIREMENTS = {
     "openai": ["openai>=1.45"],
     "otel": ["opentelemetry-sdk>=1.15"],
     "postgres": ["psycopg[binary]>=3.2.1"],
+    "pydantic-ai": ["pydantic-ai-slim>=2.85"],
     "web": ["fastapi>=0.110", "jinja2>=3.1.2", "prometheus-client>=0.14.1", "uvicorn>=0.29"],
 }
 

@@ -38,6 +38,7 @@ USES = {
     "openai": "from agentic import OpenAIModel; OpenAIModel('any')",
     "otel": "from agentic import OpenTelemetryObserver; OpenTelemetryObserver()",
     "postgres": f"from agentic import Runs; Runs({NOBODYS_DATABASE!r})",
+    "pydantic-ai": "import agentic.integrations.pydantic_ai",
     "web": "from agentic.web import create_app",
 }
 COMMANDS = {
@@ -49,6 +50,7 @@ COMMANDS = {
     "openai": "plan refund --tasks refund.py --model any",
     "otel": "run uses_otel.py:plan",
     "postgres": f"inbox --store {NOBODYS_DATABASE}",
+    "pydantic-ai": "run uses_pydantic-ai.py:plan",
     "web": "serve",
 }
 

@@ -22,9 +22,12 @@ def of_rejection(rejected: Rejected) -> str:
     return f"A person rejected this call, so it did not run.{note}"
 
 
+def without_traceback(message: str) -> str:
+    return _TRACEBACK.sub("", message)
+
+
 def of_failure(error: TaskFailed) -> str:
-    message = shorten(_TRACEBACK.sub("", str(error.failure)), _LONGEST_MESSAGE)
-    return f"This call failed: {message}"
+    return f"This call failed: {shorten(without_traceback(str(error.failure)), _LONGEST_MESSAGE)}"
 
 
 def of_decision(call: Call[Any]) -> str | None:

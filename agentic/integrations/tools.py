@@ -24,6 +24,13 @@ def check_names(tool_options: ToolOptions, names: Collection[str]) -> None:
             )
 
 
+def validator_of(schema: Any) -> InputValidator | None:
+    """The tool still checks its own arguments, whatever is wrong with its schema."""
+    with suppress(PlanError):
+        return InputValidator(schema)
+    return None
+
+
 def as_task(
     fn: Callable[..., Any],
     name: str,
@@ -35,8 +42,6 @@ def as_task(
 ) -> AnyDefinition:
     """`fn` takes the model's arguments as keywords. An approval is bound to `owner` and `name`."""
     fn.__name__, fn.__qualname__, fn.__doc__ = name, f"{owner}.{name}", description
-    described = {}
-    # The tool still checks its own arguments, whatever is wrong with its schema.
-    with suppress(PlanError):
-        described["input_schema"] = InputValidator(schema).schema
+    validator = validator_of(schema)
+    described = {} if validator is None else {"input_schema": validator.schema}
     return as_definition(fn).with_options(**{"once": True, **described, **options})

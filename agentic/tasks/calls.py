@@ -70,6 +70,8 @@ class Wanted:
 class Caller(Protocol):
     """The running function of a flow."""
 
+    is_async: bool
+
     @property
     def is_live(self) -> bool: ...
 

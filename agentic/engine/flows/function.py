@@ -95,6 +95,7 @@ class Function:
     def __init__(self, step: FlowStep, history: History, kept: Mapping[str, list[Any]]) -> None:
         self.history = history
         self.unheard: dict[str, MadeCall] = {}
+        self.is_async = step.flow.is_async
         self._step = step
         self._functions = step.functions
         self._post = step.functions.mailbox.post
