@@ -40,11 +40,6 @@ def signal_in(error: BaseException) -> BaseException | None:
     return found[0] if all(isinstance(leaf, SIGNALS) for leaf in found) else None
 
 
-def plain(value: Any) -> Any:
-    """The output for a value that is JSON already."""
-    return {_KEY: _envelope_of(value)} if _is_kept(value) else value
-
-
 def _envelope_of(value: Any) -> dict[str, Any]:
     # With no digests, nothing in the value is taken for a file.
     return {"result": value, "kind": "tool_return", "content_file_digests": []}
@@ -59,7 +54,8 @@ async def _dispatch(operation: Operation, params: Any) -> Any:
         result = await perform(operation, replace(params, tool_args={"body": body}))
         envelope: Any = operation.result_codec.dump(result)
         value = envelope.get("result")
-        return plain(value) if envelope == _envelope_of(value) else {_KEY: envelope}
+        is_plain = {"content_file_digests": [], **envelope} == _envelope_of(value)
+        return value if is_plain and not _is_kept(value) else {_KEY: envelope}
 
     output = await params.tool_args["call"](record)
     return output[_KEY] if _is_kept(output) else _envelope_of(output)
