@@ -14,6 +14,7 @@ REQUIREMENTS = {
     "mcp": ["mcp>=2.4"],
     "notify": ["apprise>=2.4"],
     "openai": ["openai>=1.45"],
+    "openai-agents": ["openai-agents>=0.30", "mcp>=2.4"],
     "otel": ["opentelemetry-sdk>=1.15"],
     "postgres": ["psycopg[binary]>=3.2.1"],
     "pydantic-ai": ["pydantic-ai-slim>=2.85"],

@@ -51,6 +51,10 @@ class Conversation:
         self._seen.openings[opening] += 1
         self._key = [opening, self._seen.openings[opening]]
         self._made = Counter[tuple[str, str]]()
+        self.hear(lines)
+
+    def hear(self, lines: Sequence[Line]) -> None:
+        """Before its first model call: all that was said, where that was not known at the start."""
         start = len(lines)
         while start and lines[start - 1][0] == "user":
             start -= 1

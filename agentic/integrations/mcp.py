@@ -19,7 +19,7 @@ import anyio  # noqa: E402
 from mcp import Client, MCPError, types  # noqa: E402
 
 # For a client that has no timeout of its own.
-_READ_SECONDS = 300.0
+READ_SECONDS = 300.0
 
 
 class ToolError(AgenticError):
@@ -34,7 +34,7 @@ async def tools(
     async def list_tools(server: str) -> list[dict[str, Any]]:
         found, cursor = [], None
         while True:
-            with anyio.fail_after(client.read_timeout_seconds or _READ_SECONDS):
+            with anyio.fail_after(client.read_timeout_seconds or READ_SECONDS):
                 page = await client.list_tools(cursor=cursor)
             found += [tool.model_dump(mode="json", exclude_none=True) for tool in page.tools]
             if not (cursor := page.next_cursor):
@@ -52,7 +52,7 @@ async def tools(
 
 def _as_task(client: Client, server: str, tool: types.Tool, given: ToolOptions) -> AnyDefinition:
     options = {"once": not is_read_only(tool), **given.get(tool.name, {})}
-    seconds = options.get("timeout") or client.read_timeout_seconds or _READ_SECONDS
+    seconds = options.get("timeout") or client.read_timeout_seconds or READ_SECONDS
 
     async def call(**arguments: Any) -> Any:
         with unknown_if_unanswered(tool.name):

@@ -1,0 +1,117 @@
+"""An agent's tool calls as calls of the flow, and what its model gets back."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agents import RunConfig, RunContextWrapper
+
+from agentic.errors import Rejected
+from agentic.integrations import telling
+from agentic.integrations.openai_agents.marking import Settings
+from agentic.integrations.openai_agents.steps import Steps, Work, awaited
+from agentic.integrations.tools import as_task
+from agentic.tasks.options import Approval, Options
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the model asked for."""
+
+    name: str
+    arguments: dict[str, Any]
+    id: str
+    schema: Any = None
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Ended:
+    value: Any = None
+    # What a person did, in words for the model.
+    note: str | None = None
+    has_value: bool = True
+
+    def told(self) -> Any:
+        if not self.has_value:
+            return self.note
+        if self.note is None:
+            return self.value
+        parts = self.value if isinstance(self.value, list) else [self.value]
+        if parts and all(map(_is_content, parts)):
+            return [*parts, {"type": "text", "text": self.note}]
+        return f"{self.value}\n\n{self.note}"
+
+
+def _is_content(part: Any) -> bool:
+    kind = part.get("type") if isinstance(part, dict) else getattr(part, "type", None)
+    return kind in ("text", "image", "file")
+
+
+@dataclass(frozen=True)
+class ToolCalls:
+    """Those of one agent."""
+
+    steps: Steps
+    agent: str
+    settings: Settings
+    # As the user gave it.
+    config: RunConfig
+
+    async def options(
+        self,
+        asked: Asked,
+        needs_approval: Any,
+        context: RunContextWrapper[Any],
+        subject: Any,
+        approval: Approval | None = None,
+    ) -> dict[str, Any]:
+        """Where the SDK would ask, we do, and of the people that our own `approval` names."""
+        options = dict(self.settings.tool_options.get(asked.name, {}))
+
+        async def ask() -> bool:
+            return bool(await awaited(needs_approval(context, subject, asked.id)))
+
+        is_needed = needs_approval
+        if callable(needs_approval):
+            is_needed = await self.steps.run("needs_approval", ask, call=asked.id)
+        if is_needed:
+            given = Options.of(asked.name, options).approval or approval
+            options["approval"] = replace(given or Approval(), when=None)
+        return options
+
+    async def run(
+        self,
+        asked: Asked,
+        invoke: Callable[[dict[str, Any]], Awaitable[Any] | Any],
+        options: Mapping[str, Any],
+        load: Callable[[Any], Any] = lambda value: value,
+    ) -> Ended:
+        """`invoke` gets the arguments, after any edits, inside a task that is `once` by default."""
+        work = Work(self.steps.state, invoke, self.settings.cost)
+        task = as_task(
+            work.fn,
+            asked.name,
+            owner=self.agent,
+            description=asked.description,
+            schema=asked.schema or {"type": "object"},
+            options=options,
+        )
+        return await self.call(asked, task, lambda output: load(work.value_of(output)))
+
+    async def call(self, asked: Asked, work: Any, load: Callable[[Any], Any]) -> Ended:
+        conversation = self.steps.conversation
+        call = conversation.start_tool(self.agent, asked.name, work, asked.arguments, asked.id)
+        try:
+            output = await call
+        except Rejected as rejected:
+            return Ended(note=telling.of_rejection(rejected), has_value=False)
+        if (call.decision or {}).get("action") == "skip":
+            return Ended(note=telling.of_decision(call), has_value=False)
+        return Ended(load(output), telling.of_decision(call))
+
+    async def approved(self, asked: Asked, approval: Any) -> Ended:
+        """For what is no task itself: its arguments, once a person has approved them."""
+        return await self.run(asked, lambda arguments: arguments, {"approval": approval})
