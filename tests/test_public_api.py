@@ -44,6 +44,8 @@ PUBLIC = {
     """,
     "agentic.executors": "DaskExecutor ProcessExecutor",
     "agentic.formats": "Document open_document parse_json parse_yaml read_document read_text",
+    "agentic.integrations.openai_agents": "durable",
+    "agentic.integrations.pydantic_ai": "Durable",
     "agentic.planner": """
         DraftError Model ModelError OpenAIModel Prompt Proposal Reply TaskPlanner
     """,

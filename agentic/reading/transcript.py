@@ -17,6 +17,14 @@ PAGE_SIZE = 50
 # Before a request, so many lines are shown, from at most so many model calls.
 _LINES_BEFORE = 8
 _CALLS_BEFORE = 20
+_DECIDED = {
+    "approve": "Approved",
+    "reject": "Rejected",
+    "answer": "Answered",
+    "retry": "Retried",
+    "skip": "Skipped",
+    "expire": "Its request expired",
+}
 
 
 class Said(NamedTuple):
@@ -83,11 +91,18 @@ def _call(run: RunRow, task: TaskState) -> dict[str, Any]:
         "has_result": task.has_output and not is_model,
         "result": None if is_model else output["$value"] if is_wrapped else output,
         "failure": task.failure,
-        "decided": task.decided,
+        "decided": task.decided and _decided(task.decided),
         "request": task.request and task.request["id"],
         "spent": as_numbers(task.amounts),
         "seconds": task.seconds,
     }
+
+
+def _decided(decision: dict[str, Any]) -> str:
+    words = _DECIDED.get(decision["action"], "Decided")
+    words += f" by {decision['by']}" if decision["by"] else ""
+    words += f", who edited {', '.join(decision['edits'])}" if decision["edits"] else ""
+    return f"{words}: {decision['note']}" if decision["note"] else words
 
 
 def _talk(task: TaskState) -> dict[str, Any]:

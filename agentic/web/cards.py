@@ -92,7 +92,9 @@ class Card:
 
     @cached_property
     def sources(self) -> list[str]:
-        """What the task read, in sentences."""
+        """What the task read, in sentences. For a model's call, that is `said_before`."""
+        if self.said_before:
+            return []
         kind = decisions.record_kind(self._row)
         own = self._store.read_kind(self.request.run_id, kind)
         cited = next((r.prov.input_refs for r in reversed(own) if r.prov.input_refs), ())
