@@ -1,5 +1,6 @@
 """Validation by jsonschema, taught about placeholders, tagged unions, patterns and decimals."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import cache, lru_cache, partial
@@ -40,6 +41,7 @@ class Judge:
         # On meeting `$schema`, jsonschema goes back to its own class for that dialect.
         root.pop("$schema", None)
         walked: list[tuple[Any, Any]] = list(document.walk())
+        weakref.finalize(self, _unlink, [part for part, _ in walked]).atexit = False
         for part, _ in walked:
             part.document = document
             _translate_patterns(part)
@@ -58,6 +60,12 @@ class Judge:
     def problems(self, value: Any) -> list[Problem]:
         errors = () if value is HIDDEN else list(self._validator.iter_errors(value))
         return list(dict.fromkeys(describe(errors, self.document))) if errors else []
+
+
+def _unlink(parts: list[_Subschema]) -> None:
+    """Their cycles pass through a registry's maps, into which the garbage collector cannot see."""
+    for part in parts:
+        vars(part).clear()
 
 
 def _own_copy(value: Any) -> Any:
