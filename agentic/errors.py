@@ -131,3 +131,10 @@ class NotFound(AgenticError, LookupError):
 
 class StoreError(AgenticError):
     """The store cannot be opened, read or written."""
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """As if its process had died there. A stray `sys.exit` or cancellation is only a failure."""
+    if isinstance(error, Exception | SystemExit):
+        return False
+    return type(error).__name__ != "CancelledError"

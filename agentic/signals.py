@@ -1,16 +1,31 @@
 """One blinker signal per event. The task sends it, once the event is stored."""
 
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from blinker import NamedSignal
 
 from agentic import strict_json
+from agentic.errors import is_interrupt
 
 
-def log_error(observer: object) -> None:
-    logging.getLogger("agentic").exception("The observer %r raised; the run goes on", observer)
+@contextmanager
+def logging_errors(observer: object) -> Iterator[None]:
+    """Only an interrupt, such as Ctrl-C, goes on to end the run."""
+    try:
+        yield
+    except BaseException as error:
+        if is_interrupt(error):
+            raise
+        logging.getLogger("agentic").exception("The observer %r raised; the run goes on", observer)
+
+
+async def heard(observer: object, given: Awaitable[Any]) -> None:
+    """The error is caught on the loop, which an observer's `sys.exit` would otherwise end."""
+    with logging_errors(observer):
+        await given
 
 
 class _Isolated:
@@ -20,10 +35,8 @@ class _Isolated:
         self._receiver = receiver
 
     def __call__(self, sender: Any, /, **values: Any) -> Any:
-        try:
+        with logging_errors(self._receiver):
             return self._receiver(sender, **strict_json.copy(values))
-        except (Exception, SystemExit):
-            log_error(self._receiver)
 
     def __repr__(self) -> str:
         return repr(self._receiver)

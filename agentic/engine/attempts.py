@@ -20,7 +20,7 @@ from agentic.engine.settings import RunSettings
 from agentic.engine.spending import Spending
 from agentic.engine.start import Start
 from agentic.engine.verification import Verification, VerificationHub
-from agentic.errors import OutputError, StoreError, VerificationError
+from agentic.errors import OutputError, StoreError, VerificationError, is_interrupt
 from agentic.executors.call import Call, Fault, Outcome
 from agentic.executors.execution import Execution, execute
 from agentic.journal import changes
@@ -29,7 +29,6 @@ from agentic.journal.writer import Journal
 from agentic.stores.base import unknown_record
 from agentic.tasks.amounts import Amounts, growth, plus
 from agentic.tasks.context import Context
-from agentic.tasks.exceptions import is_interrupt
 from agentic.tasks.guards import Guards
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.verification import VerificationResult
@@ -117,11 +116,11 @@ class Attempts:
         guards.run_id = self._journal.state.run_id
         call = Call(function, start.parameters, attempt.context, secret_schema, guards)
         call.files = self._journal.files
+        variables = self._variables(state)
+        attempt.call = execute(call, variables, settings.executor, settings.threads, settings.loop)
         self.running[state.id] = attempt
         if options.timeout is not None:
             self.timed[state.id] = attempt
-        variables = self._variables(state)
-        attempt.call = execute(call, variables, settings.executor, settings.threads, settings.loop)
         attempt.call.then(partial(self._mailbox.post, partial(self._call_ended, attempt)))
         if state.once:
             self.once.launched(state)

@@ -15,7 +15,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from agentic.engine import commits
+from agentic.engine import claims, commits
 from agentic.engine.needs import Mailbox, Need, Needs, ReleaseClaim, TakeClaim, Wait
 from agentic.journal.writer import Journal, Turn
 from agentic.stores import StoreProtocol
@@ -37,9 +37,8 @@ class Driven:
     wake_at = math.inf
     journal: Journal | None = None
 
-    def __init__(self, needs: Needs[Any], mailbox: Mailbox, plan: str, done: Done) -> None:
+    def __init__(self, needs: Needs[Any], mailbox: Mailbox, done: Done) -> None:
         self.mailbox = mailbox
-        self.plan = plan
         self._needs = needs
         self._done = done
         self._variables = copy_context()
@@ -179,22 +178,14 @@ class Driver:
     def _claim(self) -> None:
         claiming, self._claiming = self._claiming, {}
         for store, needs in _by_store(claiming, lambda need: need.store):
-            try:
-                claims = store.claim_many([need.run_id for need in needs.values()])
-                self._ready += [
-                    (run, claim, None) for run, claim in zip(needs, claims, strict=True)
-                ]
-            except Exception as error:
-                self._ready += [(run, None, error) for run in needs]
+            claims.take(store, [*needs.values()])
+            self._ready += [(run, need.claim, need.error) for run, need in needs.items()]
 
     def _release(self) -> None:
         releasing, self._releasing = self._releasing, {}
         for store, needs in _by_store(releasing, lambda need: need.store):
-            try:
-                store.release_many([need.claim for need in needs.values()])
-                self._ready += [(run, None, None) for run in needs]
-            except Exception as error:
-                self._ready += [(run, None, error) for run in needs]
+            claims.release(store, [*needs.values()])
+            self._ready += [(run, None, need.error) for run, need in needs.items()]
 
 
 def _by_store(
@@ -210,7 +201,7 @@ def drive_here(needs: Needs[T], mailbox: Mailbox) -> T:
     """For a caller that waits anyway: its own thread serves, which observers may rely on."""
     ended: list[Any] = []
     driver = Driver()
-    driver.add(run := Driven(needs, mailbox, "", lambda *end: ended.extend(end)))
+    driver.add(run := Driven(needs, mailbox, lambda *end: ended.extend(end)))
     while not ended:
         try:
             driver.serve()

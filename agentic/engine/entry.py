@@ -40,7 +40,7 @@ from agentic.text import printable
 def hand_over(run: Run, needs: Needs[RunResult], done: Done) -> None:
     """To the driver that the process's runs on that store share."""
     store = run.settings.store
-    driven = Driven(needs, run.control.mailbox, run.blueprint.plan.name, done)
+    driven = Driven(needs, run.control.mailbox, done)
     drive_shared(store if isinstance(store, str) else id(store), driven)
 
 

@@ -5,22 +5,30 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from agentic.journal.writer import Journal, Turn
 from agentic.stores import Claim, StoreProtocol
 
 
-class TakeClaim(NamedTuple):
+@dataclass(slots=True)
+class TakeClaim:
     """Gives the claim, or None."""
 
     store: StoreProtocol
     run_id: str
+    claim: Claim | None = None
+    is_done: bool = False
+    error: BaseException | None = None
 
 
-class ReleaseClaim(NamedTuple):
+@dataclass(slots=True)
+class ReleaseClaim:
     store: StoreProtocol
     claim: Claim
+    is_done: bool = False
+    error: BaseException | None = None
 
 
 class Wait(NamedTuple):

@@ -111,10 +111,9 @@ class Observers:
         task = Task._showing(state.snapshot())
         for observer in (*self._own_observers(state.id), *self._observers.values()):
             if (hook := getattr(observer, "prepare_attempt", None)) is not None:
-                try:
-                    self._loop.resolve(context.run(hook, task))
-                except (Exception, SystemExit):
-                    signals.log_error(hook)
+                with signals.logging_errors(hook):
+                    if isinstance(given := context.run(hook, task), Awaitable):
+                        self._loop.resolve(signals.heard(hook, given))
 
     def drain(self) -> Needs[None]:
         """Wait for the observers that work in the background."""
@@ -128,17 +127,11 @@ class Observers:
                 yield from self._call(hook, *args)
 
     def _call(self, observer: Callable[..., Any], /, *args: Any) -> Needs[None]:
-        try:
-            given = observer(*args)
-        except (Exception, SystemExit):
-            signals.log_error(observer)
-        else:
-            if given is not None:
+        with signals.logging_errors(observer):
+            if (given := observer(*args)) is not None:
                 yield from self._await(observer, given)
 
     def _await(self, observer: Callable[..., Any], given: Any) -> Needs[None]:
-        try:
-            if isinstance(given, Awaitable):
-                yield self._loop.submit(given)
-        except (Exception, SystemExit):
-            signals.log_error(observer)
+        if isinstance(given, Awaitable):
+            with signals.logging_errors(observer):  # The loop may have closed.
+                yield self._loop.submit(signals.heard(observer, given))

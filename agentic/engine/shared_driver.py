@@ -6,6 +6,7 @@ driver goes on with the other runs on a new one.
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -17,7 +18,7 @@ from agentic.engine.driver import Driven, Driver
 from agentic.executors.threads import Threads
 
 _LOOK_SECONDS = 0.02
-# After two slow turns of a plan within this time, its turns are taken aside for as long.
+# After two slow turns within this time, all turns are taken aside for as long.
 _SLOW_SECONDS = 1.0
 
 _threads = Threads()
@@ -44,8 +45,7 @@ class SharedDriver(Driver):
         self._current: dict[int, Driven] = {}
         self._is_busy = threading.Event()
         self._is_over = False
-        self._was_slow_at: dict[str, float] = {}
-        self._aside_until: dict[str, float] = {}
+        self._was_slow_at = self._aside_until = -math.inf
 
     def serve_to_the_end(self) -> None:
         while self.serve():
@@ -57,7 +57,7 @@ class SharedDriver(Driver):
                     return
 
     def _advance(self, run: Driven, value: Any, error: BaseException | None) -> bool:
-        if self._aside_until and self._aside_until.get(run.plan, 0) > time.monotonic():
+        if self._aside_until > time.monotonic():
             _threads.submit(partial(self._advance_aside, run, value, error))
             return True
         self._current[number := next(self._arrivals)] = run
@@ -81,18 +81,15 @@ class SharedDriver(Driver):
             seen = [*self._current]
             time.sleep(_LOOK_SECONDS)
             for number in seen:
-                if (run := self._current.pop(number, None)) is not None:
-                    self._note_slow(run.plan)
+                if self._current.pop(number, None) is not None:
+                    self._note_slow()
                     _threads.submit(self.serve_to_the_end)
 
-    def _note_slow(self, plan: str) -> None:
+    def _note_slow(self) -> None:
         now = time.monotonic()
-        if (
-            now
-            < max(self._was_slow_at.get(plan, 0), self._aside_until.get(plan, 0)) + _SLOW_SECONDS
-        ):
-            self._aside_until[plan] = now + _SLOW_SECONDS
-        self._was_slow_at[plan] = now
+        if now < max(self._was_slow_at, self._aside_until) + _SLOW_SECONDS:
+            self._aside_until = now + _SLOW_SECONDS
+        self._was_slow_at = now
 
 
 def _start_afresh() -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from typing import Any
 
 from agentic.engine.observers import update_of
@@ -11,7 +11,7 @@ from agentic.executors.loop import EventLoop
 from agentic.intervention import decisions, routing
 from agentic.journal.request import Request
 from agentic.journal.state import RunState
-from agentic.signals import log_error
+from agentic.signals import heard, logging_errors
 from agentic.stores import RequestRow, StoreProtocol, listings
 from agentic.stores.checks import checked_limit
 from agentic.tasks.guards import Guards, under
@@ -42,9 +42,7 @@ class Reminders:
         if (task := state.tasks[row.body["task_id"]]).request is None:
             return
         for update in self._updates:
-            try:
-                with under(Guards()):
-                    told = Task._showing(task), Request.of(task.request)
-                    self._loop.resolve(update("intervention_reminded", *told))
-            except Exception:
-                log_error(update)
+            with logging_errors(update), under(Guards()):
+                told = Task._showing(task), Request.of(task.request)
+                if isinstance(given := update("intervention_reminded", *told), Awaitable):
+                    self._loop.resolve(heard(update, given))

@@ -36,10 +36,3 @@ def rebuilt(cls: type[BaseException], args: Sequence[Any]) -> BaseException:
     with suppress(Exception):
         base.__init__(error, *args)
     return error
-
-
-def is_interrupt(error: BaseException) -> bool:
-    """As if its process had died there. A stray `sys.exit` or cancellation is only a failure."""
-    if isinstance(error, Exception | SystemExit):
-        return False
-    return type(error).__name__ != "CancelledError"

@@ -1,14 +1,19 @@
 """Many runs at once: one driver, shared commits, one loop, and no run at another's mercy."""
 
 import asyncio
+import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from functools import wraps
+from functools import cache, wraps
+from traceback import extract_stack
 
 import pytest
 
 from agentic import Context, Plan, Runs, RunWorker, StoreError, task
-from agentic.engine import commits, turns
+from agentic.engine import claims, commits, shared_driver, turns
+from agentic.engine.needs import TakeClaim
+from agentic.engine.sharing import Shared
 from agentic.errors import ClaimLost
 from agentic.journal.writer import Journal
 from agentic.stores import MemoryStore, SqliteStore
@@ -78,6 +83,58 @@ def test_one_turns_fault_fails_no_other_of_its_commit(fault):
     assert [turn.error is None for turn in taken] == [True, True, True, False, True]
     assert store.last_seqs(list("abcde")) == [1, 1, 1, 0, 1]
     assert isinstance(taken[3].error, ClaimLost) == (fault == "lost claim")
+
+
+@pytest.mark.parametrize("kind", ["claim_many", "release_many"])
+def test_runs_on_threads_share_their_claims_and_releases(kind):
+    store, sizes = MemoryStore(), []
+    shared = claims.take if kind == "claim_many" else claims.release
+    usual = getattr(store, kind)
+
+    def once_all_wait(many):
+        if not sizes:
+            until(lambda: len(many) + len(shared._queues[store].jobs) == 6)
+        sizes.append(len(many))
+        return usual(many)
+
+    setattr(store, kind, once_all_wait)
+    with ThreadPoolExecutor(6) as pool:
+        runs = list(pool.map(lambda n: single(inc, n=n).run(store=store), range(6)))
+    assert [run.outputs["t"] for run in runs] == [1, 2, 3, 4, 5, 6]
+    assert sum(sizes) == 6 and len(sizes) <= 2
+
+
+def test_the_main_thread_does_no_others_work_since_a_signal_handler_may_raise_there():
+    def work(store, jobs):
+        if threading.current_thread() is threading.main_thread():
+            raise TimeoutError
+
+    store, shared = MemoryStore(), Shared(work)
+    first, theirs, ours = (TakeClaim(store, id) for id in "abc")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(shared, store, [first]).result()
+    shared._queues[store].jobs.append(theirs)
+    shared(store, [ours])
+    assert isinstance(ours.error, TimeoutError) and not theirs.is_done
+
+
+def test_slow_turns_of_many_plans_do_not_each_hold_the_driver_up(monkeypatch):
+    monkeypatch.setattr(shared_driver, "_SLOW_SECONDS", 60)
+    inside, store, on_driver = threading.Barrier(30), MemoryStore(), []
+
+    def block(value):
+        on_driver.append(all(frame.name != "_advance_aside" for frame in extract_stack()))
+        return inside.wait(30)
+
+    plans = [Plan(f"p{n}") for n in range(30)]
+    for plan in plans:
+        plan.add("second", inc, n=plan.add("first", inc, n=0).output.apply(cache(block)))
+
+    async def main():
+        await asyncio.gather(*(plan.arun(store=store) for plan in plans))
+
+    asyncio.run(main())
+    assert sum(on_driver) <= 3
 
 
 @pytest.mark.parametrize("where", ["observer", "apply"])
@@ -189,3 +246,15 @@ def test_a_timeout_cancels_an_async_task_under_a_sync_decorator_and_lets_it_clea
     del wrapped.__wrapped__
     failure = single(task(wrapped, timeout=0.05)).run(check=False).tasks["t"].failure
     assert (failure.type, seen) == ("TimeoutError", ["cleaned up"])
+
+
+def test_a_plan_that_is_built_for_each_run_leaves_nothing_behind():
+    def objects_after(runs):
+        for _ in range(runs):
+            single(inc, n=1).run(store=MemoryStore())
+        gc.collect()
+        gc.collect()
+        return sum(type(each).__name__ == "Registry" for each in gc.get_objects())
+
+    before = objects_after(3)
+    assert objects_after(30) < before + 30

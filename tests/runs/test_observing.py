@@ -181,3 +181,29 @@ def test_runs_lists_by_status_and_plan():
         runs.list(status="faild")
     with pytest.raises(NotFound):
         runs.get("nothing")
+
+
+@pytest.mark.parametrize("error", [SystemExit, asyncio.CancelledError])
+def test_no_stray_exit_or_cancel_of_an_observer_ends_the_run_or_the_callers_loop(error, caplog):
+    def observer(*args, **values):
+        raise error
+
+    async def awaited(*args, **values):
+        raise error
+
+    class Preparing:
+        prepare_attempt = awaited
+
+    with signals.status_change.connected_to(observer), signals.status_change.connected_to(awaited):
+        run = asyncio.run(single(inc, n=1).arun(observers=[observer, awaited, Preparing()]))
+    assert run.outputs == {"t": 2} and "the run goes on" in caplog.text
+
+
+def test_an_interrupt_while_a_task_is_launched_reaches_the_caller():
+    class Preparing:
+        def prepare_attempt(self, task):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        single(inc, n=1).run(run_id="r", observers=[Preparing()])
+    assert single(inc, n=1).run(run_id="r").outputs == {"t": 2}

@@ -13,14 +13,14 @@ from agentic.engine.flows.history import FIXES, Earlier, History
 from agentic.engine.flows.sync_function import SyncFunction
 from agentic.engine.node import End, Node
 from agentic.engine.steps.sub_plan import Root, SubPlan
-from agentic.errors import PlanChanged, Rejected, TaskFailed
+from agentic.errors import PlanChanged, Rejected, TaskFailed, is_interrupt
 from agentic.inputs import traits
 from agentic.journal import changes, names
 from agentic.journal.entries import Entry
 from agentic.plans.blueprint import Placement
 from agentic.plans.plan import Plan
 from agentic.plans.step import Step
-from agentic.tasks.exceptions import is_interrupt, leaves
+from agentic.tasks.exceptions import leaves
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, RunStatus
