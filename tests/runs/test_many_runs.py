@@ -43,7 +43,7 @@ def test_runs_take_no_thread_and_share_commits(store_path):
         commits = 0
 
         def shared_transaction(self, claims):
-            self.commits += 1
+            self.commits += not self.in_transaction
             return super().shared_transaction(claims)
 
     threads, before = [], threading.active_count()
