@@ -46,7 +46,7 @@ COMMANDS = {
     "arrow": "run uses_arrow.py:plan",
     "dask": "run refund.py --input order_id=B-2 --executor dask",
     "gym": "run uses_gym.py:plan",
-    "mcp": "mcp refund.py:plan",
+    "mcp": "mcp refund.py",
     "notify": "run uses_notify.py:plan",
     "openai": "plan refund --tasks refund.py --model any",
     "openai-agents": "run uses_openai-agents.py:plan",
@@ -112,7 +112,7 @@ class Installation:
         return run(self._scripts / "agentic", *shlex.split(line), cwd=self.folder, code=code)
 
     def refund_with_approval(self):
-        start = "run refund.py:plan --input order_id=A-17 --run-id refund-A-17 --json"
+        start = "run refund.py --input order_id=A-17 --run-id refund-A-17 --json"
         [request] = json.loads(self.agentic(start, code=3).stdout)["requests"]
         assert request["id"] in self.agentic("inbox").stdout
         self.agentic(f"approve {request['id']} --by finance")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple, cast
 
 from agentic import strict_json
@@ -41,6 +42,7 @@ class RunState:
         # As the code gave it. `outline` also has a step for each name that a flow has called.
         self.declared = self.outline
         self._called: dict[str, Any] = {}
+        self._needs_sorting = False
         # What flows have noted: values, by group and name, and the failures that they went on from.
         self.kept_values: dict[str, dict[str, list[Any]]] = {}
         self.patched: dict[str, bool] = {}
@@ -138,13 +140,20 @@ class RunState:
             "after": [name for name in step.get("after", ()) if scope + name in self._called],
         }
         self._called |= {f"{path}/{inner}": entry for inner, entry in call.get("graph", {}).items()}
+        # Only if it is out of place, since sorting costs by the number of steps.
+        self._needs_sorting |= not f"{next(reversed(self.outline['graph']), '')}/".startswith(scope)
         self._set_outline(self.declared)
 
     def _set_outline(self, declared: dict[str, Any]) -> None:
         self.shape += 1
         self.declared = self.outline = declared
         if self._called:
-            self.outline = {**declared, "graph": declared["graph"] | self._called}
+            graph = declared["graph"] | self._called
+            if self._needs_sorting:
+                # Readers want each step's own steps right after it, whenever they were called.
+                places = {path: place for place, path in enumerate(graph)}
+                graph = dict(sorted(graph.items(), key=partial(_lineage, places)))
+            self.outline = {**declared, "graph": graph}
 
     def _absorb_linked(self, task: TaskState, record: Record) -> None:
         stored = links.Stored()
@@ -370,6 +379,11 @@ class RunState:
             previous={d.id: d.output_record for d in self.dependencies(task) if d.is_complete},
             edits=task.versions,
         )
+
+
+def _lineage(places: dict[str, int], step: tuple[str, Any]) -> list[int]:
+    paths = accumulate(step[0].split("/"), lambda outer, name: f"{outer}/{name}")
+    return [places.get(path, -1) for path in paths]
 
 
 def _inputs(payload: dict[str, Any]) -> Any:

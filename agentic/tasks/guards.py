@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
 from agentic.errors import PlanError
+from agentic.tasks import collector
 from agentic.tasks.options import Approval, Options
 
 if TYPE_CHECKING:
@@ -67,7 +68,10 @@ class under:
 
 
 def current_flow() -> Caller | None:
-    return None if (current := _current.get()) is None else current.flow
+    flow = None if (current := _current.get()) is None else current.flow
+    if collector.is_finalising(is_in_flow=flow is not None):
+        raise GeneratorExit("the garbage collector cannot make a call")
+    return flow
 
 
 def require_flow(what: str) -> Caller:

@@ -1,6 +1,7 @@
 """What goes wrong in other engines' workflows, and must not here."""
 
 import asyncio
+import gc
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from pydantic import SecretStr
 from agentic import (
     Context,
     InputError,
+    LimitError,
     PlanChanged,
     RunBusy,
     RunFailed,
@@ -26,6 +28,8 @@ from agentic import (
     secret,
     task,
 )
+from agentic.engine.flows import function
+from agentic.engine.steps import group
 from agentic.testing import Recorder, ScriptedPerson, answer, check_replay
 from tests.durability.faults import assert_sound
 from tests.support import Log, run_script, script, statuses, until
@@ -147,6 +151,107 @@ def test_a_run_that_rests_past_a_patch_with_no_later_call_keeps_the_old_path(por
 
     version(False).run(run_id="r")
     assert settle(version(True), portal).output == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("is_in_cycle", [False, True])
+@pytest.mark.parametrize("holder", ["generator", "object", "async generator", "asyncio task"])
+def test_what_a_dropped_function_leaves_behind_starts_nothing(holder, is_in_cycle):
+    effects, cleaned = [], []
+    stop = task(lambda: effects.append("stopped"))
+
+    def clean_up():
+        cleaned.append(1)
+        return stop()
+
+    def generator():
+        try:
+            yield
+        finally:
+            clean_up()
+
+    class Machine:
+        def __del__(self):
+            clean_up()
+
+    async def async_generator():
+        try:
+            yield
+        finally:
+            await clean_up()
+
+    async def background():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await clean_up()
+
+    def in_sync():
+        held = [generator() if holder == "generator" else Machine()]
+        held += [holder == "generator" and next(held[0]), is_in_cycle and held]
+        flow.ask("Go?")
+
+    async def in_async():
+        is_task = holder == "asyncio task"
+        held = [asyncio.create_task(background()) if is_task else async_generator()]
+        held += [is_task or await anext(held[0]), is_in_cycle and held]
+        await flow.ask("Go?")
+
+    assert flow(in_async if "async" in holder else in_sync).run().status == "waiting"
+    until(lambda: gc.collect() * 0 or cleaned)
+    # This run's task comes after whatever the loop still had to do.
+    flow(lambda: flow.step("last", task(asyncio.sleep), delay=0), name="last")()
+    assert effects == []
+
+
+def test_outside_the_collector_a_closing_generator_makes_a_plain_call():
+    def generator():
+        try:
+            yield
+        finally:
+            seen.append(echo(1))
+
+    seen = [flow(lambda: echo(0))()]
+    next(closing := generator())
+    closing.close()
+    assert seen == [0, 1]
+
+
+def test_an_async_flow_loses_no_call_that_it_did_not_wait_for():
+    @flow
+    async def hasty(is_forgotten: bool) -> None:
+        call = echo(1)
+        assert is_forgotten or asyncio.create_task(call)
+
+    assert hasty.run({"is_forgotten": False}).outputs == {"echo": 1}
+    with pytest.raises(RunFailed, match=r"echo.*never awaited"):
+        hasty.run({"is_forgotten": True})
+
+
+def test_a_failure_that_leaves_a_task_group_is_its_tasks():
+    @flow
+    async def grouped() -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(flow.step("bad", lambda: 1 // 0))
+
+    with pytest.raises(RunFailed, match="at task 'bad': ZeroDivisionError"):
+        grouped.run()
+
+
+@pytest.mark.parametrize("words", ["at most 20 recursive", "limit of 200 tasks"])
+def test_a_runaway_meets_a_stated_limit(words, monkeypatch):
+    monkeypatch.setattr(function, "MOST_RECURSIVE", 20)
+    monkeypatch.setattr(group, "MAX_TASKS", 200)
+
+    @flow
+    def runaway() -> None:
+        while "tasks" in words:
+            echo(1)
+        echo(1), runaway.start(), runaway.start().result()
+
+    with pytest.raises(RunFailed, match=words) as raised:
+        runaway.run()
+    assert isinstance(raised.value.__cause__, LimitError)
 
 
 KILLED = """

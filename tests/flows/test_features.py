@@ -144,6 +144,17 @@ def test_every_call_can_be_explained(portal):
     assert "careful/inc: completed with 5" in [moment.text for moment in told["ask"].history]
 
 
+def test_the_steps_of_sub_flows_that_take_turns_stay_under_them(portal):
+    a, b = (flow(lambda: [flow.ask("Go?"), careful(0)], name=name) for name in "ab")
+    both = flow(lambda: [call.result() for call in (a.start(), b.start())])
+    for request in both.run(run_id="r").requests:
+        portal.answer(request.id, True)
+    both.run(run_id="r")
+    paths = [step["path"] for step in overview(portal.store, "r")["steps"]]
+    inner = ("", "/ask", "/careful", "/careful/decline", "/careful/inc")
+    assert paths == [name + path for name in "ab" for path in inner]
+
+
 def test_a_large_run_has_a_stored_summary(portal):
     @flow
     def long() -> int:

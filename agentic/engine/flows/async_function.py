@@ -71,21 +71,28 @@ class AsyncCall(MadeCall, asyncio.Future[Any]):
 class _Unawaited(Coroutine[Any, Any, Any]):
     """A coroutine that cannot pass for its result in an `if`."""
 
-    def __init__(self, name: str, coroutine: Coroutine[Any, Any, Any]) -> None:
+    def __init__(
+        self, name: str, coroutine: Coroutine[Any, Any, Any], unused: dict[_Unawaited, None]
+    ) -> None:
         self.__name__ = name
-        self._coroutine = coroutine
+        self._coroutine, self._unused = coroutine, unused
+        unused[self] = None
+
+    def _use(self) -> Coroutine[Any, Any, Any]:
+        self._unused.pop(self, None)
+        return self._coroutine
 
     def send(self, value: Any) -> Any:
-        return self._coroutine.send(value)
+        return self._use().send(value)
 
     def throw(self, *error: Any) -> Any:
-        return self._coroutine.throw(*error)
+        return self._use().throw(*error)
 
     def close(self) -> None:
-        self._coroutine.close()
+        self._use().close()
 
     def __await__(self) -> Generator[Any, None, Any]:
-        return self._coroutine.__await__()
+        return self._use().__await__()
 
     def __bool__(self) -> NoReturn:
         self.close()
@@ -105,6 +112,7 @@ class AsyncFunction(Function):
             self._queue(ending)
         # How many wait on each call that has not ended.
         self._awaited: dict[str, int] = {}
+        self._unused: dict[_Unawaited, None] = {}
         self._sent = self._received = 0
         self._active_at = time.monotonic()
         self._functions.loop.call_soon(self._create_task)
@@ -130,10 +138,21 @@ class AsyncFunction(Function):
                 if not self.is_live:
                     raise Dropped
                 value = await self._call_it()
+                await self._require_all_awaited(value)
             except BaseException as error:
                 self._finish(partial(_raise, error))
             else:
                 self._finish(lambda: value)
+
+    async def _require_all_awaited(self, value: Any) -> None:
+        if self._unused:
+            # Those that it gave to `create_task` are made now.
+            await asyncio.sleep(0)
+        if forgotten := [call for call in self._unused if call is not value]:
+            name = forgotten[0].__name__
+            for call in forgotten:
+                call.close()
+            raise PlanError(f"{name}(...) was never awaited, so it did not run; await it")
 
     def deliver(self, endings: list[Ending]) -> None:
         self._sent += 1
@@ -217,7 +236,7 @@ class AsyncFunction(Function):
                 await self._loop.create_future()
             return await self.start(wanted)
 
-        return _Unawaited(wanted.name, made())
+        return _Unawaited(wanted.name, made(), self._unused)
 
     def first(self, calls: Sequence[Any]) -> Any:
         async def ended_first() -> Any:
@@ -228,7 +247,7 @@ class AsyncFunction(Function):
                 self._unwind()
             return winner
 
-        return _Unawaited("flow.first", ended_first())
+        return _Unawaited("flow.first", ended_first(), self._unused)
 
 
 def _raise(error: BaseException) -> NoReturn:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from agentic import strict_json
@@ -17,6 +19,7 @@ from agentic.engine.flows.history import History, Key
 from agentic.errors import InputError, LimitError, OutputError, PlanError
 from agentic.plans.blueprint import MAX_DEPTH
 from agentic.plans.plan import Plan
+from agentic.tasks import collector
 from agentic.tasks.calls import Call, Wanted
 from agentic.tasks.definition import is_definition
 from agentic.tasks.guards import Guards
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 # In an id these would read as a member's key, a round or a sub-plan.
 _NOT_IN_IDS = re.compile(r"[/#\[\]<>]")
 _LONGEST_ID = 900
+MOST_RECURSIVE = 2_000
 
 
 class Dropped(BaseException):
@@ -93,6 +97,7 @@ class Function:
     _thread: int | None = None
 
     def __init__(self, step: FlowStep, history: History, kept: Mapping[str, list[Any]]) -> None:
+        collector.watch()
         self.history = history
         self.unheard: dict[str, MadeCall] = {}
         self.is_async = step.flow.is_async
@@ -142,6 +147,8 @@ class Function:
         key = name, strict_json.digest(wanted.parameters if wanted.key is None else wanted.key)[:20]
         earlier = self.history.match(key)
         id = self.history.new_id(name) if earlier is None else earlier.task.id
+        if earlier is None:
+            self._check_room(wanted)
         if len(id) > _LONGEST_ID:
             raise LimitError(f"the id of a call to {name} is too long; nest flows less deeply")
         call = self.unheard[id] = self._open[id] = self._new_call()
@@ -180,6 +187,18 @@ class Function:
                 f"flows nest at most {MAX_DEPTH} deep, which {wanted.name} would pass; "
                 "give the recursion an end, or write it as a loop"
             )
+
+    def _check_room(self, wanted: Wanted) -> None:
+        functions = self._functions
+        self._step.check_room(len(functions.mailbox.messages) + 2)
+        if isinstance(wanted.work, Plan) and wanted.work.name in self._step.flow_names:
+            # For good, or a runaway recursion would fill each place that its failures free.
+            functions.is_overrun |= len(functions.recursive) >= MOST_RECURSIVE
+            if functions.is_overrun:
+                raise LimitError(
+                    f"a run has at most {MOST_RECURSIVE:,} recursive sub-flows under way at once; "
+                    f"give the recursion an end, or call {wanted.name} in batches"
+                )
 
     def hear(self, call: MadeCall) -> None:
         if not call.is_heard:
@@ -245,10 +264,13 @@ class Function:
             if self.is_live:
                 output = self._dumped(value)
         except BaseException as raised:
-            error = raised
+            error = raised.with_traceback(_from_the_function(raised.__traceback__))
         if self.is_live:
             self._post(partial(self._step.function_ended, output, error))
             self.drop()
+        elif error is not None:
+            # Its generators close here, where their calls are known to be a dropped function's.
+            traceback.clear_frames(error.__traceback__)
         self.has_unwound = True
         self._functions.mailbox.wake()
 
@@ -263,3 +285,10 @@ class Function:
         if problems := self._step.journal.files.foreign(output, self._step.values):
             raise OutputError(f"the output of flow {flow.name!r} is not valid", problems)
         return output
+
+
+def _from_the_function(trace: TracebackType | None) -> TracebackType | None:
+    """Without the frames that called it."""
+    while trace and trace.tb_next and trace.tb_frame.f_globals.get("__package__") == __package__:
+        trace = trace.tb_next
+    return trace

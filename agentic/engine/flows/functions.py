@@ -28,6 +28,7 @@ class Functions:
     loop: EventLoop
     restorer: Restorer
     source: Source | None = None
+    is_overrun = False
     # Takes on the observers of a plan that a flow has called.
     observe: Callable[[Blueprint], None] = staticmethod(lambda blueprint: None)
 
@@ -37,6 +38,7 @@ class Functions:
         self.to_begin: dict[FlowStep, None] = {}
         self.running: dict[FlowStep, None] = {}
         self.replaying: dict[FlowStep, None] = {}
+        self.recursive: dict[FlowStep, None] = {}
         self.with_results: dict[FlowStep, None] = {}
         self.dropped: list[Function] = []
 

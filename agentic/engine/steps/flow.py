@@ -42,6 +42,13 @@ class FlowStep(SubPlan, kind="flow"):
     def flow(self) -> Flow[..., Any]:
         return cast("Flow[..., Any]", self.blueprint.plan)
 
+    @cached_property
+    def flow_names(self) -> list[str]:
+        """Its own, and those of the flows around it."""
+        lineage = self.lineage()
+        around = [*lineage, lineage[-1].parent] if lineage else [self]
+        return [node.flow.name for node in around if isinstance(node, FlowStep)]
+
     # Running the function
 
     def plan_members(self, values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -80,6 +87,8 @@ class FlowStep(SubPlan, kind="flow"):
             kind = AsyncFunction
         self.function = kind(self, history, run.kept_values.get(self.id, {}))
         functions.running[self] = None
+        if self.flow.name in self.flow_names[1:]:
+            functions.recursive[self] = None
         if history.left:
             functions.replaying[self] = None
         self.function.begin()
@@ -124,6 +133,7 @@ class FlowStep(SubPlan, kind="flow"):
 
     def _leave_running(self) -> None:
         self.functions.running.pop(self, None)
+        self.functions.recursive.pop(self, None)
         self.functions.replaying.pop(self, None)
 
     def changed(self) -> PlanChanged:
@@ -352,6 +362,9 @@ class FlowRoot(FlowStep, Root):
 
     def visit(self) -> bool:
         if self.has_returned and not self.unended:
+            if self.error and all(isinstance(leaf, TaskFailed) for leaf in leaves(self.error)):
+                # A task group's wrapping would read as a fault of the flow's own code.
+                self.error = leaves(self.error)[0]
             change = self._ending()
             told = {name: value for name, value in change.items() if name in _OF_A_RESULT}
             self.journal.mark_running()
