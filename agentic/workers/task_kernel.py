@@ -1,11 +1,15 @@
 """The kernel that workers get inside a plan: the run's blackboard, less what is not theirs."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 from weakref import WeakKeyDictionary
 
 from agentic.blackboard import Kernel, Record, Slot, StoreProtocol, WriteMode
+from agentic.blackboard.batch import Batch
+from agentic.blackboard.gates import Gates
+from agentic.blackboard.permissions import Role
 from agentic.journal import names
+from agentic.stores import Scope
 from agentic.stores.checks import check_name, checked_refs
 from agentic.tasks.context import Context
 from agentic.workers.run_index import JOURNAL_KINDS, RunIndex, author_name
@@ -26,6 +30,9 @@ class TaskKernel(Kernel):
         self._run_store = store
         self._guard = _GuardedStore(store, context, self._index)
         self.store = cast(StoreProtocol, self._guard)
+
+    def batch(self, trace_id: str) -> Batch:
+        return _GuardedBatch(self._run_store, self._gates, trace_id, self._guard)
 
     def current_view(self, trace_id: str, include_persistent: bool = False) -> View:
         if trace_id != self._run_id:
@@ -70,7 +77,7 @@ class TaskKernel(Kernel):
 
 
 class _GuardedStore:
-    """The run's store. Every write passes here, those that the kernel makes itself included."""
+    """The run's store. It admits every write, those of the kernel's batches included."""
 
     def __init__(self, store: StoreProtocol, context: Context, index: RunIndex) -> None:
         self.written: list[str] = []
@@ -100,20 +107,31 @@ class _GuardedStore:
         input_refs: Sequence[str] = (),
         **options: Any,
     ) -> str:
+        with self._store.transaction(trace_id):
+            scope = options.get("scope", "episode")
+            options["input_refs"] = self.admit(trace_id, slot, kind, payload, input_refs, scope)
+            id = self._store.append(trace_id, slot, mode, kind, payload, writer_id, **options)
+        return self.note(trace_id, id)
+
+    def extend(self, tail: object) -> NoReturn:
+        raise WorkerError("a worker cannot add finished records; use kernel.write or kernel.batch")
+
+    def admit(
+        self, trace_id: str, slot: Slot, kind: str, payload: Any, refs: Sequence[str], scope: Scope
+    ) -> list[str]:
+        """In the write's transaction. Gives its `input_refs`, with the task's start first."""
         check_name(kind, "the kind")
         _check_not_the_journals(kind)
         self._check_no_secret([kind, payload])
-        refs = [self._start_id, *checked_refs(input_refs, "input_refs")]
-        with self._store.transaction(trace_id):
-            self.check_wanted()
-            is_on_run = trace_id == self._context.run_id
-            if is_on_run and options.get("scope") != "persistent":
-                self._check_own(slot, kind)
-            options["input_refs"] = list(dict.fromkeys(refs))
-            id = self._store.append(trace_id, slot, mode, kind, payload, writer_id, **options)
-        if is_on_run:
-            self.written.append(id)
-        return id
+        self.check_wanted()
+        if trace_id == self._context.run_id and scope != "persistent":
+            self._check_own(slot, kind)
+        return list(dict.fromkeys([self._start_id, *checked_refs(refs, "input_refs")]))
+
+    def note(self, trace_id: str, record_id: str) -> str:
+        if trace_id == self._context.run_id:
+            self.written.append(record_id)
+        return record_id
 
     def invalidate(self, record_id: str, reason: str) -> None:
         self.check_wanted()
@@ -141,6 +159,34 @@ class _GuardedStore:
                     f"task {author!r} wrote {kind!r} to {slot}, and would be judged on this "
                     'task\'s record; give each its own kind, as in f"charge {order_id}"'
                 )
+
+
+class _GuardedBatch(Batch):
+    def __init__(
+        self, store: StoreProtocol, gates: Gates, trace_id: str, guard: _GuardedStore
+    ) -> None:
+        super().__init__(store, gates, trace_id)
+        self._guard = guard
+
+    def append(
+        self,
+        role: Role,
+        slot: Slot,
+        mode: WriteMode,
+        kind: str,
+        payload: dict[str, Any],
+        input_refs: Sequence[str] = (),
+        evidence_refs: Sequence[str] = (),
+        ts_ms: int | None = None,
+        ttl_ms: int | None = None,
+        confidence: float | None = None,
+        scope: Scope = "episode",
+    ) -> str:
+        refs = self._guard.admit(self.trace_id, slot, kind, payload, input_refs, scope)
+        id = super().append(
+            role, slot, mode, kind, payload, refs, evidence_refs, ts_ms, ttl_ms, confidence, scope
+        )
+        return self._guard.note(self.trace_id, id)
 
 
 def _check_not_the_journals(kind: str) -> None:

@@ -71,6 +71,20 @@ def test_what_is_not_the_workers_to_write_is_refused(store, write, words):
     assert words in failure_of(plan, store=store).message
 
 
+def test_neither_a_batch_nor_finished_records_get_around_that(store):
+    def batched(kernel, trace, _):
+        with kernel.store.transaction(trace), kernel.batch(trace) as batch:
+            batch.commit_action("task:x", {}, {})
+
+    def finished(kernel, trace, _):
+        kernel.store.extend(None)
+
+    assert "journal" in failure_of(single(as_task(lambda: [Once(batched)])), store=store).message
+    assert (
+        "cannot add" in failure_of(single(as_task(lambda: [Once(finished)])), store=store).message
+    )
+
+
 def test_a_secret_reaches_no_record(store, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2-hunter2")
     plan = single(as_task(lambda token: [believer(token=token)]), token=secret("TOKEN"))
