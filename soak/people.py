@@ -89,7 +89,8 @@ class Person:
         with suppress(NotFound):
             run = self._runs.get(run_id)
             is_unknown = any(request.kind == "unknown" for request in run.requests)
-            return is_unknown or run.tasks["pay"].status in ("in_progress", "verifying")
+            status = run.tasks["pay"].status if "pay" in run.tasks else None
+            return is_unknown or status in ("in_progress", "verifying")
         return False
 
     def _check(self, request: Request, life: int) -> Decision | None:
