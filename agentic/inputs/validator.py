@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
@@ -25,6 +26,14 @@ _TOO_DEEP = Problem("", "is nested too deeply for this recursive schema; flatten
 Check = Callable[[Any], list[Problem]]
 
 
+@lru_cache(256)
+def _schema_problems(text: str) -> tuple[Problem, ...]:
+    """It takes milliseconds, and an agent's tools are described anew in each run."""
+    from agentic.inputs.schema_check import schema_problems
+
+    return tuple(schema_problems(Document(json.loads(text))))
+
+
 class InputValidator:
     """One schema, checked once and then used for any number of values, from any thread.
 
@@ -36,9 +45,7 @@ class InputValidator:
         self, schema: Schema, *, trusted: bool = False, also: Sequence[Check] = ()
     ) -> None:
         if not trusted:
-            from agentic.inputs.schema_check import schema_problems
-
-            problems = json_problems(schema) or schema_problems(Document(strict_json.copy(schema)))
+            problems = json_problems(schema) or list(_schema_problems(strict_json.dumps(schema)))
             if problems:
                 raise PlanError("the schema is not valid", problems)
         self.schema: Schema = strict_json.copy(schema)

@@ -51,6 +51,9 @@ class Conversation:
         self._seen.openings[opening] += 1
         self._key = [opening, self._seen.openings[opening]]
         self._made = Counter[tuple[str, str]]()
+        # One task serves all its model calls, since a task takes long to define.
+        self._model: tuple[Mapping[str, Any] | None, AnyDefinition] | None = None
+        self._asks: dict[str, Ask] = {}
         self.hear(lines)
 
     def hear(self, lines: Sequence[Line]) -> None:
@@ -69,14 +72,18 @@ class Conversation:
         self, agent: str, ask: Ask, options: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         """What `ask` gave, now or in an earlier running. `options` are a task's."""
+        asks = self._asks
 
         async def model(context: Context, **shown: Any) -> dict[str, Any]:
-            return await ask(context)
+            return await asks[context.task_id](context)
 
-        wanted = as_definition(model).with_options(**options or {}).wanted((), self._news)
-        self._news = {}
+        if self._model is None or self._model[0] != options:
+            self._model = options, as_definition(model).with_options(**options or {})
+        wanted, self._news = self._model[1].wanted((), self._news), {}
         call = self._start(wanted, "model", "", agent)
+        asks[call.id] = ask
         reply: dict[str, Any] = await call
+        del asks[call.id]
         self._after = call.id
         if reply["text"]:
             self._last_lines = [*self._last_lines, ["assistant", reply["text"]]][-_EARLIER_LINES:]

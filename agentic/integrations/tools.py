@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from agentic.errors import PlanError
 from agentic.inputs.validator import InputValidator
+from agentic.inputs.values import json_problems
 from agentic.tasks.definition import AnyDefinition, as_definition
 from agentic.text import suggest
 
@@ -26,8 +29,13 @@ def check_names(tool_options: ToolOptions, names: Collection[str]) -> None:
 
 def validator_of(schema: Any) -> InputValidator | None:
     """The tool still checks its own arguments, whatever is wrong with its schema."""
+    return None if json_problems(schema) else _validator_of(json.dumps(schema))
+
+
+@lru_cache(256)
+def _validator_of(text: str) -> InputValidator | None:
     with suppress(PlanError):
-        return InputValidator(schema)
+        return InputValidator(json.loads(text))
     return None
 
 

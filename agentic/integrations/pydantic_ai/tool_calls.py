@@ -60,17 +60,26 @@ class ToolCall:
     async def _task(
         self, invoke: Invoke, options: Mapping[str, Any], record: envelopes.Record
     ) -> Any:
-        parameters, schema = self._parameters()
+        (parameters, schema), work = self._parameters(), self._run.work
+
+        async def run(given: dict[str, Any]) -> Any:
+            is_same = strict_json.canonical(given) == strict_json.canonical(parameters)
+            return await record(
+                lambda ctx: invoke(ctx, self.arguments if is_same else self._with(given))
+            )
 
         async def call(agentic_context: Context, **given: Any) -> Any:
-            async def body(ctx: RunContext[Any]) -> Any:
-                is_same = strict_json.canonical(given) == strict_json.canonical(parameters)
-                return await invoke(ctx, self.arguments if is_same else self._with(given))
-
             with holding(task_context, agentic_context):
-                return await record(body)
+                return await work[agentic_context.task_id](given)
 
-        return await self._start(self._as_task(call, schema, options), parameters)
+        key = self._name, self.must_ask, options["once"], repr(schema)
+        if key not in self._run.tasks:
+            self._run.tasks[key] = self._as_task(call, schema, options)
+        started = self._start(self._run.tasks[key], parameters)
+        work[started.id] = run
+        output = await started
+        del work[started.id]
+        return output
 
     async def _own_task(self, definition: AnyDefinition) -> Any:
         if options := self.options:
@@ -106,13 +115,13 @@ class ToolCall:
             fn, self._name, owner=self._run.name, description=about, schema=schema, options=options
         )
 
-    async def _start(self, work: AnyDefinition | Flow[..., Any], parameters: Any) -> Any:
+    def _start(self, work: AnyDefinition | Flow[..., Any], parameters: Any) -> Call[Any]:
         start, id = self._run.conversation.start_tool, self._part.tool_call_id
         try:
             self._calls.append(start(self._run.name, self._name, work, parameters, id))
         except InputError as error:
             raise ModelRetry(str(error)) from None
-        return await self._calls[-1]
+        return self._calls[-1]
 
     def _parameters(self) -> tuple[dict[str, Any], Any]:
         """The model's arguments, and the schema for edits, if they fit the tool's."""
@@ -166,8 +175,9 @@ class ToolCall:
         except Exception as error:
             if (signal := _as_signal(error)) is None:
                 raise
-            if isinstance(signal, ModelRetry | ToolFailed) and (news := self._news()):
-                signal = type(signal)(f"{signal.message}\n\n{news}")
+            if isinstance(signal, ModelRetry | ToolFailed):
+                message, news = telling.without_traceback(signal.message), self._news()
+                signal = type(signal)(_followed(message, news) if news else message)
             raise signal from None
         if not (news := self._news()):
             return result
@@ -192,7 +202,7 @@ def _as_signal(error: Exception) -> BaseException | None:
         return signal
     for told in (ModelRetry, ToolFailed):
         if isinstance(signal, told):
-            return told(telling.without_traceback(getattr(signal, "message", str(signal))))
+            return told(getattr(signal, "message", str(signal)))
     for deferral in (ApprovalRequired, CallDeferred):
         if isinstance(signal, deferral):
             return deferral(getattr(signal, "metadata", None))

@@ -48,9 +48,14 @@ def test_a_pause_keeps_the_listing_and_connects_anew(ledger, portal, caplog):
 @pytest.mark.parametrize(("then", "behavior"), [("die", "retry"), ("hang", "error")])
 def test_a_once_call_with_no_answer_goes_to_a_person(ledger, portal, then, behavior):
     model = Script(("refund", {"amount": 5, "then": then}))
-    options = {"refund": {"timeout": 1}} if then == "hang" else {}
-    toolset = shop(ledger, tool_error_behavior=behavior)
-    agent = agent_of(model, toolsets=[toolset], tool_options=options)
+
+    async def impatient(ctx, call, name, arguments):
+        # The client's own timeout, but not for its start, which a busy machine makes slow.
+        return await toolset.client.call_tool(name, arguments, timeout=1)
+
+    through = impatient if then == "hang" else None
+    toolset = shop(ledger, tool_error_behavior=behavior, process_tool_call=through)
+    agent = agent_of(model, toolsets=[toolset])
     [request] = run(agent).requests
     assert (request.kind, len(model.asked)) == ("unknown", 1)
     portal.answer(request.id, "it was paid")

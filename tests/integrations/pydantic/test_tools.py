@@ -1,6 +1,7 @@
 """Tool calls: approvals, signals, toolsets and what the model is told."""
 
 import asyncio
+import traceback
 from decimal import Decimal
 
 import pytest
@@ -13,6 +14,7 @@ from pydantic_ai import (
     RunContext,
     Tool,
     ToolReturn,
+    WrapperToolset,
 )
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, Toolset
 from pydantic_ai.toolsets import DynamicToolset
@@ -184,6 +186,42 @@ def test_model_retry_reaches_the_model_and_uses_no_retry(is_task, is_grouped, re
     assert (run(agent).output, ran) == ("all done", ["A"])
     assert model.told[0] == "spell it out"
     assert model.asked[-1][2].parts[0].retry is not None
+
+
+def test_a_traceback_in_a_signal_is_cut_out():
+    def relay() -> str:
+        try:
+            raise KeyError("A-0")
+        except KeyError:
+            raise ModelRetry(traceback.format_exc()) from None
+
+    run(agent_of(model := Script(("relay", {})), relay))
+    assert model.told == ["KeyError: 'A-0'\n"]
+
+
+def test_a_tool_that_opts_out_is_plain_code_unless_it_needs_approval():
+    async def note() -> str:
+        return flow.now().tzname()
+
+    tools = Tool(note, durable=False), Tool(note, name="b", durable=False, requires_approval=True)
+    result = run(agent_of(model := Script(("note", {}), ("b", {})), *tools))
+    assert (model.told, list(result.tasks)) == (["UTC"], ["model", "model#2", "b"])
+    assert result.status == "waiting"
+
+
+def test_an_approval_that_no_task_would_ask_for_is_not_waved_through(refund, paid):
+    class Own(WrapperToolset):
+        hidden = FunctionToolset([Tool(refund, requires_approval=True)])
+
+        async def get_tools(self, ctx):
+            return await self.hidden.get_tools(ctx)
+
+        async def call_tool(self, *call):
+            return await self.hidden.call_tool(*call)
+
+    with pytest.raises(RunFailed, match="deferred tool call"):
+        run(agent_of(Script(REFUND), toolsets=[Own(FunctionToolset())]))
+    assert not paid
 
 
 def test_another_error_leaves_the_agent_and_the_model_hears_nothing():
