@@ -77,8 +77,6 @@ def _call(run: RunRow, task: TaskState) -> dict[str, Any]:
     talk, output = _talk(task), task.output
     is_model = talk["kind"] == "model"
     status = task.status if task.is_task else task.ended or "in_progress"
-    # A tool that changed its agent's context has that beside its value.
-    is_wrapped = isinstance(output, dict) and output.keys() == {"$value", "$context"}
     return {
         "id": task.id,
         "kind": talk["kind"],
@@ -89,13 +87,23 @@ def _call(run: RunRow, task: TaskState) -> dict[str, Any]:
         "text": _text(task) if is_model else "",
         "arguments": {} if is_model else dict(task.parameters),
         "has_result": task.has_output and not is_model,
-        "result": None if is_model else output["$value"] if is_wrapped else output,
+        "result": None if is_model else _result(output),
         "failure": task.failure,
         "decided": task.decided and _decided(task.decided),
         "request": task.request and task.request["id"],
         "spent": as_numbers(task.amounts),
         "seconds": task.seconds,
     }
+
+
+def _result(output: Any) -> Any:
+    """Without what a framework keeps beside a tool's value."""
+    if isinstance(output, dict) and output.keys() == {"$value", "$context"}:
+        return output["$value"]
+    is_kept = isinstance(output, dict) and output.keys() == {"pydantic_ai"}
+    if is_kept and isinstance(kept := output["pydantic_ai"], dict):
+        return kept.get("result", kept.get("message", kept))
+    return output
 
 
 def _decided(decision: dict[str, Any]) -> str:

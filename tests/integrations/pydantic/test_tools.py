@@ -10,8 +10,11 @@ from pydantic_ai import (
     ApprovalRequired,
     CombinedToolset,
     FunctionToolset,
+    ModelRequest,
+    ModelResponse,
     ModelRetry,
     RunContext,
+    TextPart,
     Tool,
     ToolReturn,
     WrapperToolset,
@@ -20,6 +23,7 @@ from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
 from pydantic_ai.toolsets import DynamicToolset
 
 from agentic import InputError, OutcomeUnknown, RunFailed, Runs, flow, secret, task
+from agentic.reading.transcript import said_before, transcript
 from tests.integrations.pydantic.scripted import Script, agent_of, run
 
 REFUND = ("refund", {"amount": 250})
@@ -186,6 +190,20 @@ def test_model_retry_reaches_the_model_and_uses_no_retry(is_task, is_grouped, re
     assert (run(agent).output, ran) == ("all done", ["A"])
     assert model.told[0] == "spell it out"
     assert model.asked[-1][2].parts[0].retry is not None
+
+
+def test_the_transcript_and_the_approver_have_what_was_said(refund):
+    def find() -> str:
+        raise ModelRetry("spell it out")
+
+    earlier = [ModelRequest.user_text_prompt("hello"), ModelResponse(parts=[TextPart("hi")])]
+    model = Script(None, ("find", {}), REFUND)
+    agent = agent_of(model, find, Tool(refund, requires_approval=True))
+    [request] = run(agent, message_history=earlier).requests
+    assert [line.text for line in said_before(Runs().store, request)] == ["hello", "hi", "help"]
+    calls = [call for call in transcript(Runs().store, "r")["calls"] if call["kind"] == "tool"]
+    shown = [(call["name"], call["arguments"], call["result"]) for call in calls]
+    assert shown == [("find", {}, "spell it out"), (*REFUND, None)]
 
 
 def test_a_traceback_in_a_signal_is_cut_out():
