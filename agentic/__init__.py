@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from agentic.observers.subscription import Subscription as Subscription
     from agentic.observers.telemetry import OpenTelemetryObserver as OpenTelemetryObserver
     from agentic.observers.webhook import WebhookNotifier as WebhookNotifier
+    from agentic.operations.presence import LiveWorker as LiveWorker
     from agentic.operations.runs import Runs as Runs
     from agentic.operations.worker import RunWorker as RunWorker
     from agentic.planner import OpenAIModel as OpenAIModel
@@ -107,6 +108,7 @@ _NAMES = {
     "plans.step": "Step",
     "engine.verification": "VerificationHub",
     "engine.orchestrator": "PlanOrchestrator",
+    "operations.presence": "LiveWorker",
     "operations.runs": "Runs",
     "operations.worker": "RunWorker",
     "tasks.context": "Context",

@@ -21,6 +21,7 @@ PUBLIC = {
         File NotAllowed
         OpenTelemetryObserver OutcomeUnknown OutputError Plan PlanChanged PlanError PlanOrchestrator
         Quotas Request RequestClosed RunBusy RunFailed RunResult RunStatus RunWorker Runs Step
+        LiveWorker
         StoreError Subscription Task TaskLogger TaskPlanner TaskStatus VerificationError
         VerificationHub VerificationResult WebhookNotifier ask carry choose each interpolate secret
         signals sleep task wait_for Call Flow Rejected TaskFailed flow
@@ -53,6 +54,7 @@ PUBLIC = {
     "agentic.stores": """
         FileStore
         Claim ClaimLost Head MemoryStore Provenance Record RecordError RequestRow RunRow Scope Slot
+        InLine RunSearch WorkerRow
         SqliteStore StoreLike StoreProtocol Tail TraceInUse TransactionLost WriteMode open_store
     """,
     "agentic.stores.contract": "ManualClock StoreContract",

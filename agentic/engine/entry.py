@@ -11,12 +11,13 @@ from agentic.engine import interrupts
 from agentic.engine.driver import Done, Driven, drive_here
 from agentic.engine.flows.ending import rejection
 from agentic.engine.needs import Mailbox, Needs
-from agentic.engine.opening import Opening, new_run_id
+from agentic.engine.opening import Opening
 from agentic.engine.orchestrator import PlanOrchestrator
 from agentic.engine.preview import Previewer
 from agentic.engine.run import Run, wire
 from agentic.engine.settings import RunSettings
 from agentic.engine.shared_driver import drive_shared
+from agentic.engine.submission import Submission
 from agentic.errors import RunFailed, StoreError
 from agentic.executors.loop import EventLoop
 from agentic.files.run_files import RunFiles, opening_from
@@ -24,13 +25,12 @@ from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
 from agentic.journal.request import Request
 from agentic.journal.result import RunResult
-from agentic.journal.state import RunState, no_such_run
+from agentic.journal.state import no_such_run
 from agentic.journal.writer import Journal
 from agentic.plans.flow import Flow
 from agentic.plans.plan import Plan
 from agentic.stores import MemoryStore, StoreLike, StoreProtocol
 from agentic.stores.borrowing import borrowed, locate
-from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.calls import Wanted
 from agentic.tasks.guards import Guards, under
 from agentic.tasks.task import Task
@@ -130,32 +130,12 @@ class Engine:
         orchestrator._execute({task.id: agent}, {"check": False, **options})
 
     @staticmethod
-    @repeated_if_lost
-    def submit(
-        plan: Plan, inputs: Any, run_id: str | None, store: StoreLike, context: Any, budget: Any
-    ) -> str:
-        opening = Opening(plan.blueprint(), inputs, context, budget)
-        if inputs is not None or run_id is None:
-            opening.valid_inputs()
-        if run_id is None:
-            run_id = opening.inner_run_id() or new_run_id(plan.name)
-        names.check_run_id(run_id)
-        with ExitStack() as stack:
-            opened = stack.enter_context(borrowed(store))
-            # First, since a large file would keep other writers waiting for the transaction.
-            RunFiles.of(opened, run_id).keep(opening.given)
-            stack.enter_context(opened.transaction(run_id))
-            if (first := opened.latest(run_id, names.RUN_INPUTS)) is not None:
-                state = RunState(run_id)
-                state.absorb(first)
-                opening.require_same(state)
-            else:
-                journal = Journal(opened, run_id)
-                opening.create(journal)
-                opening.update_context(journal)
-                opening.update_budget(journal)
-                journal.commit()
-        return run_id
+    def submit(plan: Plan, inputs: Any, options: Mapping[str, Any]) -> str:
+        return Submission(plan, inputs, options).store()
+
+    @staticmethod
+    async def asubmit(plan: Plan, inputs: Any, options: Mapping[str, Any]) -> str:
+        return await Submission(plan, inputs, options).astore()
 
     @staticmethod
     def preview(

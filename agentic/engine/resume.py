@@ -27,7 +27,7 @@ class Restorer:
         self._run = root.run
         self._scheduler = root.scheduler
         self.conflicts: dict[str, str] = {}
-        self.had_failed = root.run.status == "failed"
+        self.had_failed = root.run.status == "failed" or root.run.is_resumed
         self.had_rested = root.run.status == "waiting"
 
     def restore(self) -> None:

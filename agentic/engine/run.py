@@ -17,6 +17,7 @@ from agentic.engine.observers import Observers
 from agentic.engine.opening import Opening, new_run_id
 from agentic.engine.orchestrator import PlanOrchestrator
 from agentic.engine.resume import Restorer
+from agentic.engine.rules import queue
 from agentic.engine.rules.family import tell_source
 from agentic.engine.rules.versions import upgrade_inputs
 from agentic.engine.scheduler import Scheduler
@@ -30,6 +31,7 @@ from agentic.files.run_files import opening_from
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, no_such_run
+from agentic.journal.terms import Wishes
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.stores import Claim, StoreProtocol
@@ -86,7 +88,8 @@ class Run:
             name = blueprint.plan.name
             raise PlanError(f"a flow would run {name!r} again on each replay; use its .start(...)")
         self.control = Control()
-        self._opening = Opening(blueprint, inputs, settings.user_context, settings.budget)
+        wishes = Wishes(labels=settings.labels, deadline=settings.deadline)
+        self._opening = Opening(blueprint, inputs, settings.user_context, settings.budget, wishes)
         if settings.run_id is None and fork is None:
             settings.run_id = self._opening.inner_run_id()
         self.run_id = settings.run_id or new_run_id(blueprint.plan.name)
@@ -173,13 +176,14 @@ class Run:
         if state.plan is None and not may_create:
             raise no_such_run(self.run_id)
         restorer = self._open(root)
-        if state.status in FINAL_RUNS:
+        if state.status in FINAL_RUNS or not queue.admit(journal):
             self.state = state
             return RunResult.of(state)
         if held and digests_in(inputs := state.root.parameters):
             yield self._on_a_thread(partial(journal.files.keep, inputs))
-        restorer.restore()
-        restorer.require_fit()
+        with queue.cancelled_if_unfit(journal):
+            restorer.restore()
+            restorer.require_fit()
         if self._fork is not None and isinstance(restorer, Forker):
             tell_source(journal.store, self._fork[0], self.run_id)
         self.state = state
@@ -204,6 +208,8 @@ class Run:
             source = RunState.load(journal.store, self._fork[0])
             opening.require_same(source)
             fork = {"fork": describe_fork(self.blueprint, source, self._fork[1])}
+            if source.terms.labels:
+                fork["queue"] = {"labels": source.terms.labels}
             inputs = upgrade_inputs(self.blueprint, source)
             opening.create_with(journal, inputs, source.root.basis, fork)
             opening.update_context(journal, source.user_context)

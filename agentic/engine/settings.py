@@ -8,6 +8,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentic.durations import Seconds
+from agentic.engine.rules.quotas import Line
 from agentic.errors import InputError
 from agentic.executors.loop import EventLoop, shared_loop
 from agentic.executors.threads import Threads, of_this_thread
@@ -31,11 +33,15 @@ class RunSettings:
     wait: bool = False
     check: bool = True
     budget: Mapping[str, Any] | None = None
+    labels: Mapping[str, str] | None = None
+    deadline: Seconds | None = None
     # Where its sync and async functions run.
     threads: Threads = field(init=False, default_factory=of_this_thread)
     loop: EventLoop = field(init=False, default_factory=shared_loop)
     # The longest back-off to stay for, in seconds. A worker leaves the run to wait in the store.
     patience: float = field(init=False, default=math.inf)
+    # With it, a run that waits for a quota rests in the store too.
+    quota_line: Line | None = field(init=False, default=None)
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> RunSettings:

@@ -9,7 +9,7 @@ from agentic.engine import driver
 from agentic.engine.attempts import Attempts
 from agentic.engine.needs import Mailbox, Needs, Wait
 from agentic.engine.observers import Observers
-from agentic.engine.rules import cache
+from agentic.engine.rules import cache, queue
 from agentic.engine.rules.budget import BudgetRule
 from agentic.engine.rules.quotas import QuotaPlaces
 from agentic.engine.rules.refusals import start_refused
@@ -64,7 +64,7 @@ class Turns:
         self._settings = settings
         self._observers = observers
         self._control = control
-        self._quotas = QuotaPlaces(root.journal.store)
+        self._quotas = QuotaPlaces(root.journal, settings.quota_line)
         self._attempts = Attempts(root.journal, settings, observers, control.mailbox)
         self._budget = BudgetRule(root.journal, root.scheduler, self._attempts.spending)
         self._starter = Starter(root.scheduler, self._quotas, self._budget)
@@ -155,6 +155,8 @@ class Turns:
             attempts.enforce_timeouts()
         if self._scheduler.held and time.monotonic() > self._holds_checked_at + driver.POLL_SECONDS:
             self._check_holds()
+        if queue.is_overdue(journal):
+            yield from self._cancel_overdue()
         is_cancelled = run.status == "cancelled"
         if (is_cancelled or attempts.interrupt) and control.stop_at is None:
             control.stop()
@@ -163,11 +165,14 @@ class Turns:
         attempts.spending.stage(at_once=not attempts.running)
         if not is_cancelled and self._budget.end_if_rejected():
             return not (yield from self._end_rejected())
-        if not is_cancelled and (
-            starts := self._starter.advance(self._clock.now_ms(), control.stop_at is None)
-        ):
-            yield from self._commit(starts, None)
-            return True
+        if not is_cancelled:
+            starts = self._starter.advance(self._clock.now_ms(), control.stop_at is None)
+            # A flow that is still on its way to a call keeps its place in line.
+            if control.stop_at is None and (starts or not self._functions.busy_for()):
+                self._quotas.end_turn()
+            if starts:
+                yield from self._commit(starts, None)
+                return True
         idle = None if is_cancelled else self._idle_status()
         is_idle = idle is not None and idle == self._idle and not journal.staged
         is_owed = journal.owes_summary or self._owes_chunks()
@@ -177,6 +182,15 @@ class Turns:
             return False
         has_leftovers = bool(journal.staged) or (run.status == "cancelled") != is_cancelled
         return control.stop_at is None or bool(attempts.running) or has_leftovers
+
+    def _cancel_overdue(self) -> Needs[None]:
+        """The cancel must find the run as it stands here, and not ended."""
+        if self._run.status == "failed":
+            self._journal.mark_running()
+        if self._journal.staged:
+            yield from self._commit([], None)
+        queue.cancel_overdue(self._journal)
+        yield from self._commit([], None)
 
     def _owes_chunks(self) -> bool:
         journal = self._journal
@@ -200,9 +214,9 @@ class Turns:
 
     def _idle_status(self) -> IdleStatus | None:
         scheduler = self._scheduler
-        if scheduler.slots.in_use or scheduler.to_close or self._quotas.waiting:
+        if scheduler.slots.in_use or scheduler.to_close:
             return None
-        if self._functions.busy_for():
+        if (quotas := self._quotas.to_rest_under()) is None or self._functions.busy_for():
             return None
         due_ms = scheduler.next_due()
         if scheduler.has_work_ahead:
@@ -213,7 +227,11 @@ class Turns:
             return None
         status = self._root.final_status()
         is_waiting = status is RunStatus.WAITING
-        return IdleStatus(status, due_ms if is_waiting else None, tuple(scheduler.held))
+        wake_ms = self._by_deadline(due_ms) if is_waiting else None
+        return IdleStatus(status, wake_ms, (*scheduler.held, *quotas))
+
+    def _by_deadline(self, due_ms: int | None) -> int | None:
+        return self._run.terms.by_deadline(due_ms) if queue.has_deadline(self._run) else due_ms
 
     def _commit(self, starts: list[Start], idle: IdleStatus | None) -> Needs[bool]:
         """Gives whether the run is idle."""
@@ -290,7 +308,7 @@ class Turns:
         seconds = self._attempts.seconds_to_timeout() if self._attempts.timed else math.inf
         store_at = min(journal.chunks_due_at, self._attempts.spending.due_at)
         seconds = min(seconds, busy_for or math.inf, store_at - time.monotonic())
-        due_ms = scheduler.next_due()
+        due_ms = self._by_deadline(scheduler.next_due())
         # Nothing announces a free place, a lifted hold or a change of the store's clock.
         if scheduler.held or self._quotas.waiting or journal.keeps_summary or due_ms is not None:
             seconds = min(seconds, driver.POLL_SECONDS)

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentic.blackboard import Kernel
 from agentic.intervention import decisions, first_start, routing
-from agentic.journal import changes, names
+from agentic.journal import changes, lines, names
 from agentic.journal.entries import Entry
 from agentic.journal.state import RunState, find_run
 from agentic.journal.writer import Journal
@@ -48,8 +48,10 @@ def cancel_run(
         now, payload = store.clock.now_ms(), {"status": "cancelled", "by": by, "note": note}
         kernel = Kernel(store=store)
         kernel.append("evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, payload, run_id)
-        store.put_run(
-            replace(row, status="cancelled", updated_ms=now, wake_ms=None, held_under=None)
+        for tag in state.quotas:
+            store.leave_line(names.quota_line(tag), run_id)
+        lines.put_run(
+            store, replace(row, status="cancelled", updated_ms=now, wake_ms=None, held_under=None)
         )
     end_tasks_unless_driven(store, run_id)
 

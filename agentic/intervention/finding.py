@@ -53,8 +53,8 @@ def closed_rows(
 ) -> list[RequestRow]:
     """Last closed first."""
     span = range(
-        -listings.LATEST_MS if since is None else _as_ms(store, since, "since"),
-        listings.LATEST_MS if until is None else _as_ms(store, until, "until"),
+        -listings.LATEST_MS if since is None else as_ms(store, since, "since"),
+        listings.LATEST_MS if until is None else as_ms(store, until, "until"),
     )
     keys = {listings.CLOSED} if by is None else {listings.BY_SOMEONE, listings.key_for("by", by)}
 
@@ -85,7 +85,7 @@ def _first(
     return list(islice((row for row in rows(after) if fits(row.body)), most))
 
 
-def _as_ms(store: StoreProtocol, time: Any, what: str) -> int:
+def as_ms(store: StoreProtocol, time: Any, what: str) -> int:
     if isinstance(time, datetime) and time.utcoffset() is not None:
         return round(time.timestamp() * 1000)
     if is_seconds(age := as_seconds(time)):

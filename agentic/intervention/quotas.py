@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from agentic.blackboard import Kernel
 from agentic.errors import InputError, NotFound
 from agentic.intervention.decisions import check_signature
 from agentic.intervention.tags import check_tag, warn_if_unknown
-from agentic.stores import StoreLike, open_store
+from agentic.stores import Record, StoreLike, StoreProtocol, open_store
 from agentic.tasks.options import is_count
 from agentic.text import suggest
 
@@ -15,14 +18,32 @@ TRACE = "agentic:quotas"
 LARGEST_QUOTA = 1000
 
 
+class Quota(NamedTuple):
+    tag: str
+    at_most: int
+    record_id: str
+
+    def place(self, n: int) -> str:
+        """The name of a claim. With a line break, no run can have it."""
+        return f"quota {n % self.at_most}\n{self.tag}"
+
+    def count_free(self, store: StoreProtocol) -> int:
+        return self.at_most - store.count_claimed([*map(self.place, range(self.at_most))])
+
+
+def quotas_among(constraints: Iterable[Record]) -> dict[str, Quota]:
+    own = (record for record in constraints if record.prov.trace_id == TRACE)
+    return {r.payload["tag"]: Quota(r.payload["tag"], r.payload["at_most"], r.id) for r in own}
+
+
 class Quotas:
     def __init__(self, store: StoreLike = None) -> None:
         self.store = open_store(store)
         self._kernel = Kernel(store=self.store)
 
     def list(self) -> dict[str, int]:
-        records = self._kernel.constraints_in_force()
-        return {r.payload["tag"]: r.payload["at_most"] for r in records if r.prov.trace_id == TRACE}
+        quotas = quotas_among(self._kernel.constraints_in_force())
+        return {tag: quota.at_most for tag, quota in quotas.items()}
 
     def set(
         self, tag: str, at_most: int, *, by: str | None = None, note: str | None = None

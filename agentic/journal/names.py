@@ -10,6 +10,7 @@ RUN_OUTLINE = "run:outline"
 RUN_CONTEXT = "run:context"
 RUN_STATUS = "run:status"
 RUN_BUDGET = "run:budget"
+RUN_QUOTAS = "run:quotas"
 RUN_FORKED = "run:forked"
 RUN_FLOW = "run:flow"
 RUN_RESULT = "run:result"
@@ -45,6 +46,15 @@ def side_trace(run_id: str) -> str:
 def stream_trace(run_id: str) -> str:
     """For what the run's tasks emit. It comes and goes with the run."""
     return f"stream\t{run_id}"
+
+
+def order_line(key: str) -> str:
+    """The runs with this order key that have not ended. A transaction on it guards their turn."""
+    return f"order\t{key}"
+
+
+def quota_line(tag: str) -> str:
+    return f"quota\t{tag}"
 
 
 def item_id(step_id: str, key: object) -> str:

@@ -2,38 +2,55 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from agentic import strict_json
 from agentic.clock import as_datetime
 from agentic.journal.request import Request
 from agentic.journal.state import RunState
+from agentic.journal.terms import Terms
 from agentic.stores import RunRow
 from agentic.tasks.amounts import as_numbers
 from agentic.tasks.failure import Failure
+from agentic.tasks.options import PRIORITIES
 from agentic.tasks.state import TaskState
-from agentic.tasks.status import ENDED, RunStatus, TaskStatus
+from agentic.tasks.status import ENDED, FINISHED_RUNS, RunStatus, TaskStatus
 from agentic.tasks.task import Task
+
+
+class Outlook(Protocol):
+    """What a run's own records cannot tell."""
+
+    def stuck(self, row: RunRow) -> str | None: ...
+
+    def ahead_of(self, row: RunRow, terms: Terms) -> str | None: ...
 
 
 class RunResult:
     """The tasks are read on first use, so that a long list of runs is cheap."""
 
-    def __init__(self, row: RunRow, load: Callable[[], RunState]) -> None:
+    def __init__(
+        self, row: RunRow, load: Callable[[], RunState], outlook: Outlook | None = None
+    ) -> None:
         self.run_id = row.run_id
         self.plan = row.plan
         self.status = RunStatus(row.status)
         self._row = row
         self._load = load
+        self._outlook = outlook
 
     @classmethod
-    def of(cls, state: RunState, status: RunStatus | None = None) -> RunResult:
+    def of(
+        cls, state: RunState, status: RunStatus | None = None, outlook: Outlook | None = None
+    ) -> RunResult:
         plan, status = state.plan or "", status or state.status
-        row = RunRow(state.run_id, plan, status, state.created_ms, state.updated_ms)
-        return cls(row, lambda: state)
+        times = state.created_ms, state.updated_ms, None
+        row = RunRow(state.run_id, plan, status, *times, None, *state.terms.for_row())
+        return cls(row, lambda: state, outlook)
 
     @property
     def created_at(self) -> datetime:
@@ -42,6 +59,42 @@ class RunResult:
     @property
     def updated_at(self) -> datetime:
         return as_datetime(self._row.updated_ms)
+
+    @property
+    def priority(self) -> str:
+        return PRIORITIES[self._row.priority]
+
+    @property
+    def order_key(self) -> str | None:
+        return self._row.order_key
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(json.loads(self._row.labels or "{}"))
+
+    @property
+    def not_before(self) -> datetime | None:
+        return None if (ms := self._state.terms.not_before_ms) is None else as_datetime(ms)
+
+    @property
+    def deadline(self) -> datetime | None:
+        return None if (ms := self._state.terms.deadline_ms) is None else as_datetime(ms)
+
+    @cached_property
+    def stuck(self) -> str | None:
+        """Why a due run stands still, as of the first look. Only `Runs` can tell."""
+        return self._outlook.stuck(self._row) if self._outlook else None
+
+    @cached_property
+    def waits_for(self) -> str | None:
+        """What the queue keeps it waiting for: its time, its turn or a place in a quota."""
+        if self.status in FINISHED_RUNS:
+            return None
+        if tags := self._state.quotas:
+            return f"a place in the quota on {' and '.join(map(repr, tags))}"
+        if self.status != "queued":
+            return None
+        return self._outlook.ahead_of(self._row, self._state.terms) if self._outlook else None
 
     @cached_property
     def _state(self) -> RunState:

@@ -14,6 +14,7 @@ from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import with_secrets_at
 from agentic.journal import links, names
 from agentic.journal.budget import Budget
+from agentic.journal.terms import Terms
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks import amounts
 from agentic.tasks.state import Change, TaskState
@@ -21,6 +22,7 @@ from agentic.tasks.status import ENDED, RunStatus, TaskStatus
 
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
+_NO_TERMS = Terms()
 _UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended", "tokens", "spent"))
 _DECIDING = frozenset(("approve", "reject", "answer", "retry", "skip", "expire"))
 
@@ -36,6 +38,11 @@ class RunState:
         self.run_id = run_id
         self.plan: str | None = None
         self.status = RunStatus.QUEUED
+        # It had failed, and was queued again.
+        self.is_resumed = False
+        self.terms = _NO_TERMS
+        # The tags of the quotas in whose lines it stands.
+        self.quotas: list[str] = []
         self.created_ms = 0
         self.updated_ms = 0
         self.outline: dict[str, Any] = {"goal": "", "graph": {}}
@@ -189,11 +196,16 @@ class RunState:
     def apply_to_run(self, kind: str, payload: dict[str, Any], ts_ms: int) -> None:
         if kind == names.RUN_STATUS:
             self.status, self.updated_ms = _RUN_STATUSES[payload["status"]], ts_ms
+            self.is_resumed = self.status == "queued"
         elif kind == names.RUN_INPUTS:
             self.plan, self.fork = payload["plan"], payload.get("fork")
             self.root.parameters, self.root.basis = _inputs(payload), payload["basis"]
             self.created_ms = self.updated_ms = ts_ms
             self.version = payload.get("version", 1)
+            if "queue" in payload:
+                self.terms = Terms(**payload["queue"])
+        elif kind == names.RUN_QUOTAS:
+            self.quotas = payload["tags"]
         elif kind == names.RUN_UPGRADE:
             self.root.parameters, self.version = _inputs(payload), payload["version"]
         elif kind == names.RUN_BUDGET:

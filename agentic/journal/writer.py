@@ -17,7 +17,7 @@ from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.files.references import held
 from agentic.files.run_files import RunFiles
-from agentic.journal import changes, links, names, streams
+from agentic.journal import changes, lines, links, names, streams
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb, budget_event
 from agentic.journal.packer import Packer
@@ -32,7 +32,7 @@ from agentic.tasks.status import ENDED, TRANSITIONS, RunStatus
 LARGE_RUN = 150
 _RUN_RECORDS = frozenset(
     (names.RUN_INPUTS, names.RUN_UPGRADE, names.RUN_CONTEXT, names.RUN_OUTLINE, names.RUN_STATUS)
-) | {names.RUN_FLOW, names.RUN_RESULT}
+) | {names.RUN_FLOW, names.RUN_RESULT, names.RUN_QUOTAS}
 
 
 class IdleStatus(NamedTuple):
@@ -215,7 +215,8 @@ class Journal:
         if self.chunks:
             streams.write(self.store, state.run_id, self.chunks)
         if has_moved and not turn.is_idle:
-            self._put_row(state.status, wake_ms=state.updated_ms)
+            is_queued, moved_ms = state.status == "queued", state.updated_ms
+            self._put_row(state.status, state.terms.due_ms(moved_ms) if is_queued else moved_ms)
 
     def _write_staged(self, batch: Batch, is_cancelled: bool) -> bool:
         """Gives whether the run's row must follow."""
@@ -239,10 +240,18 @@ class Journal:
                 if request := staged[1].get("request"):
                     self.intervention_requested.send(self.state.root, request=request)
                 has_moved |= staged[0] in (names.RUN_STATUS, names.RUN_INPUTS)
+                if staged[0] == names.RUN_QUOTAS:
+                    self._move_in_lines(**staged[1])
                 if "inputs" in staged[1]:
                     self._keep(None, self.state.root.record, inputs := links.Stored(), staged[1])
                     self._packer.learn(inputs)
         return has_moved
+
+    def _move_in_lines(self, tags: list[str], left: list[str]) -> None:
+        for tag in left:
+            self.store.leave_line(names.quota_line(tag), self.state.run_id)
+        for tag in tags:
+            self.store.join_line(names.quota_line(tag), self.state.run_id)
 
     def _write_start(self, batch: Batch, start: Entry, ts_ms: int) -> ValidationResult:
         payload, large = self._packer.pack(dict(start.change))
@@ -332,10 +341,11 @@ class Journal:
     ) -> None:
         state = self.state
         times = state.created_ms, updated_ms or state.updated_ms
-        row = RunRow(state.run_id, state.plan or "", str(status), *times, wake_ms, held_under)
+        rest = *times, wake_ms, held_under, *state.terms.for_row()
+        row = RunRow(state.run_id, state.plan or "", str(status), *rest)
         # A resume that finds nothing to do writes nothing.
         if self.staged or row != self.store.get_run(state.run_id):
-            self.store.put_run(row)
+            lines.put_run(self.store, row)
 
 
 def _introduced(entry: Entry) -> Entry:

@@ -20,7 +20,7 @@ from agentic.journal.state import no_such_run
 from agentic.stores import Record, RequestRow, RunRow, transfer
 from agentic.stores.files import DamagedFile
 from agentic.stores.transfer import SqlStore, Trace
-from agentic.tasks.status import FINAL_RUNS
+from agentic.tasks.status import FINAL_RUNS, FINISHED_RUNS
 
 
 @dataclass
@@ -59,7 +59,10 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
     # First, so that no run arrives ahead of a hold; together, so that the newest stays newest.
     copier.copy(first, persistent)
     # What a run has started goes ahead of every run that must not repeat it.
-    for id in sorted(rest, key=lambda id: _can_go_on(source.get_run(id))):
+    copier.line_up(rest)
+    for id in sorted(
+        rest, key=lambda id: (_can_go_on(source.get_run(id)), copier.places.get(id, 0))
+    ):
         if id not in bearers and source.last_seq(id):
             copier.copy([id], [])
     return copier.report
@@ -85,6 +88,27 @@ class _Copier:
         self._source = source
         self._target = target
         self._kernels = Kernel(store=source), Kernel(store=target)
+        # Each run's place among those with its order key; and who of them would stay behind.
+        self.places: dict[str, int] = {}
+        self._staying: dict[str, str] = {}
+
+    def line_up(self, ids: Collection[str]) -> None:
+        for key in {run.order_key for run in map(self._source.get_run, ids) if run}:
+            line = self._source.read_line(names.order_line(key)) if key else []
+            self.places |= {run.run_id: place for place, run in enumerate(line)}
+            if key and (left := [run.run_id for run in line if run.run_id not in ids]):
+                self._staying[key] = left[0]
+
+    def _require_turn(self, run: RunRow | None) -> None:
+        """Runs with one order key move together, and in order."""
+        if run is None or run.order_key is None or run.status in FINISHED_RUNS:
+            return
+        line = self._source.read_line(names.order_line(run.order_key), 1)
+        other = self._staying.get(run.order_key) or (line[0].run_id if line else run.run_id)
+        if other != run.run_id:
+            raise _Refused(
+                f"run {other!r} has the same order_key, and would stay; copy them together"
+            )
 
     def copy(self, ids: list[str], order: list[Record]) -> None:
         traces: dict[str, Trace] = {}
@@ -97,6 +121,7 @@ class _Copier:
         with ExitStack() as claims, ExitStack() as in_target, ExitStack() as in_source:
             for id in ids:
                 try:
+                    self._require_turn(self._source.get_run(id))
                     self._claim(id, claims)
                     in_target.enter_context(self._target.transaction(id))
                     in_source.enter_context(self._source.transaction(id))
@@ -172,6 +197,11 @@ class _Copier:
     def _hand_over(self, trace: Trace) -> None:
         source, target, run = self._source, self._target, trace.run
         assert run is not None
+        if run.order_key is not None and run.status not in FINISHED_RUNS:
+            target.join_line(names.order_line(run.order_key), trace.id, run.status != "queued")
+        if waits := target.latest(trace.id, names.RUN_QUOTAS):
+            for tag in () if run.status in FINISHED_RUNS else waits.payload["tags"]:
+                target.join_line(names.quota_line(tag), trace.id)
         # It outlasts a prune, after which copying again would bring the run back to life.
         target.put_cursor(_receipt(trace.id), trace.places[-1].hash.hex())
         # A read, so that the target has accepted every write before the source gives the run up.

@@ -5,23 +5,31 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections import ChainMap, deque
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 from agentic.blackboard import Kernel
+from agentic.errors import StoreError
+from agentic.intervention import decisions
+from agentic.intervention.quotas import Quota, quotas_among
+from agentic.journal import names
 from agentic.journal.writer import fingerprint
+from agentic.operations.standstill import note_refusal
 from agentic.operations.worker_log import cause_of, log
 from agentic.stores import Claim, RunRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost, serves_fleet
+from agentic.stores.record import LOW, NORMAL
 from agentic.tasks.status import FINISHED_RUNS
 
 # How often to ask whether another driver still lives.
 _PROBE_SECONDS = 0.4
 _FIRST_BACK_OFF_SECONDS, _LONGEST_BACK_OFF_SECONDS = 1.0, 60.0
-_BATCH = 32
+# While more runs are due than it has slots, after so many it takes a low or a normal one first.
+_IN_A_ROW = 16
 _PAGE = 1000
 _JITTER_MS = 500
 
@@ -35,41 +43,45 @@ class _Setback(NamedTuple):
 class DueRuns:
     """The store's due runs, less those that another driver has or that went wrong here."""
 
-    def __init__(self, store: StoreProtocol, plans: list[str], retries: bool) -> None:
+    def __init__(
+        self, store: StoreProtocol, plans: list[str], retries: bool, worker_id: str
+    ) -> None:
         self.setbacks: dict[str, _Setback] = {}
         self._store = store
         self._kernel = Kernel(store=store)
         self._plans = plans
         self._retries = retries
-        self._listed: deque[RunRow] = deque()
+        self._worker_id = worker_id
+        self._in_a_row = 0
+        self._to_favour = cycle((LOW, NORMAL))
         self._probe_at: dict[RunRow, float] = {}
         self._has_moved = False
         # Nothing says what the clock showed before the worker started.
         self._latest_ms = math.inf
 
-    def candidates(self, driving: Mapping[str, object]) -> Iterator[RunRow]:
-        """Longest due first. It ends only after a whole, fresh list."""
-        limit, is_whole = 0, False
-        while True:
-            while self._listed:
-                if (row := self._listed.popleft()).run_id not in driving and self._is_ready(row):
-                    yield row
-            if is_whole and not self._has_moved:
-                return
-            # Room for all that will be passed over, so that they crowd out nothing.
-            passed_over = len(driving) + len(self._probe_at) + len(self.setbacks)
-            limit = 2 * max(passed_over, 0 if is_whole else limit) + _BATCH
-            is_whole = self._list(limit)
-
     def take(self, limit: int, driving: Mapping[str, object]) -> list[tuple[RunRow, Claim]]:
         """Claim up to so many of those that can go on."""
         self._follow_clock()
+        constraints = self._kernel.constraints_in_force()
+        for quota in quotas_among(constraints).values():
+            self._wake_next_in(quota)
+        holds, favoured = fingerprint(constraints), None
+        if self._in_a_row >= _IN_A_ROW:
+            self._in_a_row, favoured = 0, next(self._to_favour)
         if serves_fleet(self._store):
-            return self._store.claim_due(
-                self._plans, self.holds(), limit, [*driving, *self.put_off()]
-            )
+            but = [*driving, *self.put_off()]
+            taken = self._store.claim_due(self._plans, holds, limit, but, favoured)
+        else:
+            taken = self._claim_listed(limit, driving, holds, favoured)
+        self._in_a_row = self._in_a_row + limit if len(taken) == limit else 0
+        return taken
+
+    def _claim_listed(
+        self, limit: int, driving: Mapping[str, object], holds: str, favoured: int | None
+    ) -> list[tuple[RunRow, Claim]]:
         taken: dict[str, tuple[RunRow, Claim]] = {}
-        rows = self.candidates(ChainMap(taken, dict(driving)))  # type: ignore[arg-type]
+        in_hand: Mapping[str, object] = ChainMap(taken, dict(driving))  # type: ignore[arg-type]
+        rows = self._candidates(limit, in_hand, holds, favoured)
         try:
             while len(taken) < limit and (row := next(rows, None)):
                 try:
@@ -81,6 +93,44 @@ class DueRuns:
             self._store.release_many([claim for _, claim in taken.values()])
             raise
         return [*taken.values()]
+
+    def _candidates(
+        self, wanted: int, in_hand: Mapping[str, object], holds: str, favoured: int | None
+    ) -> Iterator[RunRow]:
+        """In turn. It ends only after a whole, fresh list."""
+        limit = 0
+        while True:
+            # Room for all that will be passed over, so that they crowd out nothing.
+            limit = max(2 * limit, len(in_hand) + len(self._probe_at) + len(self.setbacks) + wanted)
+            rows = self._list(holds, limit, favoured)
+            yield from (r for r in rows if r.run_id not in in_hand and self._is_ready(r))
+            if len(rows) < limit and not self._has_moved:
+                return
+
+    def line_for(self, quota: Quota) -> list[str]:
+        """The first of its runs in the quota's line, less those that it cannot drive."""
+        limit, setbacks = quota.at_most + 1, self.setbacks
+        line = self._store.read_line(
+            names.quota_line(quota.tag), limit + len(setbacks), self._plans
+        )
+        return [run.run_id for run in line if run.run_id not in setbacks][:limit]
+
+    def _wake_next_in(self, quota: Quota) -> None:
+        """Nothing announces a free place, since its holder may have died."""
+        if line := self.line_for(quota):
+            for run_id in line[: quota.count_free(self._store)]:
+                self._wake(run_id)
+
+    @repeated_if_lost
+    def _wake(self, run_id: str) -> None:
+        row = self._store.get_run(run_id)
+        if (
+            row
+            and row.status != "running"
+            and (row.wake_ms or math.inf) > self._store.clock.now_ms()
+        ):
+            with self._store.transaction(run_id):
+                decisions.wake(self._store, run_id)
 
     def _follow_clock(self) -> None:
         """A run that was due before the clock was set back is still due."""
@@ -101,23 +151,19 @@ class DueRuns:
             if self._store.get_run(row.run_id) == row:
                 self._store.put_run(replace(row, wake_ms=now_ms))
 
-    def holds(self) -> str:
-        return fingerprint(self._kernel.constraints_in_force())
-
     def put_off(self) -> list[str]:
         """The runs not to try again yet. Those that have long not been due are forgotten."""
         now, setbacks = time.monotonic(), self.setbacks.items()
         self.setbacks = {i: s for i, s in setbacks if now < s.retry_at + _LONGEST_BACK_OFF_SECONDS}
         return [run_id for run_id, setback in setbacks if setback.retry_at > now]
 
-    def _list(self, limit: int) -> bool:
-        rows = self._store.due_runs(self._plans, self.holds(), limit)
-        self._listed, self._has_moved = deque(rows), False
+    def _list(self, holds: str, limit: int, favoured: int | None) -> list[RunRow]:
+        rows, self._has_moved = self._store.due_runs(self._plans, holds, limit, favoured), False
         self._probe_at = {row: self._probe_at[row] for row in rows if row in self._probe_at}
-        if is_whole := len(rows) < limit:
+        if len(rows) < limit:
             ids = (row.run_id for row in rows)
             self.setbacks = {id: self.setbacks[id] for id in ids if id in self.setbacks}
-        return is_whole
+        return rows
 
     def _is_ready(self, row: RunRow) -> bool:
         setback, now = self.setbacks.get(row.run_id), time.monotonic()
@@ -149,6 +195,8 @@ class DueRuns:
         if last is None or cause_of(last.error) != cause_of(error):
             news = f"Cannot go on in this worker: {cause_of(error)}"
             log(logging.ERROR, "error", run_id, news, error)
+        if not isinstance(error, StoreError):
+            note_refusal(self._store, run_id, self._worker_id, cause_of(error))
         seconds = _FIRST_BACK_OFF_SECONDS
         if last is not None:
             seconds = min(2 * last.seconds, _LONGEST_BACK_OFF_SECONDS)

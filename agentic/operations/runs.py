@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import builtins
+import math
 import os
 import re
 import time
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
 from agentic import strict_json
 from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
-from agentic.durations import as_seconds, is_seconds
+from agentic.durations import Seconds, as_seconds, is_seconds
 from agentic.engine.rules.family import keep_starts
 from agentic.errors import InputError, NotFound, RunBusy
 from agentic.files.file import File
@@ -24,18 +25,24 @@ from agentic.inputs import traits
 from agentic.inputs.hints import to_json
 from agentic.intervention.cancel import cancel_run
 from agentic.intervention.decisions import wake
+from agentic.intervention.finding import as_ms
+from agentic.intervention.requeue import requeue
 from agentic.journal import links, names
 from agentic.journal.events import Event, EventReader
 from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, find_run
 from agentic.journal.streams import ChunkReader
+from agentic.journal.terms import checked_labels
 from agentic.operations.backup import back_up
+from agentic.operations.presence import LiveWorker, live_workers
+from agentic.operations.standstill import Standstill
 from agentic.operations.stored_files import drop_abandoned_files, file_problem, stored_file
 from agentic.operations.streams import AsyncStream, Stream
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
-from agentic.stores import Record, RunRow, StoreLike, TraceInUse, open_store
+from agentic.stores import Record, RunRow, RunSearch, StoreLike, TraceInUse, open_store
 from agentic.stores.fleet import repeated_if_lost
+from agentic.stores.listings import LATEST_MS
 from agentic.tasks.status import FINAL_RUNS, FINISHED_RUNS, RunStatus
 from agentic.text import suggest
 
@@ -54,16 +61,70 @@ class Runs:
         limit: int | None = None,
         *,
         before: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | Seconds | None = None,
+        until: datetime | Seconds | None = None,
+        search: str | None = None,
     ) -> builtins.list[RunResult]:
-        """Newest first. `before` is the id of the previous page's last run."""
+        """Newest first, those that match all. `before` is the id of the previous page's last run.
+
+        `since` and `until` are times of creation, or ages. `search` is a prefix of the id.
+        """
         if status is not None and status not in (known := [str(s) for s in RunStatus]):
             raise InputError(f"a run has no status {status!r}; {suggest(status, known)}")
-        last = None if before is None else find_run(self.store, before)
-        rows = self.store.list_runs(status and str(status), plan, limit, last)
-        return [RunResult(row, partial(RunState.load, self.store, row.run_id)) for row in rows]
+        if not isinstance(search, str | None):
+            raise InputError(f"search must be text, the start of a run's id, not {search!r}")
+        store, created = self.store, None
+        if since is not None or until is not None:
+            created = range(
+                -LATEST_MS if since is None else as_ms(store, since, "since"),
+                LATEST_MS if until is None else as_ms(store, until, "until"),
+            )
+        pairs = () if labels is None else tuple(checked_labels(labels).items())
+        last = None if before is None else find_run(store, before)
+        if not (wanted := RunSearch(pairs, search or "", created)).prefix.isprintable():
+            return []
+        found = None if wanted == RunSearch() else wanted
+        rows, outlook = (
+            store.list_runs(status and str(status), plan, limit, last, found),
+            Standstill(store),
+        )
+        return [RunResult(r, partial(RunState.load, store, r.run_id), outlook) for r in rows]
 
     def get(self, run_id: str) -> RunResult:
-        return RunResult.of(RunState.load(self.store, find_run(self.store, run_id).run_id))
+        state = RunState.load(self.store, find_run(self.store, run_id).run_id)
+        return RunResult.of(state, outlook=Standstill(self.store))
+
+    def result(self, run_id: str, timeout: Seconds | None = None) -> RunResult:
+        """Wait until the run has ended, well or not. Raises `TimeoutError`."""
+        pauses = _pauses(run_id, timeout)
+        while (ended := self._if_ended(run_id)) is None:
+            time.sleep(next(pauses))
+        return ended
+
+    async def aresult(self, run_id: str, timeout: Seconds | None = None) -> RunResult:
+        """`result`. It reads the store on a thread."""
+        import asyncio
+
+        pauses = _pauses(run_id, timeout)
+        while (ended := await asyncio.to_thread(self._if_ended, run_id)) is None:
+            await asyncio.sleep(next(pauses))
+        return ended
+
+    def _if_ended(self, run_id: str) -> RunResult | None:
+        if find_run(self.store, run_id).status not in FINISHED_RUNS:
+            return None
+        # It may have been resumed just now.
+        return run if (run := self.get(run_id)).status in FINISHED_RUNS else None
+
+    def resume(self, run_id: str, *, by: str | None = None, note: str | None = None) -> RunResult:
+        """Queue a failed run for a worker, last among those with its order key."""
+        requeue(self.store, run_id, by, note)
+        return self.get(run_id)
+
+    def workers(self) -> builtins.list[LiveWorker]:
+        """The live ones, in the order that they started."""
+        return live_workers(self.store)
 
     def events(self, run_id: str) -> builtins.list[Event]:
         """Every stored event of the run, in order."""
@@ -239,6 +300,23 @@ class Runs:
         finally:
             claim.release()
         return is_unchanged
+
+
+def _pauses(run_id: str, timeout: Seconds | None) -> Iterator[float]:
+    """Short at first. Raises `TimeoutError` once the time is up."""
+    if timeout is not None and not is_seconds(as_seconds(timeout)):
+        raise InputError(f"timeout must be seconds or a timedelta, not {timeout!r}")
+    seconds = math.inf if timeout is None else as_seconds(timeout)
+    began = time.monotonic()
+
+    def pause() -> float:
+        if (waited := time.monotonic() - began) >= seconds:
+            raise TimeoutError(
+                f"run {run_id!r} has not ended within {seconds:g} s; `agentic show` says why"
+            )
+        return min(0.005 + waited / 10, _POLL_SECONDS, seconds - waited)
+
+    return iter(pause, None)
 
 
 def _broken(problem: str) -> ValidationResult:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from agentic.blackboard import Kernel
 from agentic.engine.failures import MOST_CUTS
 from agentic.errors import AgenticError
-from agentic.journal import names
+from agentic.journal import lines, names
 from agentic.journal.state import RunState
 from agentic.stores import Claim, RunRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
@@ -83,7 +83,10 @@ class Suspects:
                     "evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, status, run_id
                 )
                 now = store.clock.now_ms()
-                store.put_run(
-                    replace(row, status="failed", updated_ms=now, wake_ms=None, held_under=None)
+                for tag in RunState.load(store, run_id).quotas:
+                    store.leave_line(names.quota_line(tag), run_id)
+                lines.put_run(
+                    store,
+                    replace(row, status="failed", updated_ms=now, wake_ms=None, held_under=None),
                 )
         return SetAside(why)

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -22,6 +22,7 @@ from agentic.errors import AgenticError, InputError, PlanError, StoreError
 from agentic.executors.loop import EventLoop, shared_loop
 from agentic.journal.result import RunResult
 from agentic.operations.due_runs import DueRuns
+from agentic.operations.presence import Presence
 from agentic.operations.reminders import Reminders
 from agentic.operations.suspects import Suspects
 from agentic.operations.worker_log import cause_of, log
@@ -80,6 +81,7 @@ class RunWorker:
             # A bad plan or option is refused now, not at each run.
             Run(plan.blueprint(), None, RunSettings.of(self._options))
         self._stops = 0
+        self._is_listed = True
         self._driving: dict[str, Control] = {}
         # Claimed, and waiting for the worker to have no other run.
         self._to_try_alone: deque[tuple[RunRow, Claim]] = deque()
@@ -156,12 +158,15 @@ class RunWorker:
             ):
                 self._loop = loop
                 self._options |= {"store": location, "resources": resources}
-                yield store
+                self._presence = Presence(store, self._plans)
+                with closing(self._presence):
+                    self._beat()
+                    yield store
         finally:
             self._at_work.release()
 
     def _work(self, store: StoreProtocol, until_idle: bool) -> dict[str, BaseException]:
-        self._due = DueRuns(store, list(self._plans), retries=not until_idle)
+        self._due = DueRuns(store, list(self._plans), not until_idle, self._presence.id)
         self._suspects, last_cause = Suspects(store), None
         reminders = Reminders(self._plans, self._options["observers"], self._loop)
         log(logging.INFO, "started", None, f"Working on {', '.join(self._plans)}")
@@ -183,6 +188,7 @@ class RunWorker:
             store.release_many([claim for _, claim in self._to_try_alone])
             self._to_try_alone.clear()
             self._wind_down()
+            self._presence.close()
         errors = {run_id: setback.error for run_id, setback in self._due.setbacks.items()}
         return errors | self._suspects.set_aside
 
@@ -230,12 +236,22 @@ class RunWorker:
     def _run_for(self, row: RunRow) -> Run:
         settings = RunSettings(run_id=row.run_id, **self._options)
         settings.loop, settings.patience = self._loop, _PATIENCE_SECONDS
+        settings.quota_line = self._due.line_for
         return Run(self._plans[row.plan].blueprint(), None, settings)
 
     def _left(self, run_id: str, result: RunResult | None, error: BaseException | None) -> None:
         self._mail.put((run_id, result, error))
 
+    def _beat(self) -> None:
+        try:
+            self._is_listed |= self._presence.beat(self._driving)
+        except Exception as error:
+            if self._is_listed:
+                log(logging.WARNING, "error", None, f"Cannot list this worker: {cause_of(error)}")
+            self._is_listed = False
+
     def _read_mail(self) -> None:
+        self._beat()
         with suppress(Empty):
             messages = [self._mail.get(timeout=_POLL_SECONDS)]
             messages += [self._mail.get() for _ in range(self._mail.qsize())]

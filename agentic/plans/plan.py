@@ -22,8 +22,10 @@ from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+    from datetime import datetime
     from decimal import Decimal
 
+    from agentic.durations import Seconds
     from agentic.journal.result import RunResult
     from agentic.plans.document_catalog import Tasks
     from agentic.stores import StoreLike
@@ -49,6 +51,21 @@ class RunOptions(TypedDict, total=False):
     wait: bool
     check: bool
     budget: Mapping[str, float | Decimal] | None
+    labels: Mapping[str, str] | None
+    deadline: Seconds | None
+
+
+class SubmitOptions(TypedDict, total=False):
+    run_id: str | None
+    store: StoreLike
+    user_context: Mapping[str, Any] | None
+    budget: Mapping[str, float | Decimal] | None
+    priority: str
+    not_before: datetime | Seconds | None
+    order_key: str | None
+    labels: Mapping[str, str] | None
+    deadline: Seconds | None
+    connection: Any
 
 
 class Plan:
@@ -169,17 +186,13 @@ class Plan:
         wanted = Wanted(self.name, self, parameters, copy, copy)
         return require_flow(f"{self.name}.start").start(wanted)
 
-    def submit(
-        self,
-        inputs: Any = None,
-        *,
-        run_id: str | None = None,
-        store: StoreLike = None,
-        user_context: Mapping[str, Any] | None = None,
-        budget: Mapping[str, float | Decimal] | None = None,
-    ) -> str:
+    def submit(self, inputs: Any = None, **options: Unpack[SubmitOptions]) -> str:
         """Queue a run for `agentic worker`, once per id, and give the id."""
-        return engine().submit(self, inputs, run_id, store, user_context, budget)
+        return engine().submit(self, inputs, options)
+
+    async def asubmit(self, inputs: Any = None, **options: Unpack[SubmitOptions]) -> str:
+        """`submit`, without stalling the event loop. Its `connection` may be an async one."""
+        return await engine().asubmit(self, inputs, options)
 
     def preview(
         self, run_id: str | None = None, store: StoreLike = None, *, inputs: Any = None

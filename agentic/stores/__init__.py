@@ -9,7 +9,18 @@ from agentic.stores.fleet import TransactionLost
 from agentic.stores.memory import MemoryStore
 from agentic.stores.opening import StoreLike, open_store
 from agentic.stores.protocol import Claim, StoreProtocol
-from agentic.stores.record import Provenance, Record, RequestRow, RunRow, Scope, Slot, WriteMode
+from agentic.stores.record import (
+    InLine,
+    Provenance,
+    Record,
+    RequestRow,
+    RunRow,
+    RunSearch,
+    Scope,
+    Slot,
+    WorkerRow,
+    WriteMode,
+)
 from agentic.stores.sqlite import SqliteStore
 from agentic.stores.tail import Tail
 
@@ -18,12 +29,14 @@ __all__ = [
     "ClaimLost",
     "FileStore",
     "Head",
+    "InLine",
     "MemoryStore",
     "Provenance",
     "Record",
     "RecordError",
     "RequestRow",
     "RunRow",
+    "RunSearch",
     "Scope",
     "Slot",
     "SqliteStore",
@@ -32,6 +45,7 @@ __all__ = [
     "Tail",
     "TraceInUse",
     "TransactionLost",
+    "WorkerRow",
     "WriteMode",
     "open_store",
 ]

@@ -23,6 +23,7 @@ class BaseStore(ABC):
 
     def __init__(self, clock: Clock | None = None) -> None:
         self.clock = Clock() if clock is None else clock
+        self.real_clock = Clock()
 
     def __enter__(self) -> Self:
         return self
@@ -210,12 +211,16 @@ def unknown_record(record_id: object) -> NotFound:
     )
 
 
-def longest_due(runs: Iterable[RunRow], now_ms: int, limit: int) -> list[RunRow]:
+def in_turn(runs: Iterable[RunRow], now_ms: int, limit: int, favoured: int | None) -> list[RunRow]:
     """A run is due since its wake time or, when it is only held, since its last change."""
 
-    def since(run: RunRow) -> tuple[int, str]:
+    def rank(run: RunRow) -> tuple[int, int, str]:
         if run.wake_ms is not None and run.wake_ms <= now_ms:
-            return run.wake_ms, run.run_id
-        return run.updated_ms, run.run_id
+            return run.priority, run.wake_ms, run.run_id
+        return run.priority, run.updated_ms, run.run_id
 
-    return sorted(set(runs), key=since)[:limit]
+    ranked = sorted(set(runs), key=rank)
+    if first := next((run for run in ranked if run.priority == favoured), None):
+        ranked.remove(first)
+        ranked.insert(0, first)
+    return ranked[:limit]

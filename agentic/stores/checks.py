@@ -6,7 +6,7 @@ from typing import Any, TypeGuard
 
 from agentic import strict_json
 from agentic.errors import AgenticError, StoreError
-from agentic.stores.record import RequestRow, RunRow
+from agentic.stores.record import RANKS, RequestRow, RunRow
 
 MAX_NAME = 1024
 # Room for the library's own wrapping around a value that is at its limit.
@@ -103,6 +103,10 @@ def check_run(row: RunRow) -> None:
         check_whole(row.wake_ms, "wake_ms")
     if row.held_under:
         check_name(row.held_under, "held_under")
+    if row.priority not in RANKS:
+        raise RecordError(f"a run's priority must be 0, 1 or 2, not {row.priority!r}")
+    if row.order_key is not None:
+        check_name(row.order_key, "the order key")
 
 
 def encode_request(row: RequestRow) -> str:

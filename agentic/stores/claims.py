@@ -23,6 +23,9 @@ class LocalClaims:
         with self._lock:
             return claim if self._holders.setdefault(run_id, claim) is claim else None
 
+    def is_held(self, run_id: str) -> bool:
+        return run_id in self._holders
+
     def check(self, claim: Claim) -> None:
         if not isinstance(claim, _LocalClaim) or self._holders.get(claim.run_id) is not claim:
             raise claim_lost()

@@ -35,7 +35,12 @@ def repeated_if_lost(write: Callable[P, R]) -> Callable[P, R]:
 
 class FleetStore(StoreProtocol, Protocol):
     def claim_due(
-        self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
+        self,
+        plans: Collection[str],
+        holds: str,
+        limit: int,
+        but: Collection[str] = (),
+        favoured: int | None = None,
     ) -> list[tuple[RunRow, Claim]]: ...
 
     def start_turns(self, claim: Claim) -> bool: ...

@@ -5,16 +5,16 @@ import itertools
 import json
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from agentic.clock import Clock
 from agentic.stores import checks, listings
-from agentic.stores.base import longest_due
-from agentic.stores.memory_files import MemoryFiles
+from agentic.stores.base import in_turn
+from agentic.stores.memory_queue import MemoryQueue
 from agentic.stores.protocol import Claim
-from agentic.stores.record import RequestRow, RunRow
+from agentic.stores.record import RANKS, RequestRow, RunRow, RunSearch
 
 
 class _Request(NamedTuple):
@@ -52,14 +52,22 @@ def _age(run: RunRow) -> tuple[int, str]:
     return run.created_ms, run.run_id
 
 
-class MemoryStore(MemoryFiles):
+def _is_found(run: RunRow, search: RunSearch) -> bool:
+    return (
+        run.run_id.startswith(search.prefix)
+        and (search.created is None or run.created_ms in search.created)
+        and json.loads(run.labels or "{}").items() >= set(search.labels)
+    )
+
+
+class MemoryStore(MemoryQueue):
     """Keeps the same text as any other store, so it accepts and returns the same values."""
 
     def __init__(self, clock: Clock | None = None) -> None:
         super().__init__(clock)
         self._runs: dict[str, RunRow] = {}
-        # By plan: sorted (wake_ms, run_id) pairs, and run ids by what they are held under.
-        self._waking: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+        # Sorted (wake_ms, run_id) pairs by plan and priority; run ids by plan and `held_under`.
+        self._waking: defaultdict[tuple[str, int], list[tuple[int, str]]] = defaultdict(list)
         self._held: defaultdict[str, dict[str, set[str]]] = defaultdict(dict)
         self._requests: dict[str, _Request] = {}
         self._request_positions = itertools.count()
@@ -84,6 +92,10 @@ class MemoryStore(MemoryFiles):
         self._check_open()
         return self._claims.take(run_id)
 
+    def count_claimed(self, names: Sequence[str]) -> int:
+        self._check_open()
+        return sum(map(self._claims.is_held, names))
+
     def get_run(self, run_id: str) -> RunRow | None:
         with self._locked:
             return self._runs.get(run_id)
@@ -97,7 +109,7 @@ class MemoryStore(MemoryFiles):
     def _replace_run(self, run_id: str, new: RunRow | None) -> RunRow | None:
         if old := self._runs.pop(run_id, None):
             if old.wake_ms is not None:
-                waking = self._waking[old.plan]
+                waking = self._waking[old.plan, old.priority]
                 del waking[bisect_left(waking, (old.wake_ms, run_id))]
             if old.held_under is not None:
                 held = self._held[old.plan]
@@ -107,7 +119,7 @@ class MemoryStore(MemoryFiles):
         if new:
             self._runs[run_id] = new
             if new.wake_ms is not None:
-                insort(self._waking[new.plan], (new.wake_ms, run_id))
+                insort(self._waking[new.plan, new.priority], (new.wake_ms, run_id))
             if new.held_under is not None:
                 self._held[new.plan].setdefault(new.held_under, set()).add(run_id)
         return old
@@ -118,6 +130,7 @@ class MemoryStore(MemoryFiles):
         plan: str | None = None,
         limit: int | None = None,
         before: RunRow | None = None,
+        search: RunSearch | None = None,
     ) -> list[RunRow]:
         with self._locked:
             runs = [
@@ -126,19 +139,23 @@ class MemoryStore(MemoryFiles):
                 if status in (None, run.status)
                 and plan in (None, run.plan)
                 and (before is None or _age(run) < _age(before))
+                and (search is None or _is_found(run, search))
             ]
         return heapq.nlargest(checks.checked_limit(limit), runs, key=_age)
 
-    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+    def due_runs(
+        self, plans: Collection[str], holds: str, limit: int, favoured: int | None = None
+    ) -> list[RunRow]:
         now_ms, limit = self.clock.now_ms(), checks.checked_limit(limit)
         with self._locked:
             due: list[str] = []
             for plan in plans:
-                due += (run for wake_ms, run in self._waking[plan][:limit] if wake_ms <= now_ms)
+                for rank in RANKS:
+                    due += (run for ms, run in self._waking[plan, rank][:limit] if ms <= now_ms)
                 for held_under, run_ids in self._held[plan].items():
                     if held_under != holds:
                         due += run_ids
-            return longest_due((self._runs[run_id] for run_id in due), now_ms, limit)
+            return in_turn((self._runs[run_id] for run_id in due), now_ms, limit, favoured)
 
     def count_runs(self) -> list[tuple[str, str, int]]:
         with self._locked:

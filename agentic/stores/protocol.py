@@ -8,12 +8,15 @@ from agentic.clock import Clock
 from agentic.stores.chain import Audit, Head
 from agentic.stores.record import (
     GateSlot,
+    InLine,
     Record,
     RecordStatus,
     RequestRow,
     RunRow,
+    RunSearch,
     Scope,
     Slot,
+    WorkerRow,
     WriteMode,
 )
 from agentic.stores.tail import Tail
@@ -30,6 +33,8 @@ class StoreProtocol(Protocol):
     """Thread-safe. Values are copied in and out, and every read applies TTLs."""
 
     clock: Clock
+    # The time that all of the store's processes share, whatever `clock` is.
+    real_clock: Clock
 
     def transaction(
         self, trace_id: str, claim: Claim | None = None
@@ -133,7 +138,7 @@ class StoreProtocol(Protocol):
         """
 
     def delete_trace(self, trace_id: str) -> None:
-        """Remove the trace's records, and its run, summary and request rows.
+        """Remove the trace's records, its run, summary and request rows, and its lines.
 
         Raises `TraceInUse`, and removes nothing, while a persistent record of it is in force.
         """
@@ -152,6 +157,9 @@ class StoreProtocol(Protocol):
     def release_many(self, claims: Iterable[Claim]) -> None:
         """`release` each of this store's claims."""
 
+    def count_claimed(self, names: Sequence[str]) -> int:
+        """How many of these a live process holds. It takes none of them."""
+
     def get_run(self, run_id: str) -> RunRow | None: ...
 
     def put_run(self, row: RunRow) -> None: ...
@@ -162,13 +170,17 @@ class StoreProtocol(Protocol):
         plan: str | None = None,
         limit: int | None = None,
         before: RunRow | None = None,
+        search: RunSearch | None = None,
     ) -> list[RunRow]:
         """Newest first. `before` is the last row of the previous page."""
 
-    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+    def due_runs(
+        self, plans: Collection[str], holds: str, limit: int, favoured: int | None = None
+    ) -> list[RunRow]:
         """Runs of these plans whose `wake_ms` has come, or held under anything but `holds`.
 
-        Longest due first. The cost does not grow with the runs that are not due.
+        By priority, then longest due first; but one run of the priority `favoured` goes ahead of
+        all. The cost does not grow with the runs that are not due.
         """
 
     def count_runs(self) -> list[tuple[str, str, int]]:
@@ -179,6 +191,23 @@ class StoreProtocol(Protocol):
 
     def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
         """Add or replace the part."""
+
+    # Lines and workers
+
+    def join_line(self, name: str, run_id: str, has_turn: bool = False) -> None:
+        """Put the run last. One that is in the line keeps its place, and any turn that it has."""
+
+    def leave_line(self, name: str, run_id: str) -> None: ...
+
+    def read_line(
+        self, name: str, limit: int | None = None, plans: Collection[str] | None = None
+    ) -> list[InLine]:
+        """Those that have the turn, then the others as they joined. Only runs of these plans."""
+
+    def put_worker(self, id: str, body: dict[str, Any] | None) -> None:
+        """Note that the worker was seen just now. With None, forget it."""
+
+    def list_workers(self) -> list[WorkerRow]: ...
 
     # Requests
 

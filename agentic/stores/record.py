@@ -1,7 +1,7 @@
 """What a store keeps: records, and the rows that index runs and requests."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Slot = Literal["percepts", "beliefs", "constraints", "plans", "evidence", "predictions", "actions"]
 # The slots whose current records a gate lists, not just looks up by kind.
@@ -9,6 +9,8 @@ GateSlot = Literal["beliefs", "constraints", "predictions"]
 WriteMode = Literal["PROPOSE", "COMMIT"]
 Scope = Literal["episode", "persistent"]
 RecordStatus = Literal["ACTIVE", "INVALIDATED", "EXPIRED"]
+# A run's priority. The lowest number goes first.
+HIGH, NORMAL, LOW = RANKS = range(3)
 
 
 @dataclass
@@ -50,6 +52,34 @@ class RunRow:
     wake_ms: int | None = None
     # For a run with held tasks: a fingerprint of the constraints that it last saw.
     held_under: str | None = None
+    # These three never change.
+    priority: int = NORMAL
+    order_key: str | None = None
+    # A JSON object of texts.
+    labels: str | None = None
+
+
+class RunSearch(NamedTuple):
+    """What a listed run must all match."""
+
+    labels: tuple[tuple[str, str], ...] = ()
+    prefix: str = ""
+    created: range | None = None
+
+
+class InLine(NamedTuple):
+    """A run that waits with others: for an order key, or for a place in a quota."""
+
+    run_id: str
+    plan: str
+    has_turn: bool
+
+
+class WorkerRow(NamedTuple):
+    id: str
+    # By the store's `real_clock`.
+    seen_ms: int
+    body: dict[str, Any]
 
 
 @dataclass(frozen=True)

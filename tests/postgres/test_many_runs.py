@@ -199,7 +199,7 @@ def test_shared_commits_and_claims_in_any_order_never_deadlock(store, other, mon
     # The server would end a deadlock, and the store would try again unseen.
     monkeypatch.setattr(store._pool, "note_drop", pytest.fail)
     monkeypatch.setattr(other._pool, "note_drop", pytest.fail)
-    monkeypatch.setattr("agentic.stores.fleet._MOST_TRIES", 1000)
+    monkeypatch.setattr("agentic.stores.fleet.MOST_TRIES", 1000)
     with ThreadPoolExecutor(4) as threads:
         assert sum(threads.map(work, range(4))) == sum(store.last_seqs(IDS))
     assert [store.audit(id).problem for id in IDS[:30]] == [None] * 30

@@ -141,7 +141,8 @@ def test_due_runs_go_to_one_taker_each_and_locked_ones_are_skipped(store, url):
 def test_taking_a_due_run_does_not_read_the_backlog(store, url):
     backlog = "SELECT n, 'p', 'queued', n, n, n FROM generate_series(1, 5000) n"
     sql(url, f"INSERT INTO agentic.runs {backlog}")
-    plan = "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT take_due('{p}', '', 9999, 1, '{}', 1, 1)"
+    take = "take_due('{p}', '', 9999, 1, '{}', 2, 1, 1)"
+    plan = f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT {take}"
     [[[found]]] = store._pool.run([(plan, ()), (plan, ())])
     assert found["Plan"]["Shared Hit Blocks"] < 500
 

@@ -115,7 +115,8 @@ def test_a_run_that_fails_between_the_listing_and_the_claim_is_not_revived(store
     claim = store.claim
 
     def after_another_driver(run_id):
-        plan.run(run_id=run_id, check=False)
+        if run_id == "r":
+            plan.run(run_id=run_id, check=False)
         return claim(run_id)
 
     monkeypatch.setattr(store, "claim", after_another_driver)
@@ -162,7 +163,7 @@ def test_a_misfit_is_logged_once_backed_off_and_left_for_code_that_fits(store, c
     assert store.last_seq("r") == seq
     tries.clear()
     assert isinstance(RunWorker([new], store).run_until_idle()["r"], PlanChanged)
-    assert tries == ["r"]
+    assert tries.count("r") == 1
     assert RunWorker([old]).run_until_idle() == {}
     assert store.get_run("r").status == "completed"
 
@@ -189,13 +190,17 @@ def test_outlives_a_store_that_fails_for_a_while(store, caplog, monkeypatch, met
     assert f"{kind.__name__}: the disk is full" in line
 
 
-def test_an_idle_worker_neither_writes_nor_touches_waiting_runs(store, monkeypatch):
+def test_an_idle_worker_touches_no_waiting_run_and_writes_nothing_between_its_beats(
+    store, monkeypatch
+):
     plan, calls, listed = single(ask("Go?")), Calls(), store.due_runs
     plan.run()
     monkeypatch.setattr(store, "due_runs", lambda *a: calls.append("list") or listed(*a))
-    for method in ("transaction", "claim", "read", "get_run"):
-        monkeypatch.setattr(store, method, lambda *a, method=method: calls.append(method))
+    monkeypatch.setattr("agentic.operations.presence._BEAT_SECONDS", 3600)
     with RunWorker([plan], store):
+        for method in ("transaction", "claim", "read", "get_run"):
+            monkeypatch.setattr(store, method, lambda *a, method=method: calls.append(method))
+        calls.clear()
         until(lambda: len(calls) >= 3)
     assert set(calls) == {"list"}
 

@@ -307,7 +307,8 @@ def test_many_runs_share_a_few_statements(store_path):
                 for _ in range(1 + n % 2):
                     add(store, run_id)
                 store.put_run(RunRow(run_id, "p", "running", n, n))
-    assert len(statements) < 30
+    # A trigger reports its statement again for each row.
+    assert len(set(statements)) < 30
     assert store.last_seqs(list(claims)) == [1, 2] * 350
     assert [row.run_id for row in store.list_runs()] == list(reversed(claims))
     assert {store.audit(run_id).problem for run_id in claims} == {None}

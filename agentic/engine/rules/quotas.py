@@ -1,4 +1,7 @@
-"""A run's share of the quotas. A place in a quota is a claim, so it ends with its process."""
+"""A run's share of the quotas. A place in a quota is a claim, so it ends with its process.
+
+A worker's run that finds no place joins the quota's line, and leaves free places to those ahead.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,13 @@ import logging
 import random
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from agentic.intervention.quotas import Quotas
-from agentic.stores import Claim, StoreProtocol
+from agentic.intervention.quotas import Quota, quotas_among
+from agentic.journal import names
+from agentic.journal.writer import Journal
+from agentic.stores import Claim
 from agentic.stores.borrowing import keep_open
 
 if TYPE_CHECKING:
@@ -26,24 +31,51 @@ _random = random.Random()
 
 logger = logging.getLogger("agentic")
 
+# The first runs in a quota's line that a worker can drive: one more than it has places.
+Line = Callable[[Quota], list[str]]
+
 
 class QuotaPlaces:
-    def __init__(self, store: StoreProtocol) -> None:
-        self._store = store
+    def __init__(self, journal: Journal, line: Line | None) -> None:
+        self._journal = journal
+        self._store = journal.store
+        self._line = line
         self._held: dict[TaskStep, dict[str, Claim]] = {}
         self.waiting: dict[str, deque[TaskStep]] = {}
         # What this turn has found out.
-        self._limits: dict[str, int] | None = None
+        self._limits: dict[str, Quota] | None = None
         self._full: set[str] = set()
+        # How many more places it may take, where others are in line; and where it has taken one.
+        self._shares: dict[str, int | None] = {}
+        self._served: set[str] = set()
 
     def begin_turn(self) -> None:
         """Give back the places of tasks that have ended, and let one task for each tag try."""
         if self._limits is None and not (self._held or self.waiting):
             return
-        self._limits, self._full = None, set()
+        self._limits, self._full, self._shares = None, set(), {}
         self.release([node for node in self._held if not node.is_running])
         for tag in list(self.waiting):
             self._call_next(tag)
+
+    def end_turn(self) -> None:
+        """Stand in the lines of the quotas that it waits for: last, where it has had its turn."""
+        if not (stood := self._journal.state.quotas) and not self.waiting:
+            self._served.clear()
+            return
+        tags, served, self._served = sorted(self.waiting), self._served, set()
+        left = [tag for tag in stood if tag not in tags or tag in served]
+        if left or tags != stood:
+            self._journal.mark_running()
+            self._journal.stage_for_run(names.RUN_QUOTAS, {"tags": tags, "left": left})
+
+    def to_rest_under(self) -> list[str] | None:
+        """The records of the quotas that it waits for. None if it must stay, and keep trying."""
+        if self.waiting and (self._line is None or not self._full.issuperset(self.waiting)):
+            return None
+        return [
+            quota.record_id for tag, quota in (self._limits or {}).items() if tag in self.waiting
+        ]
 
     def release(self, nodes: Iterable[TaskStep] | None = None) -> None:
         """A function that has outlived its attempt keeps its places for now."""
@@ -87,22 +119,38 @@ class QuotaPlaces:
         if not tags or start.hit is not None:
             return True
         if self._limits is None:
-            self._limits = Quotas(self._store).list()
+            self._limits = quotas_among(self._journal.kernel.constraints_in_force())
         self._held[node] = {}
-        for tag in sorted(self._limits.keys() & tags):
-            if not self._take(node, tag, self._limits[tag]):
+        limited = sorted(self._limits.keys() & tags)
+        # One line is enough, or tasks with two quotas could give way to each other for ever.
+        in_turn = [tag for tag in limited if tag in self._journal.state.quotas] or limited
+        for tag in limited:
+            quota = self._limits[tag]
+            if (tag in in_turn and not self._has_share(quota)) or not self._take(node, quota):
                 self._full.add(tag)
                 self.release([node])
                 return not self._must_wait(node, tags)
         for tag in tags:
+            if share := self._shares.get(tag):
+                self._shares[tag] = share - 1
+                self._served.add(tag)
             self._call_next(tag)
         return True
 
-    def _take(self, node: TaskStep, tag: str, at_most: int) -> bool:
-        first = _random.randrange(at_most)
-        for n in range(first, first + at_most):
-            # With a line break, no run can have this name.
-            name = f"quota {n % at_most}\n{tag}"
+    def _has_share(self, quota: Quota) -> bool:
+        if self._line is None:
+            return True
+        if quota.tag not in self._shares:
+            line, run_id, share = self._line(quota), self._journal.state.run_id, None
+            if others := len(line) - (run_id in line):
+                free = quota.count_free(self._store)
+                share = max(free - others, run_id in line[:free])
+            self._shares[quota.tag] = share
+        return self._shares[quota.tag] != 0
+
+    def _take(self, node: TaskStep, quota: Quota) -> bool:
+        first = _random.randrange(quota.at_most)
+        for name in map(quota.place, range(first, first + quota.at_most)):
             is_ours = any(name in claims for claims in self._held.values())
             if not is_ours and (claim := self._store.claim(name)) is not None:
                 self._held[node][name] = claim

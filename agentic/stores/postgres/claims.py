@@ -29,7 +29,7 @@ _SWEEP_SECONDS = 0.1
 _TAKE = Prepared("SELECT * FROM take(%s, %s, %s, %s, %s)")
 _TAKE_DUE = """
     SELECT (_run).*, _length, _hash, _counts, _revision
-    FROM take_due(%s, %s, %s, %s, %s, %s, %s)"""
+    FROM take_due(%s, %s, %s, %s, %s, %s, %s, %s)"""
 # If a crash undoes one of these, the store's next renewal makes up for it.
 _UNSYNCED = ("SET LOCAL synchronous_commit = off", ())
 _TALLY = "SELECT count(*), coalesce(sum(token), 0) FROM claims WHERE owner = %s AND token < %s"
@@ -54,6 +54,15 @@ _SWEEP = """
         SELECT (SELECT min(owner) FROM claims WHERE owner > found.owner)
         FROM found WHERE owner IS NOT NULL
     ) SELECT bool_or(judge(owner, %s, %s)) FROM found WHERE owner <> %s"""
+
+# A connected owner holds the advisory lock of its id.
+COUNT_CLAIMED = """
+    SELECT count(*) FROM claims WHERE trace = ANY (%s::uuid[])
+    AND (SELECT expires FROM owners WHERE id = owner) > clock_timestamp()
+    AND owner IN (
+        SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
+        WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 1
+    )"""
 
 
 class PostgresClaim:
@@ -144,10 +153,17 @@ class Claims:
         claim.head.last, self.revision.last = as_head(length, digest, counts), revision
 
     def take_due(
-        self, plans: Collection[str], holds: str, now_ms: int, limit: int, but: Collection[str]
+        self,
+        plans: Collection[str],
+        holds: str,
+        now_ms: int,
+        limit: int,
+        but: Collection[str],
+        favoured: int | None,
     ) -> list[tuple[RunRow, Claim]]:
         with self._token() as token:
-            take = (_TAKE_DUE, (list(plans), holds, now_ms, limit, list(but), self.owner, token))
+            wanted = (list(plans), holds, now_ms, limit, list(but), favoured)
+            take = (_TAKE_DUE, (*wanted, self.owner, token))
             is_in_doubt = time.monotonic() >= self._sweep_at and self._sweep()
             while not (rows := self._pool.run([take])) and is_in_doubt:
                 time.sleep(_PAUSE_SECONDS)

@@ -74,6 +74,7 @@ class _PerThread(threading.local):
 class PostgresRecords(BaseStore):
     def __init__(self, pool: Pool, claims: Claims, clock: Clock | None) -> None:
         super().__init__(pool.clock if clock is None else clock)
+        self.real_clock = pool.clock
         self._pool = pool
         self._claims = claims
         self._thread = _PerThread()
@@ -213,7 +214,7 @@ class PostgresRecords(BaseStore):
         transaction = self._open
         for table in ("records", "invalidations", "batches", "summaries"):
             transaction.write(f"DELETE FROM {table} WHERE trace = %s", key_of(trace_id))
-        for table in ("runs", "requests"):
+        for table in ("runs", "requests", "lines"):
             transaction.write(f"DELETE FROM {table} WHERE run_id = %s", trace_id)
         transaction.recent = None
         transaction.move_head(trace_id, EMPTY)

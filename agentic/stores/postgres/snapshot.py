@@ -60,6 +60,8 @@ def _write(moment: _Moment, copy: SqliteStore) -> None:
     for (id,) in moment._rows("SELECT id FROM requests ORDER BY pos"):
         if request := moment.get_request(id):
             copy.put_request(request)
+    for entry in moment._rows("SELECT name, run_id, has_turn FROM lines ORDER BY pos"):
+        copy.join_line(*entry)
     for name, cursor in moment._rows(_CURSORS, "subscription\t"):
         copy.put_cursor(name, cursor)
 

@@ -9,14 +9,16 @@ from agentic.clock import Clock
 from agentic.durations import Seconds, as_seconds
 from agentic.errors import StoreError
 from agentic.stores import checks, listings
-from agentic.stores.base import longest_due
+from agentic.stores.base import in_turn
 from agentic.stores.chain import EMPTY
-from agentic.stores.postgres.claims import Claims
+from agentic.stores.postgres.claims import COUNT_CLAIMED, Claims
 from agentic.stores.postgres.file_chunks import PostgresFiles
-from agentic.stores.postgres.format import key_of, prepare
+from agentic.stores.postgres.format import key_of, keys_of, prepare
 from agentic.stores.postgres.pool import Pool
 from agentic.stores.protocol import Claim
-from agentic.stores.record import RequestRow, RunRow
+from agentic.stores.queue_tables import QueueTables
+from agentic.stores.record import RequestRow, RunRow, RunSearch
+from agentic.stores.search import search_runs
 from agentic.stores.url import parse_url
 
 LEASE_SECONDS = 30.0
@@ -26,13 +28,16 @@ _UNEXPIRED = "(expires_ms IS NULL OR expires_ms > %s)"
 # Two ranges, because `<>` would read every run that is rightly held.
 _DUE = """
     SELECT due.* FROM unnest(%s::text[]) p, LATERAL (
-        (SELECT * FROM runs WHERE plan = p AND wake_ms <= %s ORDER BY wake_ms, run_id LIMIT %s)
+        SELECT waking.* FROM generate_series(0, 2) rank, LATERAL (
+            SELECT * FROM runs WHERE plan = p AND priority = rank AND wake_ms <= %s
+            ORDER BY wake_ms, run_id LIMIT %s
+        ) waking
         UNION ALL (SELECT * FROM runs WHERE plan = p AND held_under < %s LIMIT %s)
         UNION ALL (SELECT * FROM runs WHERE plan = p AND held_under > %s LIMIT %s)
     ) due"""
 
 
-class PostgresStore(PostgresFiles):
+class PostgresStore(PostgresFiles, QueueTables):
     """Keeps its tables in the schema `agentic` of the URL's database.
 
     `lease` is the seconds for which a frozen or cut-off process keeps its runs; the URL may give
@@ -72,6 +77,12 @@ class PostgresStore(PostgresFiles):
             if is_news:
                 self._announce(trace_id)
 
+    def _execute(self, trace_id: str, sql: str, *values: object) -> None:
+        self._write(trace_id, sql.replace("?", "%s"), *values)
+
+    def _query(self, sql: str, values: list[object]) -> list[Any]:
+        return self._rows(sql.replace("?", "%s"), *values)
+
     def _announce(self, run_id: str) -> None:
         # A driver's own turns wake nobody.
         if not self._open.is_claimed:
@@ -89,12 +100,21 @@ class PostgresStore(PostgresFiles):
     def release_many(self, claims: Iterable[Claim]) -> None:
         self._claims.release(claims)
 
+    def count_claimed(self, names: Sequence[str]) -> int:
+        return int(self._rows(COUNT_CLAIMED, keys_of(names))[0][0])
+
     def claim_due(
-        self, plans: Collection[str], holds: str, limit: int, but: Collection[str] = ()
+        self,
+        plans: Collection[str],
+        holds: str,
+        limit: int,
+        but: Collection[str] = (),
+        favoured: int | None = None,
     ) -> list[tuple[RunRow, Claim]]:
         """Claim up to `limit` of the `due_runs` that are free and unfinished, and not in `but`."""
         checks.check_whole(limit, "limit")
-        return self._claims.take_due(plans, holds, self.clock.now_ms(), limit, but) if limit else []
+        now_ms = self.clock.now_ms()
+        return self._claims.take_due(plans, holds, now_ms, limit, but, favoured) if limit else []
 
     def start_turns(self, claim: Claim) -> bool:
         """Promise to start over any transaction under the claim that raises `TransactionLost`.
@@ -125,7 +145,11 @@ class PostgresStore(PostgresFiles):
         plan: str | None = None,
         limit: int | None = None,
         before: RunRow | None = None,
+        search: RunSearch | None = None,
     ) -> list[RunRow]:
+        if search is not None:
+            most = checks.checked_limit(limit)
+            return search_runs(self._query, status, plan, most, before, search)
         conditions = ["true"]
         values: list[object] = []
         for column, value in (("status", status), ("plan", plan)):
@@ -142,10 +166,12 @@ class PostgresStore(PostgresFiles):
         )
         return [RunRow(*row) for row in rows]
 
-    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+    def due_runs(
+        self, plans: Collection[str], holds: str, limit: int, favoured: int | None = None
+    ) -> list[RunRow]:
         now_ms, limit = self.clock.now_ms(), checks.checked_limit(limit)
         rows = self._rows(_DUE, list(plans), now_ms, limit, holds, limit, holds, limit)
-        return longest_due((RunRow(*row) for row in rows), now_ms, limit)
+        return in_turn((RunRow(*row) for row in rows), now_ms, limit, favoured)
 
     def count_runs(self) -> list[tuple[str, str, int]]:
         return sorted(self._rows("SELECT plan, status, count(*) FROM runs GROUP BY plan, status"))
@@ -183,7 +209,7 @@ class PostgresStore(PostgresFiles):
                 is_news=True,
             )
             for sql, values in listings.relisting(row):
-                self._write(row.run_id, sql.replace("?", "%s"), *values)
+                self._execute(row.run_id, sql, *values)
 
     def open_requests(
         self,
@@ -219,7 +245,7 @@ class PostgresStore(PostgresFiles):
         return self._listed(*listings.finding_closed(keys, plan, after, limit, span))
 
     def _listed(self, sql: str, values: list[object]) -> list[RequestRow]:
-        return [checks.decode_request(row) for row in self._rows(sql.replace("?", "%s"), *values)]
+        return [checks.decode_request(row) for row in self._query(sql, values)]
 
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         where, values = self._open_in(run_id, unexpired=True)

@@ -158,10 +158,10 @@ class Transaction:
 
     def _queue_gathered(self) -> None:
         if self._batches:
-            self._unsent.append(("SELECT add_records(%s)", (_batches_as_json(self._batches),)))
+            self._unsent.append(("SELECT add_records(%s)", (batches_as_json(self._batches),)))
             self._batches, self._batch_characters = [], 0
         if self._runs:
-            self._unsent.append(("SELECT put_runs(%s)", (_runs_as_json(self._runs),)))
+            self._unsent.append(("SELECT put_runs(%s)", (runs_as_json(self._runs),)))
             self._runs = {}
 
     def rows(self, sql: str, values: tuple[object, ...]) -> Rows:
@@ -189,18 +189,12 @@ class Transaction:
         self._send(self._unsent, is_commit=True)
 
     def _moved_heads(self) -> str:
-        return as_json(
-            [
-                (key_of(id), head.length, head.hash.hex(), f"{{{','.join(map(str, head.counts))}}}")
-                for id, head in self.heads.items()
-                if id in self._moved
-            ]
-        )
+        return heads_as_json({id: head for id, head in self.heads.items() if id in self._moved})
 
     def _commit_turns(self) -> None:
         turns = (
             *(self._guessed_traces(), self._owner, self._guessed_revision),
-            *(_batches_as_json(self._batches), self._moved_heads(), _runs_as_json(self._runs)),
+            *(batches_as_json(self._batches), self._moved_heads(), runs_as_json(self._runs)),
         )
         receipts: list[tuple[int, int]] = []
 
@@ -294,7 +288,7 @@ def _require_claims(entered: Rows) -> None:
         raise claim_lost()
 
 
-def _batches_as_json(batches: list[list[Entry]]) -> str:
+def batches_as_json(batches: list[list[Entry]]) -> str:
     return as_json(
         [
             (
@@ -306,10 +300,22 @@ def _batches_as_json(batches: list[list[Entry]]) -> str:
     )
 
 
-def _runs_as_json(runs: Mapping[str, RunRow]) -> str:
+def runs_as_json(runs: Mapping[str, RunRow]) -> str:
     return as_json(
         [
-            (id, r.plan, str(r.status), r.created_ms, r.updated_ms, r.wake_ms, r.held_under)
+            (
+                *(id, r.plan, str(r.status), r.created_ms, r.updated_ms, r.wake_ms, r.held_under),
+                *(r.priority, r.order_key, r.labels),
+            )
             for id, r in runs.items()
+        ]
+    )
+
+
+def heads_as_json(heads: Mapping[str, Head]) -> str:
+    return as_json(
+        [
+            (key_of(id), head.length, head.hash.hex(), f"{{{','.join(map(str, head.counts))}}}")
+            for id, head in heads.items()
         ]
     )

@@ -15,6 +15,10 @@ from agentic.stores.sqlite.pool import FilePool
 _FIRST_BYTE = 2**62
 
 
+def _byte_of(run_id: str) -> int:
+    return _FIRST_BYTE + (int.from_bytes(sha256(run_id.encode()).digest()[:8]) >> 3)
+
+
 class FileClaims:
     """Those of one store object."""
 
@@ -23,7 +27,7 @@ class FileClaims:
         self._held: set[_FileClaim] = set()
 
     def take(self, run_id: str, store: object) -> Claim | None:
-        byte = _FIRST_BYTE + (int.from_bytes(sha256(run_id.encode()).digest()[:8]) >> 3)
+        byte = _byte_of(run_id)
         with guard:
             files = self._pool.held_files()
             try:
@@ -35,6 +39,15 @@ class FileClaims:
             files.claimed.add(byte)
             self._held.add(claim)
         return claim
+
+    def is_held(self, run_id: str) -> bool:
+        byte = _byte_of(run_id)
+        with guard:
+            files = self._pool.held_files()
+            try:
+                return byte in files.claimed or files.locks.is_held(byte)
+            except OSError as error:
+                raise cannot_use(files.path, error) from error
 
     def check(self, claim: Claim) -> None:
         # In a forked child, the files are others.

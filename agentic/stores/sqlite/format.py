@@ -163,6 +163,31 @@ _MIGRATIONS = (
     ) STRICT, WITHOUT ROWID;
     CREATE INDEX file_names_by_digest ON file_names (digest)
     """,
+    """
+    -- The new columns stop an older process, which knows no order or deadline, from writing a run.
+    ALTER TABLE runs ADD COLUMN priority INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE runs ADD COLUMN order_key TEXT;
+    ALTER TABLE runs ADD COLUMN labels TEXT;
+    DROP INDEX runs_waking;
+    CREATE INDEX runs_waking ON runs (plan, priority, wake_ms) WHERE wake_ms IS NOT NULL;
+    CREATE TABLE labels (
+        name TEXT NOT NULL, value TEXT NOT NULL, created_ms INTEGER NOT NULL, run_id TEXT NOT NULL,
+        PRIMARY KEY (name, value, created_ms, run_id)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TRIGGER labels_added AFTER INSERT ON runs WHEN new.labels IS NOT NULL BEGIN
+        INSERT INTO labels SELECT key, value, new.created_ms, new.run_id
+        FROM json_each(new.labels); END;
+    CREATE TRIGGER labels_follow AFTER DELETE ON runs WHEN old.labels IS NOT NULL BEGIN
+        DELETE FROM labels WHERE (name, value, created_ms, run_id) IN (
+            SELECT key, value, old.created_ms, old.run_id FROM json_each(old.labels)
+        ); END;
+    CREATE TABLE lines (
+        pos INTEGER PRIMARY KEY, name TEXT NOT NULL, run_id TEXT NOT NULL,
+        has_turn INTEGER NOT NULL, UNIQUE (run_id, name)
+    ) STRICT;
+    CREATE INDEX lines_in_order ON lines (name, has_turn DESC, pos);
+    CREATE TABLE workers (id TEXT PRIMARY KEY, seen_ms INTEGER NOT NULL, body TEXT NOT NULL) STRICT
+    """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
 ADVANCE_STAMP = "UPDATE store SET checkpoints = checkpoints + 1"

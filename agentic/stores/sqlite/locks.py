@@ -97,6 +97,12 @@ class Locks(ABC):
             self.free(start, length)
         return is_free
 
+    def is_held(self, byte: int) -> bool:
+        """By another process, and for it alone."""
+        if is_free := self.take("shared", byte):
+            self.free(byte)
+        return not is_free
+
     def close(self) -> None:
         self.free(0, 0)
         del _in_use[self.identity]
@@ -118,6 +124,10 @@ class _OwnLocks(Locks):
 
     def _set(self, kind: Kind, start: int, length: int) -> None:
         fcntl.fcntl(self._descriptor, _F_OFD_SETLK, _FLOCK.pack(_TYPES[kind], 0, start, length, 0))
+
+    def is_held(self, byte: int) -> bool:
+        found = fcntl.fcntl(self._descriptor, _F_OFD_GETLK, _FLOCK.pack(0, 0, byte, 1, 0))
+        return bool(_FLOCK.unpack(found)[0] != _TYPES["free"])
 
     def _close(self) -> None:
         self.spare[self.identity], self._descriptor = self._descriptor, -1

@@ -126,6 +126,10 @@ class SqliteRecords(BaseStore):
                 return self._claims.take(run_id, self)
             return self._claims.take(run_id)
 
+    def count_claimed(self, names: Sequence[str]) -> int:
+        self._check_open()
+        return sum(map(self._claims.is_held, names))
+
     def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
         if self._thread.transaction is None:
             return _Transaction(self, claims)

@@ -9,15 +9,21 @@ from typing import Any
 from agentic.clock import Clock
 from agentic.errors import StoreError
 from agentic.stores import checks, listings
-from agentic.stores.base import longest_due
-from agentic.stores.record import RequestRow, RunRow
+from agentic.stores.base import in_turn
+from agentic.stores.queue_tables import QueueTables
+from agentic.stores.record import RANKS, RequestRow, RunRow, RunSearch
+from agentic.stores.search import search_runs
 from agentic.stores.sqlite.file_chunks import SqliteFiles
 
-_RUNS = "SELECT run_id, plan, status, created_ms, updated_ms, wake_ms, held_under FROM runs"
+_RUNS = "SELECT * FROM runs"
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
 _REQUEST_FIELDS = ("run_id", "is_open", "created_ms", "kind", "expires_ms", "body", "plan")
 _UNEXPIRED = "(expires_ms IS NULL OR expires_ms > ?2)"
-_WAKING = f"{_RUNS} WHERE plan = ? AND wake_ms <= ? ORDER BY wake_ms, run_id LIMIT ?"
+_WAKING = " UNION ALL ".join(
+    f"SELECT * FROM ({_RUNS} WHERE plan = ?1 AND priority = {rank} AND wake_ms <= ?2"
+    " ORDER BY wake_ms, run_id LIMIT ?3)"
+    for rank in RANKS
+)
 # Two ranges, because `!=` would read every run that is rightly held.
 _HELD = (
     " UNION ALL ".join(
@@ -59,7 +65,7 @@ def resolve(path: str | os.PathLike[str]) -> Path | None:
         ) from error
 
 
-class SqliteStore(SqliteFiles):
+class SqliteStore(SqliteFiles, QueueTables):
     """Every commit is on disk before it returns. `":memory:"` keeps nothing."""
 
     def __init__(
@@ -74,11 +80,16 @@ class SqliteStore(SqliteFiles):
         with self.transaction(trace_id):
             self._open.connection.run(sql, parameters)
 
+    def _execute(self, trace_id: str, sql: str, *values: object) -> None:
+        self._write(trace_id, sql, *values)
+
+    def _query(self, sql: str, values: list[object]) -> list[Any]:
+        return self._rows(sql, values)
+
     def _remove(self, trace_id: str) -> None:
         super()._remove(trace_id)
-        self._write(trace_id, "DELETE FROM runs WHERE run_id = ?", trace_id)
-        self._write(trace_id, "DELETE FROM summaries WHERE run_id = ?", trace_id)
-        self._write(trace_id, "DELETE FROM requests WHERE run_id = ?", trace_id)
+        for table in ("runs", "summaries", "requests", "lines"):
+            self._write(trace_id, f"DELETE FROM {table} WHERE run_id = ?", trace_id)
 
     def get_run(self, run_id: str) -> RunRow | None:
         rows = self._rows(f"{_RUNS} WHERE run_id = ?", (run_id,))
@@ -95,7 +106,11 @@ class SqliteStore(SqliteFiles):
         plan: str | None = None,
         limit: int | None = None,
         before: RunRow | None = None,
+        search: RunSearch | None = None,
     ) -> list[RunRow]:
+        if search is not None:
+            most = checks.checked_limit(limit)
+            return search_runs(self._query, status, plan, most, before, search)
         conditions = ["1"]
         parameters: list[object] = []
         for column, value in (("status", status), ("plan", plan)):
@@ -115,14 +130,16 @@ class SqliteStore(SqliteFiles):
         )
         return [RunRow(*row) for row in rows]
 
-    def due_runs(self, plans: Collection[str], holds: str, limit: int) -> list[RunRow]:
+    def due_runs(
+        self, plans: Collection[str], holds: str, limit: int, favoured: int | None = None
+    ) -> list[RunRow]:
         now_ms, limit = self.clock.now_ms(), checks.checked_limit(limit)
         rows = []
         with self._snapshot() as connection:
             for plan in plans:
                 rows += connection.rows(_WAKING, (plan, now_ms, limit))
                 rows += connection.rows(_HELD, (plan, holds, limit))
-        return longest_due((RunRow(*row) for row in rows), now_ms, limit)
+        return in_turn((RunRow(*row) for row in rows), now_ms, limit, favoured)
 
     def count_runs(self) -> list[tuple[str, str, int]]:
         sql = "SELECT plan, status, count(*) FROM runs GROUP BY status, plan"

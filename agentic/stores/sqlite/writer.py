@@ -58,16 +58,17 @@ _TRACES = _Insert(
     f"(?, ?{', ?' * len(_HEAD_COLUMNS)})",
     f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _HEAD_COLUMNS)}",
 )
-_RUN_ROW = "(?, ?, ?, ?, ?, ?, ?)"
+_RUN_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''))"
 # The usual change leaves the index by age untouched.
 _RUNS = _Insert(
     "INSERT INTO runs",
     _RUN_ROW,
     """ON CONFLICT DO UPDATE SET status = excluded.status, updated_ms = excluded.updated_ms,
         wake_ms = excluded.wake_ms, held_under = excluded.held_under
-    WHERE plan = excluded.plan AND created_ms = excluded.created_ms""",
+    WHERE plan = excluded.plan AND created_ms = excluded.created_ms
+        AND priority = excluded.priority AND order_key IS excluded.order_key
+        AND labels IS excluded.labels""",
 )
-_RUNS_REPLACED = _Insert("REPLACE INTO runs", _RUN_ROW)
 
 
 class Writer:
@@ -123,9 +124,13 @@ class Writer:
                 values = []
                 for row in self._runs.values():
                     values += (row.run_id, row.plan, row.status, row.created_ms, row.updated_ms)
-                    values += (row.wake_ms, row.held_under)
+                    values += (row.wake_ms, row.held_under, row.priority)
+                    values += (row.order_key or "", row.labels or "")
                 if not _RUNS.run(connection, values):
-                    _RUNS_REPLACED.run(connection, values)
+                    # REPLACE would pass over the trigger that removes their labels.
+                    for run_id in self._runs:
+                        connection.run("DELETE FROM runs WHERE run_id = ?", (run_id,))
+                    _RUNS.run(connection, values)
                 self._runs = {}
         except BaseException:
             # Only some of the rows are in.

@@ -1,0 +1,92 @@
+"""Why a run stands still, told from outside it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property
+
+from agentic.blackboard import Kernel
+from agentic.clock import as_iso
+from agentic.errors import StoreError
+from agentic.intervention.quotas import quotas_among
+from agentic.journal import names
+from agentic.journal.terms import Terms
+from agentic.journal.writer import fingerprint
+from agentic.operations.presence import LiveWorker, live_workers
+from agentic.stores import RunRow, StoreProtocol
+from agentic.tasks.status import FINISHED_RUNS
+
+_REFUSED = "refused"
+_LONGEST_CAUSE = 1000
+
+
+def note_refusal(store: StoreProtocol, run_id: str, worker_id: str, cause: str) -> None:
+    """It stands until the run next changes."""
+    with suppress(StoreError), store.transaction(run_id):
+        if seq := store.last_seq(run_id):
+            why = cause[:_LONGEST_CAUSE].encode(errors="replace").decode()
+            store.put_summary(run_id, _REFUSED, {"seq": seq, "worker": worker_id, "why": why})
+
+
+class Standstill:
+    """One serves a whole list of runs, and reads the workers once."""
+
+    def __init__(self, store: StoreProtocol) -> None:
+        self._store = store
+
+    @cached_property
+    def _workers(self) -> list[LiveWorker]:
+        return live_workers(self._store)
+
+    @cached_property
+    def _holds(self) -> str:
+        return fingerprint(Kernel(store=self._store).constraints_in_force())
+
+    def stuck(self, listed: RunRow) -> str | None:
+        store, run_id = self._store, listed.run_id
+        if listed.status in FINISHED_RUNS or (row := store.get_run(run_id)) is None:
+            return None
+        # The second look is for a driver that has just left it.
+        if not self._is_due(row) or store.count_claimed([run_id]) or store.get_run(run_id) != row:
+            return None
+        able = [worker.id for worker in self._workers if row.plan in worker.plans]
+        refusal = store.get_summary(run_id, _REFUSED) or {}
+        why = refusal["why"] if refusal.get("seq") == store.last_seq(run_id) else None
+        if why and refusal["worker"] in able:
+            return f"workers refuse it: {why}"
+        causes = ["its driver died or was stopped"] if row.status == "running" else []
+        if not able:
+            causes.append(f"no live worker has the plan {row.plan!r}")
+            if why:
+                causes.append(f"the last one refused it: {why}")
+        return ", and ".join(causes) or None
+
+    def _is_due(self, row: RunRow) -> bool:
+        if row.wake_ms is not None and row.wake_ms <= self._store.clock.now_ms():
+            return not (row.status == "queued" and row.order_key and self._is_behind(row))
+        if row.held_under is None:
+            return False
+        return row.held_under != self._holds or self._has_place(row)
+
+    def _is_behind(self, row: RunRow) -> bool:
+        """A run that no worker has looked at yet is due, though it is not its turn."""
+        first = self._store.latest(row.run_id, names.RUN_INPUTS)
+        terms = Terms(**first.payload["queue"]) if first else Terms()
+        return not terms.is_overdue(self._store.clock.now_ms()) and bool(self.ahead_of(row, terms))
+
+    def _has_place(self, row: RunRow) -> bool:
+        """Only a worker would wake it for a free place in its quota."""
+        store = self._store
+        if (waits := store.latest(row.run_id, names.RUN_QUOTAS)) is None:
+            return False
+        quotas = quotas_among(Kernel(store=store).constraints_in_force())
+        return any(quotas[tag].count_free(store) for tag in quotas.keys() & waits.payload["tags"])
+
+    def ahead_of(self, row: RunRow, terms: Terms) -> str | None:
+        if terms.not_before_ms is not None and self._store.clock.now_ms() < terms.not_before_ms:
+            return f"its time, {as_iso(terms.not_before_ms)}"
+        if row.order_key is not None:
+            for first in self._store.read_line(names.order_line(row.order_key), 1):
+                if first.run_id != row.run_id:
+                    return f"its turn under {row.order_key!r}, which run {first.run_id!r} has"
+        return None
