@@ -18,10 +18,10 @@ from agentic import *
 from agentic.executors import ProcessExecutor
 from agentic.stores import MemoryStore
 
-# These are loaded only after the check, and Dask has its own way to tell the system.
+# These are loaded only after the check, and Dask and MCP have their own ways to tell the system.
 LATER = ("keeper", "file_locks", "dask", "__main__")
 for module in pkgutil.walk_packages(agentic.__path__, "agentic."):
-    if not module.name.endswith(LATER):
+    if not module.name.endswith(LATER) and ".integrations." not in module.name:
         importlib.import_module(module.name)
 
 async def double(n: int) -> int:
