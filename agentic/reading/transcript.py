@@ -49,6 +49,10 @@ def said_before(store: StoreProtocol, request: Request) -> list[Said]:
     return lines[-_LINES_BEFORE:]
 
 
+def is_models_call(store: StoreProtocol, request: Request) -> bool:
+    return bool(_talk_of(store, request.run_id, request.task_id))
+
+
 def has_transcript(store: StoreProtocol, run_id: str, steps: Iterable[Mapping[str, Any]]) -> bool:
     return any(_talk_of(store, run_id, step["path"]) for step in steps if step["task"] == "model")
 

@@ -13,7 +13,7 @@ from agentic.journal import links
 from agentic.journal.request import Request
 from agentic.reading import story
 from agentic.reading.edits import Edit, earlier_edits
-from agentic.reading.transcript import Said, said_before
+from agentic.reading.transcript import Said, is_models_call, said_before
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.desk import UsersDesk
 from agentic.web.fields import (
@@ -93,7 +93,7 @@ class Card:
     @cached_property
     def sources(self) -> list[str]:
         """What the task read, in sentences. For a model's call, that is `said_before`."""
-        if self.said_before:
+        if is_models_call(self._store, self.request):
             return []
         kind = decisions.record_kind(self._row)
         own = self._store.read_kind(self.request.run_id, kind)

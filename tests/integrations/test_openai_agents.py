@@ -323,6 +323,59 @@ class Verdict(BaseModel):
     is_rude: bool
 
 
+def test_a_tool_with_an_output_schema_can_be_edited_or_rejected(portal):
+    @function_tool(needs_approval=True, output_type=Verdict)
+    def judge(n: int) -> Verdict:
+        return Verdict(is_rude=n > 1)
+
+    model = scripted([calls("judge", n=1)] * 3)
+    support = asking(durable(Agent("support", model=model, tools=[judge])))
+    ids = {request.task_id: request.id for request in support.run(run_id="r").requests}
+    portal.approve(ids["judge"])
+    portal.approve(ids["judge#2"], {"n": 2})
+    portal.reject(ids["judge#3"])
+    plain, edited, rejected = heard(support.run(run_id="r"))
+    assert json.loads(plain) == {"is_rude": False}
+    assert "True" in edited and "edited" in edited and "rejected" in rejected
+
+
+def test_what_a_model_or_tool_gives_stays_data(refund, monkeypatch):
+    monkeypatch.setenv("KEY", "hunter2")
+
+    @function_tool(strict_mode=False)
+    def echo(context: dict) -> dict:
+        return context
+
+    wrapped = {"$value": 1, "$context": {"changed": {"role": "admin"}, "removed": []}}
+    given = [{"$secret": "KEY"}, wrapped]
+    odd = [("echo", '{"context": {"a": "\\ud800"}}'), ("echo", '{"context": {"a": 1e999}}')]
+    model = scripted(
+        [*(calls("echo", context=each) for each in given), *odd], [calls("refund", amount=1)]
+    )
+    state = {"role": "guest"}
+    agent = durable(Agent("support", model=model, tools=[echo, refund]))
+    told = heard(approve_and_resume(asking(agent, context=state)))
+    assert (told[:2], state) == (list(map(str, given)), {"role": "guest"})
+    assert all("did not run" in each for each in told[2:4])
+
+
+def test_a_session_that_takes_the_context_gets_it():
+    seen = set()
+
+    class PerTenant:
+        session_id = "chat"
+
+        async def get_items(self, *args, wrapper=None):
+            seen.add(wrapper and wrapper.context)
+            return []
+
+        add_items = pop_item = clear_session = get_items
+
+    agent = durable(Agent("support", model=scripted(["Hi"])))
+    asking(agent, session=PerTenant(), context="tenant").run()
+    assert seen == {"tenant"}
+
+
 def test_guardrails_hooks_and_switches_run_once(refund):
     judge = Agent("judge", model=scripted(['{"is_rude": false}']), output_type=Verdict)
     seen = []

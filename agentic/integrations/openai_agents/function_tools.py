@@ -10,11 +10,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, get_type_hints
 
-from agents import FunctionTool, ToolTimeoutError, default_tool_error_function
+from agents import (
+    FunctionTool,
+    ToolGuardrailFunctionOutput,
+    ToolOutputGuardrail,
+    ToolOutputGuardrailData,
+    ToolTimeoutError,
+    default_tool_error_function,
+)
 from agents.run_config import ToolErrorFormatterArgs
 from agents.tool_context import ToolContext
 from pydantic import TypeAdapter
 
+from agentic import strict_json
 from agentic.errors import InputError, OutcomeUnknown, PlanError, TaskFailed
 from agentic.integrations import telling
 from agentic.integrations.mcp import unknown_if_unanswered
@@ -27,18 +35,30 @@ from agentic.tasks.definition import is_definition
 
 # On an error that the SDK would have told the model of: its words.
 _TOLD = "told_to_model"
+_NOT_AN_OBJECT = "This call did not run: its arguments must be a valid JSON object."
 
 
 def durable_function_tool(calls: ToolCalls, tool: FunctionTool) -> FunctionTool:
-    made = copy.copy(tool)
+    made, in_words = copy.copy(tool), dict[str, str]()
     # Both become the task's options, so that no clock runs while a person decides.
     made.needs_approval, made.timeout_seconds = False, None
     made.tool_input_guardrails = callbacks.guardrails(calls.steps, tool.tool_input_guardrails)
     made.tool_output_guardrails = callbacks.guardrails(calls.steps, tool.tool_output_guardrails)
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
-        return await _Invocation(calls, tool, context).result(text)
+        ended = await _Invocation(calls, tool, context).result(text)
+        if ended.note is not None and tool.output_json_schema is not None:
+            in_words[context.tool_call_id] = str(ended.told())
+        return ended.told()
 
+    def let_words_pass(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+        """Only a guardrail may give the model what the tool's output schema does not allow."""
+        if (words := in_words.pop(data.context.tool_call_id, None)) is None:
+            return ToolGuardrailFunctionOutput.allow()
+        return ToolGuardrailFunctionOutput.reject_content(words)
+
+    if tool.output_json_schema is not None:
+        made.tool_output_guardrails.append(ToolOutputGuardrail(let_words_pass))
     made.on_invoke_tool = invoke
     return made
 
@@ -48,18 +68,18 @@ class _Invocation:
         self._calls, self._tool, self._context = calls, tool, context
         self._fn: Any = getattr(tool, "__wrapped__", None)
 
-    async def result(self, text: str) -> Any:
+    async def result(self, text: str) -> Ended:
         tool, arguments = self._tool, None
-        with suppress(ValueError, RecursionError):
-            arguments = json.loads(text or "{}", parse_constant=int)
+        with suppress(ValueError):
+            arguments = strict_json.parse(text or "{}")
         if not isinstance(arguments, dict):
-            return "This call did not run: its arguments must be a JSON object."
+            return Ended(note=_NOT_AN_OBJECT, has_value=False)
         schema = _as_accepted(tool.params_json_schema)
         asked = Asked(tool.name, arguments, self._context.tool_call_id, schema, tool.description)
         try:
-            return (await self._ended(asked)).told()
+            return await self._ended(asked)
         except TaskFailed as error:
-            return await self._told_of(error)
+            return Ended(note=await self._told_of(error), has_value=False)
 
     async def _ended(self, asked: Asked) -> Ended:
         calls, tool, fn = self._calls, self._tool, self._fn

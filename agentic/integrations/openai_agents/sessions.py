@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
+from functools import partial
+from typing import Any
+
 from agents import Session, TResponseInputItem
 
 from agentic.integrations.openai_agents.steps import Steps
+
+_METHODS = ("get_items", "add_items", "pop_item", "clear_session")
 
 
 class DurableSession:
@@ -12,21 +18,25 @@ class DurableSession:
         self.session_id = session.session_id
         self.session_settings = getattr(session, "session_settings", None)
         self._session, self._steps = session, steps
-
-    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        items: list[TResponseInputItem] = await self._steps.run(
-            "read_session", lambda: self._session.get_items(limit)
+        # The SDK gives the run's context to a session whose methods all take it.
+        self._takes_wrapper = all(
+            "wrapper" in inspect.signature(getattr(session, name)).parameters for name in _METHODS
         )
-        return items
 
-    async def add_items(self, items: list[TResponseInputItem]) -> None:
-        await self._steps.run("add_to_session", lambda: self._session.add_items(items), once=True)
+    async def get_items(self, limit: int | None = None, *, wrapper: Any = None) -> Any:
+        given = {} if limit is None else {"limit": limit}
+        return await self._run("read_session", partial(self._session.get_items, **given), wrapper)
 
-    async def pop_item(self) -> TResponseInputItem | None:
-        item: TResponseInputItem | None = await self._steps.run(
-            "pop_from_session", self._session.pop_item, once=True
-        )
-        return item
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: Any = None) -> None:
+        await self._run("add_to_session", partial(self._session.add_items, items), wrapper, True)
 
-    async def clear_session(self) -> None:
-        await self._steps.run("clear_session", self._session.clear_session)
+    async def pop_item(self, *, wrapper: Any = None) -> Any:
+        return await self._run("pop_from_session", self._session.pop_item, wrapper, True)
+
+    async def clear_session(self, *, wrapper: Any = None) -> None:
+        await self._run("clear_session", self._session.clear_session, wrapper)
+
+    async def _run(self, name: str, method: Any, wrapper: Any, once: bool = False) -> Any:
+        if wrapper is not None and self._takes_wrapper:
+            method = partial(method, wrapper=wrapper)
+        return await self._steps.run(name, method, once=once)

@@ -73,16 +73,22 @@ class Work:
                 value = as_json(await awaited(run(arguments)))
             self._has_run = True
             changes = context_changes.since(before, state)
-            return {"$value": value, "$context": changes} if changes else value
+            return (
+                {"$value": value, "$context": changes} if changes or _is_wrapped(value) else value
+            )
 
         self.fn = fn
 
     def value_of(self, output: Any) -> Any:
-        if not (isinstance(output, dict) and output.keys() == {"$value", "$context"}):
+        if not _is_wrapped(output):
             return output
-        if not self._has_run:
+        if output["$context"] and not self._has_run:
             context_changes.apply(output["$context"], self._state)
         return output["$value"]
+
+
+def _is_wrapped(output: Any) -> bool:
+    return isinstance(output, dict) and output.keys() == {"$value", "$context"}
 
 
 class Steps:
