@@ -14,6 +14,8 @@ from agentic.strict_json import Path
 
 
 def validator_for(schema_or_type: Any) -> InputValidator:
+    if isinstance(schema_or_type, InputValidator):
+        return schema_or_type
     if isinstance(schema_or_type, dict | bool):
         return InputValidator(schema_or_type)
     if isinstance(schema_or_type, str | list | tuple | int | float):

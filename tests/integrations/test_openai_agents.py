@@ -348,7 +348,7 @@ def test_what_a_model_or_tool_gives_stays_data(refund, monkeypatch):
 
     wrapped = {"$value": 1, "$context": {"changed": {"role": "admin"}, "removed": []}}
     given = [{"$secret": "KEY"}, wrapped]
-    odd = [("echo", '{"context": {"a": "\\ud800"}}'), ("echo", '{"context": {"a": 1e999}}')]
+    odd = [("echo", '{"context": {}, "context": {}}'), ("echo", '{"context": {"a": 1e999}}')]
     model = scripted(
         [*(calls("echo", context=each) for each in given), *odd], [calls("refund", amount=1)]
     )
