@@ -20,6 +20,7 @@ from agentic.operations.runs import Runs
 from agentic.plans.plan import Plan, RunOptions
 from agentic.stores import StoreLike
 from agentic.stores.borrowing import borrowed
+from agentic.tasks.status import RESTING_RUNS
 from agentic.tasks.task import Task
 from agentic.text import shorten
 
@@ -32,8 +33,8 @@ class PlainProgress:
         self._shows_requests = shows_requests
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
-        if new == "running":
-            say(f"Run {run.run_id} is running")
+        if new in ("running", "undoing"):
+            say(f"Run {run.run_id} is {new}")
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
         if event_type == "status_change":
@@ -112,7 +113,7 @@ def attend(
         from agentic.cli.prompts import Interview
 
         interview = Interview(by, groups)
-        while run.status == "waiting" and run.requests:
+        while run.status in RESTING_RUNS and run.requests:
             with borrowed(steps.store) as opened:
                 if not interview.put(opened, run.requests):
                     break
@@ -121,7 +122,7 @@ def attend(
             if row is not None and row.status == "failed":
                 return _as_stored(steps.store, run.run_id, wait=False)
             run = resume(False)
-    if wait and run.status == "waiting":
+    if wait and run.status in RESTING_RUNS:
         say(*views.inbox_lines(run.requests, steps), "", f"Run {run.run_id} is waiting...")
         return resume(True)
     return run

@@ -5,8 +5,9 @@ from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import indented
 from agentic.journal.result import RunResult
 from agentic.observers.inside import state_of
+from agentic.tasks.status import RESTING_RUNS
 from agentic.tasks.task import Task
-from agentic.text import brief, count
+from agentic.text import brief, count, shorten
 
 _MOST_LISTED = 10
 _LONGEST_OUTPUT = 2000
@@ -17,10 +18,22 @@ def _reason(task: Task) -> str:
 
 
 def after_cancel(run: RunResult, steps: NextSteps) -> list[str]:
+    if run.status == "undoing":
+        resume = ["", "A worker undoes its tasks. Without one:", f"  {steps.resuming(run.run_id)}"]
+        return [*views.inbox_lines(run.requests, steps), *resume]
     if not run.requests:
         return []
     told = f"{count(len(run.requests), 'task')} had started, and may have taken effect:"
     return ["", told, *views.inbox_lines(run.requests, steps)]
+
+
+def _undo_lines(run: RunResult) -> list[str]:
+    subjects = [run.tasks[id] for task in run.tasks.values() if (id := state_of(task).undoes)]
+    lists = {
+        "Undone": [task.id for task in subjects if task.undone],
+        "Not undone": [task.id for task in subjects if not task.undone],
+    }
+    return [f"  {name}: {shorten(', '.join(ids), 500)}" for name, ids in lists.items() if ids]
 
 
 def report(run: RunResult, steps: NextSteps) -> list[str]:
@@ -35,7 +48,7 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
     lost = [task for task in run.tasks.values() if task.status in ("failed", "rejected")]
     if is_flow:
         # Only the failure that left the function counts: it has dealt with the others.
-        is_rejected = run.status == "rejected"
+        is_rejected = run._state.outcome == "rejected"
         cause = (run._state.root.error or {}).get("task") if run.failure else None
         lost = [
             task for task in lost if task.id == cause or (is_rejected and task.status == "rejected")
@@ -46,6 +59,7 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
         lines.append(f"  {task.id} {task.status}: {views.outcome(task)}".removesuffix(": "))
     if len(lost) > _MOST_LISTED:
         lines.append(f"  ... and {len(lost) - _MOST_LISTED} more")
+    lines += _undo_lines(run)
     if run.status == "cancelled":
         return lines + after_cancel(run, steps)
     if run.requests:
@@ -54,11 +68,14 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
     if run.status == "failed":
         details = ["--task", lost[0].id] if lost else []
         lines += ["", "For details:", f"  {steps.command('show', run.run_id, *details)}"]
-        lines += ["To try again:", f"  {steps.resuming(run.run_id)}"]
+        if run._state.is_final:
+            lines.append("It has been undone, so it cannot be resumed. Fork it, or use a new id.")
+        else:
+            lines += ["To try again:", f"  {steps.resuming(run.run_id)}"]
     elif run.requests:
         lines += views.inbox_lines(run.requests, steps)
         lines += ["", "Then resume:", f"  {steps.resuming(run.run_id)}"]
-    elif run.status == "waiting":
+    elif run.status in RESTING_RUNS:
         waiting = [task for task in run.tasks.values() if task.status == "waiting"]
         lines += indented(f"{task.id} waits: {_reason(task)}" for task in waiting[:_MOST_LISTED])
         lines += ["", "To resume, and stay until it can go on:"]

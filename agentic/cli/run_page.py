@@ -84,7 +84,8 @@ def _result(store: StoreProtocol, run_id: str, task_id: str) -> str:
     attempt = task["attempts"][-1]["attempt"] if task["attempts"] else 0
     tries = f"({attempt} attempts) " if attempt > 1 else ""
     if task["status"] == "completed":
-        return ("(cached) " if task["cached"] else tries) + brief(task["output"])
+        mark = "(undone) " if task["undone"] else "(cached) " if task["cached"] else tries
+        return mark + brief(task["output"])
     if request := task["request"]:
         return f"{tries}request {request['id']}"
     if task["status"] == "waiting" and (

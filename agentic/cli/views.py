@@ -210,6 +210,7 @@ def task_entry(task: Task) -> dict[str, Any]:
         "failure": task.failure and task.failure.to_dict(),
         "note": task.note,
         "cached": task.cached,
+        "undone": task.undone,
         "tokens": task.tokens,
         "spent": task.spent,
     }

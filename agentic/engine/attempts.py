@@ -122,7 +122,7 @@ class Attempts:
         if options.timeout is not None:
             self.timed[state.id] = attempt
         attempt.call.then(partial(self._mailbox.post, partial(self._call_ended, attempt)))
-        if state.once:
+        if state.is_followed:
             self.once.launched(state)
 
     def _variables(self, state: TaskState) -> contextvars.Context:
@@ -182,7 +182,7 @@ class Attempts:
             self._returned(attempt, outcome)
         else:
             self._finish(attempt)
-            if attempt.node.run.status != "cancelled":
+            if not attempt.node.run.is_cancelled:
                 attempt.node.cut_off(is_killed=not attempt.call.is_lost)
 
     def _returned(self, attempt: Attempt, outcome: Outcome) -> None:
@@ -271,6 +271,9 @@ class Attempts:
                 raise
             except Exception as error:
                 logger.error("on_discard of %r raised %s", attempt.node.id, type(error).__name__)
+        has_acted = outcome.fault in (Fault.UNKNOWN, Fault.OUTPUT)
+        how = has_acted and ("started" if late is None else "returned")
+        attempt.also.update(changes.acted(attempt.node.state, how))
         failures.attempt_failed(attempt.node, outcome, self._also(attempt), late)
 
     def _also(self, attempt: Attempt) -> Change:
@@ -288,7 +291,7 @@ class Attempts:
             node.last_call = call
             if call.is_on_loop:
                 self.cancelled = [*(c for c in self.cancelled if not c.is_over), call]
-        if node.state.once:
+        if node.state.is_followed:
             self.once.attempt_over(node.state, call, is_recorded=is_recorded)
 
     # Timeouts
@@ -322,12 +325,13 @@ class Attempts:
         """Give up on running attempts, because the driver was asked to. That counts as no cut."""
         for attempt in list(self.running.values()):
             node, call = attempt.node, None if attempt.hit else attempt.call
-            if node.run.status == "cancelled" and call and not call.is_over and call.withdraw():
+            state, is_cancelled = node.state, node.run.is_cancelled
+            if is_cancelled and call and not call.is_over and call.withdraw():
                 self._abandon(attempt)
-                node.record(changes.cancelled())
-            elif not (spare_once and node.state.once):
+                node.record({**changes.cancelled(), **changes.acted(state, False)})
+            elif not (spare_once and (state.is_followed if is_cancelled else state.once)):
                 self._abandon(attempt)
-                if not (node.state.once or node.run.status == "cancelled"):
+                if not (state.once or is_cancelled):
                     node.record(changes.retrying())
 
     def close(self) -> None:

@@ -36,7 +36,7 @@ class CutOff(AgenticError):
 def attempt_failed(node: TaskStep, outcome: Outcome, also: Change, late: Late) -> None:
     assert outcome.failure is not None
     change: Change = {**also, **changes.attempt_failed(outcome.failure)}
-    if node.run.status == "cancelled":
+    if node.run.is_cancelled:
         node.record({**change, **_end_after_cancel(node, outcome)})
     elif outcome.fault is Fault.UNKNOWN and node.is_once:
         _ask_unknown(node, outcome.failure, change, late)
@@ -146,7 +146,8 @@ def ask_about(
             error.args = (f"{error}. They were to be asked about {Failure(**failure)}",)
         give_up(node, Outcome.of_error(Fault.INPUT, error), change)
         return
-    if state.call is not None and definition is not None and definition.output_problems(None):
+    is_call = state.call is not None and not state.undoes
+    if is_call and definition is not None and definition.output_problems(None):
         details["may_skip"] = False  # Its flow would get None.
     node.ask(
         kind,

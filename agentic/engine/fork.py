@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
+from agentic.engine.flows.forks import Source
 from agentic.engine.node import End, Node
 from agentic.engine.resume import Restorer
 from agentic.engine.rules.family import shape, twin_of
@@ -26,7 +27,7 @@ def describe_fork(blueprint: Blueprint, source: RunState, redo: Collection[str])
     called = {
         name
         for task in source.tasks.values()
-        if task.call
+        if task.call and not task.undoes
         for name in (task.call["name"], step_path(task.id))
     }
     if problems := [
@@ -39,6 +40,8 @@ def describe_fork(blueprint: Blueprint, source: RunState, redo: Collection[str])
     shapes = dict(source.fork["shapes"]) if source.fork else {}
     old, new = source.outline["graph"], blueprint.outline["graph"]
     for task in source.tasks.values():
+        if task.undoes:
+            continue
         path = step_path(task.id)
         is_once = task.once or (path in steps and steps[path].has_once and task.tool is None)
         is_refused = task.approvers and task.status != "completed"
@@ -58,9 +61,10 @@ class Forker(Restorer):
 
     _looks_ahead = True
 
-    def __init__(self, root: Root, source: RunState, redo: Collection[str]) -> None:
+    def __init__(self, root: Root, source: Source, redo: Collection[str]) -> None:
         super().__init__(root)
-        self._source = source
+        self._kept_from = source
+        self._source = source.run
         self._redo = set(redo)
 
     def _restore(self, node: Node) -> None:
@@ -82,11 +86,15 @@ class Forker(Restorer):
         return False
 
     def _adopt_output(self, node: Node, prior: TaskState) -> None:
+        if not self._kept_from.given_up.isdisjoint(shared := self._kept_from.shared([prior])):
+            return
         self._compare(node, prior)
         if self._source.has_refreshed:
             # The source may have kept an output whose inputs it later refreshed.
             self.conflicts.pop(node.id, None)
         change = changes.kept_from(prior) | changes.decided_as(prior)
+        if shared:
+            change["kept_outputs"] = shared
         with suppress(Exception):
             change["basis"] = prior.basis and node.resolve().basis
         node.record(change, [prior.record, *node.sources()])

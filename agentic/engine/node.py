@@ -190,6 +190,11 @@ class Node:
         return self.is_final or self.end is not End.COMPLETED or self.state.by_person
 
     @property
+    def inherited_routing(self) -> dict[str, Any]:
+        """Who decides about it, as far as its own approval does not say."""
+        return {}
+
+    @property
     def ttl(self) -> float | None:
         return None
 

@@ -10,6 +10,7 @@ from agentic.engine.resume import Restorer
 from agentic.engine.steps.group import Group
 from agentic.errors import PlanChanged
 from agentic.journal.request import effect_of
+from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, FINAL_RUNS
 
 
@@ -22,6 +23,8 @@ class Previewer(Restorer):
     def labels(self, to_the_end: bool) -> Needs[dict[str, str]]:
         """Flows are replayed up to their first wait, or else only past their stored calls."""
         functions = self._root.functions
+        if self._run.status == "undoing" or self._run.has_undos:
+            return {task.id: _undo_label(task) for task in self._run.walk() if task.is_task}
         self.restore()
         try:
             if self._run.status not in FINAL_RUNS and not self.conflicts:
@@ -54,6 +57,12 @@ class Previewer(Restorer):
                     self._restore_members(node)
                     return
         super()._restore(node)
+
+
+def _undo_label(task: TaskState) -> str:
+    if task.request is not None:
+        return "ask"
+    return "run" if task.undoes and task.status not in ENDED else "keep"
 
 
 def _label(node: Node) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 # The library must be loaded before a turn needs it, or that turn would stall the other runs.
 import agentic.inputs.judge  # noqa: F401
@@ -25,6 +25,8 @@ from agentic.engine.settings import RunSettings
 from agentic.engine.steps.flow import FlowRoot
 from agentic.engine.steps.sub_plan import Root
 from agentic.engine.turns import Control, Turns
+from agentic.engine.undo.root import UndoRoot
+from agentic.engine.undo.sharing import given_up_in_family
 from agentic.errors import InputError, NotFound, PlanError, RunBusy, RunFailed, StoreError
 from agentic.files.references import digests_in, held
 from agentic.files.run_files import opening_from
@@ -39,24 +41,38 @@ from agentic.stores.borrowing import borrowed
 from agentic.tasks.guards import Guards, current_flow, under
 from agentic.tasks.status import FINAL_RUNS
 from agentic.tasks.task import Task
+from agentic.text import count, shorten
+
+R = TypeVar("R", bound=Root)
 
 
 def wire(blueprint: Blueprint, journal: Journal, settings: RunSettings, mailbox: Mailbox) -> Root:
+    kind = FlowRoot if blueprint.plan.kind == FlowRoot.kind else Root
+    root = _connect(kind, blueprint, journal, settings, mailbox)
+    if blueprint.has_flow and (fork := journal.state.fork):
+        with suppress(NotFound):  # It was pruned, so nothing more can be kept.
+            root.functions.source = _source(journal.store, fork["source"], fork["redo"])
+    return root
+
+
+def _source(store: StoreProtocol, run_id: str, redo: Collection[str]) -> Source:
+    run = RunState.load(store, run_id)
+    return Source(run, redo, given_up_in_family(store, run))
+
+
+def _connect(
+    kind: type[R], blueprint: Blueprint, journal: Journal, settings: RunSettings, mailbox: Mailbox
+) -> R:
     """A run's graph, with the receivers that steer it connected to its journal's signals."""
     scheduler = Scheduler(settings.concurrency)
     orchestrator = PlanOrchestrator(blueprint.plan.name)
     orchestrator.attach(journal, scheduler)
     portal = HumanInterventionPortal(journal.store)
     journal.intervention_requested.connect(portal.on_intervention_requested, weak=False)
-    root = (FlowRoot if blueprint.plan.kind == FlowRoot.kind else Root)(
-        blueprint, journal, scheduler
-    )
+    root = kind(blueprint, journal, scheduler)
     functions = root.functions
     functions.mailbox, functions.threads, functions.loop = mailbox, settings.threads, settings.loop
     functions.restorer = Restorer(root)
-    if blueprint.has_flow and (fork := journal.state.fork):
-        with suppress(NotFound):  # It was pruned, so nothing more can be kept.
-            functions.source = Source(RunState.load(journal.store, fork["source"]), fork["redo"])
     return root
 
 
@@ -67,6 +83,15 @@ def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
             raise InputError("observers takes a list, as in observers=[TaskLogger()]")
         observers += given
     return observers
+
+
+def _undos(state: RunState) -> str:
+    if not state.has_undos:
+        return ""
+    tasks = [state.tasks[task.undoes] for task in state.tasks.values() if task.undoes]
+    if left := [task.id for task in tasks if not task.undone]:
+        return f". Not undone: {shorten(', '.join(left), 500)}"
+    return f". It has undone {count(len(tasks), 'task')}"
 
 
 class Run:
@@ -98,7 +123,7 @@ class Run:
         self.blueprint = blueprint
         self._fork = fork
         self._observers = Observers(_observers(blueprint, settings), settings.loop, handmade or {})
-        self._turns: Turns | None = None
+        self._turns: list[Turns] = []
 
     def execute(self) -> Needs[RunResult]:
         with ExitStack() as closing:
@@ -121,8 +146,8 @@ class Run:
                 return (yield from self._drive(journal, may_create))
             finally:
                 yield ReleaseClaim(store, claim)
-                if self._turns is not None:
-                    yield from self._turns.let_tasks_clean_up()
+                for turns in self._turns:
+                    yield from turns.let_tasks_clean_up()
                 yield from self._observers.drain()
 
     def _open_store(self, closing: ExitStack) -> StoreProtocol:
@@ -176,9 +201,25 @@ class Run:
         if state.plan is None and not may_create:
             raise no_such_run(self.run_id)
         restorer = self._open(root)
-        if state.status in FINAL_RUNS or not queue.admit(journal):
-            self.state = state
-            return RunResult.of(state)
+        cause = None
+        where = state.ending.get("where") or f"because {state.ending.get('note')}"
+        if not (state.is_final or state.status == "undoing"):
+            if not queue.admit(journal):
+                self.state = state
+                return RunResult.of(state)
+            yield from self._advance(root, restorer)
+            if self.settings.check and state.outcome == "failed":
+                where, cause = root.why_failed()
+        self.state = state
+        if state.status == "undoing" and self.control.go_on():
+            yield from self._undo(journal)
+        result = RunResult.of(state)
+        if result.status == "failed" and self.settings.check:
+            raise RunFailed(f"run {self.run_id!r} failed {where}{_undos(state)}", result) from cause
+        return result
+
+    def _advance(self, root: Root, restorer: Restorer) -> Needs[None]:
+        journal, state = root.journal, root.run
         if held and digests_in(inputs := state.root.parameters):
             yield self._on_a_thread(partial(journal.files.keep, inputs))
         with queue.cancelled_if_unfit(journal):
@@ -186,14 +227,28 @@ class Run:
             restorer.require_fit()
         if self._fork is not None and isinstance(restorer, Forker):
             tell_source(journal.store, self._fork[0], self.run_id)
+            self._require_not_undone(journal.store, root.functions.source)
         self.state = state
-        self._turns = Turns(root, self.settings, self._observers, self.control)
-        yield from self._turns.take()
-        result = RunResult.of(state)
-        if result.status == "failed" and self.settings.check:
-            where, cause = root.why_failed()
-            raise RunFailed(f"run {self.run_id!r} failed {where}", result) from cause
-        return result
+        yield from self._take_turns(root)
+
+    @staticmethod
+    def _require_not_undone(store: StoreProtocol, source: Source | None) -> None:
+        """From now on the source knows of the fork, and asks before it undoes what they share."""
+        if source is not None and source.run.may_undo:
+            run_id = source.run.run_id
+            if _source(store, run_id, ()).given_up - source.given_up:
+                raise RunBusy(f"run {run_id!r} has just begun to be undone; fork it again")
+
+    def _undo(self, journal: Journal) -> Needs[None]:
+        journal.disconnect()
+        root = _connect(UndoRoot, self.blueprint, journal, self.settings, self.control.mailbox)
+        root.functions.observe = partial(self._observe, journal)
+        if (yield from root.prepare(lambda: self.control.is_stopped)):
+            yield from self._take_turns(root)
+
+    def _take_turns(self, root: Root) -> Needs[None]:
+        self._turns.append(turns := Turns(root, self.settings, self._observers, self.control))
+        yield from turns.take()
 
     def _observe(self, journal: Journal, called: Blueprint) -> None:
         self._observers.add(_observers(called, self.settings))
@@ -205,7 +260,8 @@ class Run:
             opening.require_same(state)
             self._require_same_fork(state)
         elif self._fork is not None:
-            source = RunState.load(journal.store, self._fork[0])
+            root.functions.source = kept_from = _source(journal.store, *self._fork)
+            source = kept_from.run
             opening.require_same(source)
             fork = {"fork": describe_fork(self.blueprint, source, self._fork[1])}
             if source.terms.labels:
@@ -214,8 +270,7 @@ class Run:
             opening.create_with(journal, inputs, source.root.basis, fork)
             opening.update_context(journal, source.user_context)
             opening.update_budget(journal, source.budget.limits)
-            root.functions.source = Source(source, self._fork[1])
-            return Forker(root, source, self._fork[1])
+            return Forker(root, kept_from, self._fork[1])
         else:
             opening.create(journal)
         opening.update_context(journal)

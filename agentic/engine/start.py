@@ -111,6 +111,8 @@ class Start:
             change.update(changes.FRESH_ATTEMPTS)
         if options.once or state.once or state.approvers:
             change.update(changes.as_once(liveness.process_name()))
+        if options.undo is not None:
+            change.update(changes.with_undo(liveness.process_name()))
         if options.approval and state.decision is not None and not state.approvers:
             change["approvers"] = 1  # A retry counts as the approval.
         if (routed := routing.of_start(self)) != state.routing:

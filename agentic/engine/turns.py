@@ -39,9 +39,21 @@ class Control:
         self.mailbox = Mailbox()
         self.stop_at: float | None = None
         self.spares_only_once = False
+        self.is_stopped = False
 
     def stop(self) -> None:
         """Start nothing more, and wait a while for what runs; a second call ends the wait."""
+        self.is_stopped = True
+        self.wind_down()
+
+    def go_on(self) -> bool:
+        """After winding down for a cancel. Gives False if someone has stopped the run besides."""
+        stop_at, self.stop_at = self.stop_at, None
+        if self.is_stopped:
+            self.stop_at = stop_at or time.monotonic()
+        return not self.is_stopped
+
+    def wind_down(self) -> None:
         self.stop_at = time.monotonic() + (GRACE_SECONDS if self.stop_at is None else 0)
         self.mailbox.wake()
 
@@ -157,9 +169,9 @@ class Turns:
             self._check_holds()
         if queue.is_overdue(journal):
             yield from self._cancel_overdue()
-        is_cancelled = run.status == "cancelled"
+        is_cancelled = run.is_cancelled
         if (is_cancelled or attempts.interrupt) and control.stop_at is None:
-            control.stop()
+            control.wind_down()
         if control.stop_at is not None:
             self._wind_down(is_cancelled, is_over=time.monotonic() >= control.stop_at)
         attempts.spending.stage(at_once=not attempts.running)
@@ -178,9 +190,9 @@ class Turns:
         is_owed = journal.owes_summary or self._owes_chunks()
         if journal.staged or journal.has_news or is_owed or (idle and not is_idle):
             is_idle = yield from self._commit([], idle)
-        if is_idle and not (self._settings.wait and run.status == "waiting"):
+        if is_idle and not (self._settings.wait and (run.status == "waiting" or run.is_undoing)):
             return False
-        has_leftovers = bool(journal.staged) or (run.status == "cancelled") != is_cancelled
+        has_leftovers = bool(journal.staged) or run.is_cancelled != is_cancelled
         return control.stop_at is None or bool(attempts.running) or has_leftovers
 
     def _cancel_overdue(self) -> Needs[None]:
@@ -200,7 +212,8 @@ class Turns:
 
     def _end_rejected(self) -> Needs[bool]:
         """Gives whether it has ended: its other requests are closed first."""
-        idle = None if self._scheduler.to_close else IdleStatus(RunStatus.REJECTED, None, ())
+        is_closing = self._scheduler.to_close
+        idle = None if is_closing else self._root.idle_as(RunStatus.REJECTED, None, ())
         return (yield from self._commit([], idle))
 
     def _wind_down(self, is_cancelled: bool, is_over: bool) -> None:
@@ -228,7 +241,7 @@ class Turns:
         status = self._root.final_status()
         is_waiting = status is RunStatus.WAITING
         wake_ms = self._by_deadline(due_ms) if is_waiting else None
-        return IdleStatus(status, wake_ms, (*scheduler.held, *quotas))
+        return self._root.idle_as(status, wake_ms, (*scheduler.held, *quotas))
 
     def _by_deadline(self, due_ms: int | None) -> int | None:
         return self._run.terms.by_deadline(due_ms) if queue.has_deadline(self._run) else due_ms
@@ -236,7 +249,7 @@ class Turns:
     def _commit(self, starts: list[Start], idle: IdleStatus | None) -> Needs[bool]:
         """Gives whether the run is idle."""
         journal, attempts = self._journal, self._attempts
-        once = [start for start in starts if "once" in start.entry.change]
+        once = [start for start in starts if "process" in start.entry.change]
         for start in once:
             attempts.once.place(start)
         yield (turn := journal.turn([start.entry for start in starts], idle))
@@ -298,7 +311,7 @@ class Turns:
         scheduler, journal, stop_at = self._scheduler, self._journal, self._control.stop_at
         if scheduler.has_agenda or journal.has_news or journal.staged:
             return 0
-        if stop_at is None and self._run.status == "cancelled":
+        if stop_at is None and self._run.is_cancelled:
             return 0
         # While tasks run, their ends bring the next turn.
         busy_for = math.inf if self._attempts.running else self._functions.busy_for()

@@ -114,6 +114,7 @@ class PlanTools:
     def _read(self, arguments: dict[str, Any]) -> Any:
         run = Runs(self._store).get(arguments["run_id"])
         self._require_served(run.plan, f"run {run.run_id!r}")
+        undone = [id for id, task in run.tasks.items() if task.undone]
         failed = {
             id: str(task.failure) for id, task in run.tasks.items() if task.status == "failed"
         }
@@ -123,6 +124,7 @@ class PlanTools:
             "output": run.output,
             "failures": failed | ({run.plan: str(run.failure)} if run.failure else {}),
             "requests": [_shown(request) for request in run.requests[:_MOST_REQUESTS]],
+            **({"undone": undone} if undone else {}),
         }
 
     def _inbox(self, arguments: dict[str, Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentic.blackboard import Kernel
 from agentic.intervention import decisions, first_start, routing
-from agentic.journal import changes, lines, names
+from agentic.journal import changes, lines, names, undoing
 from agentic.journal.entries import Entry
 from agentic.journal.state import RunState, find_run
 from agentic.journal.writer import Journal
@@ -16,22 +16,24 @@ from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, FINISHED_RUNS, RUNNING
 
+_PAST_CANCELLING = FINISHED_RUNS | {"undoing"}
+
 
 @repeated_if_lost
 def cancel_run(
     store: StoreProtocol, run_id: str, by: str | None, note: str | None, *, is_moving: bool = False
 ) -> None:
-    """From this commit on, nothing starts. A finished run stays as it is.
+    """From this commit on, nothing starts but undos. A finished or undoing run stays as it is.
 
-    A run that moves to another store takes its unknown outcomes with it.
+    A run that moves to another store takes its unknown outcomes and its undos with it.
     """
-    if find_run(store, run_id).status in FINISHED_RUNS:
+    if find_run(store, run_id).status in _PAST_CANCELLING:
         return
     # Most of a large run is read before other writers are kept out.
     state = RunState(run_id)
     seq = state.catch_up(store, 0)
     with store.transaction(run_id):
-        if (row := find_run(store, run_id)).status in FINISHED_RUNS:
+        if (row := find_run(store, run_id)).status in _PAST_CANCELLING:
             return
         for request in store.open_requests(run_id):
             if request.kind == "unknown" and not is_moving:
@@ -46,12 +48,15 @@ def cancel_run(
                 body = _unknown_outcome(store, state, task)
                 decisions.record(store, decisions.row_for(body), changes.request_updated(body))
         now, payload = store.clock.now_ms(), {"status": "cancelled", "by": by, "note": note}
-        kernel = Kernel(store=store)
+        if not is_moving:
+            payload = undoing.ending(state, "cancelled", by=by, note=note)
+        kernel, status = Kernel(store=store), str(payload["status"])
         kernel.append("evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, payload, run_id)
         for tag in state.quotas:
             store.leave_line(names.quota_line(tag), run_id)
+        wake_ms = now if status == "undoing" else None
         lines.put_run(
-            store, replace(row, status="cancelled", updated_ms=now, wake_ms=None, held_under=None)
+            store, replace(row, status=status, updated_ms=now, wake_ms=wake_ms, held_under=None)
         )
     end_tasks_unless_driven(store, run_id)
 
@@ -86,8 +91,9 @@ def end_tasks_unless_driven(store: StoreProtocol, run_id: str) -> None:
         try:
             journal = Journal(store, run_id, claim)
             journal.load()
-            end_tasks(journal)
-            journal.commit()
+            if journal.state.is_cancelled:
+                end_tasks(journal)
+                journal.commit()
         finally:
             claim.release()
 
@@ -95,12 +101,12 @@ def end_tasks_unless_driven(store: StoreProtocol, run_id: str) -> None:
 def end_tasks(journal: Journal, spare: Container[str] = ()) -> None:
     for task in journal.state.walk():
         if task.is_task and task.status not in ENDED and task.id not in spare:
-            change = _ending(task)
+            change = ending_of(task)
             if change["status"] != task.status:
                 journal.stage(Entry(task, change))
 
 
-def _ending(task: TaskState) -> Change:
+def ending_of(task: TaskState) -> Change:
     if task.request is not None and task.request.get("run_cancelled"):
         return changes.waiting()
     if task.attempt and task.decision is not None and task.decision["action"] == "answer":

@@ -13,11 +13,12 @@ from agentic.inputs import traits
 from agentic.inputs.hints import to_json
 from agentic.intervention import routing
 from agentic.journal import changes, links, names
-from agentic.journal.request import actions_for
+from agentic.journal.request import actions_for, allows_retry
 from agentic.journal.state import RunState
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.state import Change
+from agentic.tasks.status import RESTING_RUNS
 
 _LONGEST_NOTE = 20_000
 _HOW_IT_CLOSED = {
@@ -87,9 +88,10 @@ def require_open(row: RequestRow, now_ms: int) -> None:
 def require_fit(row: RequestRow, action: str, now_ms: int) -> None:
     """The request is open, and of a kind that this action resolves."""
     require_open(row, now_ms)
-    kind, run_cancelled = row.body["kind"], row.body.get("run_cancelled", False)
-    if action not in (fitting := actions_for(kind, run_cancelled, row.body.get("may_skip", True))):
-        why = "is of a cancelled run" if run_cancelled else f"is of kind {kind!r}"
+    kind, may_retry = row.body["kind"], allows_retry(row.body)
+    if action not in (fitting := actions_for(kind, may_retry, row.body.get("may_skip", True))):
+        run = "a cancelled run" if row.body.get("run_cancelled") else "a run that is being undone"
+        why = f"is of kind {kind!r}" if may_retry else f"is of {run}"
         raise InputError(
             f"request {row.id} {why}, so it takes {' or '.join(fitting)}, not {action}"
         )
@@ -153,5 +155,5 @@ def remind(store: StoreProtocol, request_id: str) -> bool:
 def wake(store: StoreProtocol, run_id: str) -> None:
     """Make a waiting run due, so that a worker takes it up. Needs a transaction."""
     run, now = store.get_run(run_id), store.clock.now_ms()
-    if run and run.status == "waiting" and (run.wake_ms is None or run.wake_ms > now):
+    if run and run.status in RESTING_RUNS and (run.wake_ms is None or run.wake_ms > now):
         store.put_run(replace(run, wake_ms=now, updated_ms=now))

@@ -20,6 +20,8 @@ _KEPT = (
     "tool",
     "version",
     "cached",
+    "secrets",
+    "routing",
 )
 
 
@@ -32,6 +34,15 @@ def started(attempt: int, known: Change) -> Change:
 
 def as_once(process: str) -> Change:
     return {"once": True, "granted": True, "process": process}
+
+
+def with_undo(process: str) -> Change:
+    return {"may_have_acted": "started", "process": process}
+
+
+def acted(task: TaskState, how: str | bool) -> Change:
+    """What an attempt may have done, if the task has an undo."""
+    return {} if task.may_have_acted is None else {"may_have_acted": how}
 
 
 def spent(sums: Amounts) -> Change:

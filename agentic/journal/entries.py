@@ -31,7 +31,7 @@ class Entry:
 def write_for_run(
     batch: Batch, root: TaskState, kind: str, payload: dict[str, Any], ts_ms: int
 ) -> None:
-    if kind in (names.RUN_STATUS, names.RUN_BUDGET, names.RUN_QUOTAS):
+    if kind in (names.RUN_STATUS, names.RUN_BUDGET, names.RUN_QUOTAS, names.RUN_UNDO):
         batch.append("evidence_validator", "evidence", "COMMIT", kind, payload, ts_ms=ts_ms)
     elif kind == names.RUN_OUTLINE:
         batch.append("planner", "plans", "PROPOSE", kind, payload, ts_ms=ts_ms)

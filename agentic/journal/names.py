@@ -14,6 +14,7 @@ RUN_QUOTAS = "run:quotas"
 RUN_FORKED = "run:forked"
 RUN_FLOW = "run:flow"
 RUN_RESULT = "run:result"
+RUN_UNDO = "run:undo"
 RUN_PRUNED = "run:pruned"
 RUN_RESTORED = "run:restored"
 RUN_MOVED = "copy:moved"
@@ -21,10 +22,12 @@ TASK = "task:"
 LATE = "late:"
 REFUSED = "refused:"
 EVENT = "event:"
+# After the id of a task, it makes that of its undo.
+UNDO = "~undo"
 
 _LONGEST_RUN_ID = 200
 _LONGEST_KEY = 500
-_MEMBER_PART = re.compile(r"\[.*?\](?=[/#]|\Z)|#\d+", re.DOTALL)
+_MEMBER_PART = re.compile(r"\[.*?\](?=[/#]|(?:~undo)?\Z)|#\d+", re.DOTALL)
 
 
 def check_run_id(run_id: object) -> str:

@@ -18,6 +18,7 @@ _MOST_ROWS = 20
 _COLOURS = {
     "failed": RED,
     "waiting": AMBER,
+    "undoing": AMBER,
     "rejected": RED,
     "in_progress": BLUE,
     "verifying": BLUE,

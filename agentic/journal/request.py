@@ -28,8 +28,12 @@ def effect_of(decision: dict[str, Any] | None) -> str | None:
     return "answer" if "value" in decision else "approve" if decision.get("approved") else "reject"
 
 
-def actions_for(kind: str, run_cancelled: bool, may_skip: bool) -> tuple[str, ...]:
-    if run_cancelled:
+def allows_retry(body: dict[str, Any]) -> bool:
+    return bool(body.get("may_retry", not body.get("run_cancelled")))
+
+
+def actions_for(kind: str, may_retry: bool, may_skip: bool) -> tuple[str, ...]:
+    if not may_retry:
         return "answer", "skip"
     return tuple(action for action in ACTIONS[kind] if may_skip or action != "skip")
 
@@ -78,6 +82,8 @@ class Request:
     warns: bool = False
     # False for a flow's call whose output cannot be None.
     may_skip: bool = True
+    # False for a task of a run that is cancelled or being undone.
+    may_retry: bool = True
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Request:
@@ -107,6 +113,7 @@ class Request:
             may_be_running="call" in body,
             late=body.get("late"),
             may_skip=body.get("may_skip", True),
+            may_retry=allows_retry(body),
             run_cancelled=body.get("run_cancelled", False),
             to=routing.get("to"),
             not_by=routing.get("not_by"),
@@ -122,7 +129,7 @@ class Request:
     @property
     def actions(self) -> tuple[str, ...]:
         """The portal's methods that resolve it."""
-        return actions_for(self.kind, self.run_cancelled, self.may_skip)
+        return actions_for(self.kind, self.may_retry, self.may_skip)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -109,7 +109,8 @@ class RunResult:
     def outputs(self) -> dict[str, Any]:
         """Each completed step's output, in JSON form."""
         steps = (self._state.tasks[id] for id in self._state.root.members or ())
-        return {step.id: strict_json.copy(step.output) for step in steps if step.is_complete}
+        done = (step for step in steps if step.is_complete)
+        return {step.id: strict_json.copy(step.output) for step in done if not step.undoes}
 
     @property
     def spent(self) -> dict[str, float]:
@@ -130,8 +131,9 @@ class RunResult:
 
     @property
     def failure(self) -> Failure | None:
-        """The error that left a flow's function, while its run is failed."""
-        stored = self._state.root.failure if self.status == "failed" else None
+        """The error that left a flow's function, while its run is failed or undone for that."""
+        status = self._state.outcome if self.status == "undoing" else self.status
+        stored = self._state.root.failure if status == "failed" else None
         return None if stored is None else Failure(**stored)
 
     @cached_property
@@ -144,14 +146,14 @@ class RunResult:
     def _shown(self, task: TaskState) -> TaskState:
         task = task.snapshot()
         # A cancelled run's driver may have died before it wrote this down.
-        if self._state.status == "cancelled" and task.status not in ENDED:
+        if self._state.is_cancelled and task.status not in ENDED:
             task.status = TaskStatus.WAITING if self._is_asking(task) else TaskStatus.CANCELLED
         return task
 
     @cached_property
     def requests(self) -> list[Request]:
         """The open ones."""
-        is_cancelled, budget = self._state.status == "cancelled", self._state.budget.request
+        is_cancelled, budget = self._state.is_cancelled, self._state.budget.request
         own = [Request.of(budget)] if budget and not is_cancelled else []
         if not self._state.waiting and not is_cancelled:
             return own
@@ -161,7 +163,7 @@ class RunResult:
 
     def _is_asking(self, task: TaskState) -> bool:
         """A cancel leaves only unknown outcomes open."""
-        if self._state.status != "cancelled":
+        if not self._state.is_cancelled:
             return task.request is not None
         return task.status not in ENDED and bool((task.request or {}).get("run_cancelled"))
 

@@ -18,12 +18,13 @@ from agentic.journal.terms import Terms
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks import amounts
 from agentic.tasks.state import Change, TaskState
-from agentic.tasks.status import ENDED, RunStatus, TaskStatus
+from agentic.tasks.status import ENDED, FINAL_RUNS, RunStatus, TaskStatus
 
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
 _NO_TERMS = Terms()
 _UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended", "tokens", "spent"))
+_UNUSUAL |= {"may_have_acted", "kept_outputs"}
 _DECIDING = frozenset(("approve", "reject", "answer", "retry", "skip", "expire"))
 
 
@@ -65,6 +66,15 @@ class RunState:
         self.restored: list[str] = []
         self.has_moved = False
         self.budget = Budget()
+        # Whether any of its steps has had an undo, and whether any undo has become a task.
+        self.may_undo = False
+        self.has_undos = False
+        # Once it has been `undoing`: the status that follows, as `then`, and who or what caused it.
+        self.ending: dict[str, Any] = {}
+        # Its own tasks have been stopped, so its undos may start.
+        self.is_undoing = False
+        # A refused budget has ended it, and so does not keep its undos from starting.
+        self.is_past_budget = False
         self.spent: amounts.Amounts = {}
         # The group of the plan's own steps. Its parameters are the run's inputs.
         self.root = TaskState("", self)
@@ -99,6 +109,23 @@ class RunState:
     @property
     def relatives(self) -> list[str]:
         return [*([self.fork["source"]] if self.fork else []), *self.forks]
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Nothing may start. After a cancel that calls for undos, only until those begin."""
+        if self.status is not RunStatus.UNDOING:
+            return self.status is RunStatus.CANCELLED
+        return not self.is_undoing and self.ending["then"] == "cancelled"
+
+    @property
+    def outcome(self) -> str:
+        """Its status, or the one that will follow its undos."""
+        return str(self.ending["then"] if self.status == "undoing" else self.status)
+
+    @property
+    def is_final(self) -> bool:
+        """No resume can change it."""
+        return self.status in FINAL_RUNS or (self.status == "failed" and self.has_undos)
 
     def absorb(self, record: Record) -> None:
         """Apply a stored record. Those that others put on the trace change nothing."""
@@ -139,6 +166,9 @@ class RunState:
         group.members.append(id)
         task = self.tasks[id] = TaskState(id, self)
         task.call, task.made_at = call, len(self.tasks)
+        if "undoes" in call:
+            task.undoes, self.has_undos = call["undoes"], True
+        self.may_undo |= "undo" in call.get("step", ())
         if (path := names.step_path(id)) in self._called:
             return
         step, scope = call.get("step", {}), path[: path.rfind("/") + 1]
@@ -161,6 +191,7 @@ class RunState:
                 places = {path: place for place, path in enumerate(graph)}
                 graph = dict(sorted(graph.items(), key=partial(_lineage, places)))
             self.outline = {**declared, "graph": graph}
+        self.may_undo |= any("undo" in step for step in self.outline["graph"].values())
 
     def _absorb_linked(self, task: TaskState, record: Record) -> None:
         stored = links.Stored()
@@ -197,6 +228,11 @@ class RunState:
         if kind == names.RUN_STATUS:
             self.status, self.updated_ms = _RUN_STATUSES[payload["status"]], ts_ms
             self.is_resumed = self.status == "queued"
+            self.is_undoing = False
+            if "then" in payload:
+                self.ending = {key: value for key, value in payload.items() if key != "status"}
+        elif kind == names.RUN_UNDO:
+            self.is_undoing, self.is_past_budget = True, self.budget.rejected is not None
         elif kind == names.RUN_INPUTS:
             self.plan, self.fork = payload["plan"], payload.get("fork")
             self.root.parameters, self.root.basis = _inputs(payload), payload["basis"]
@@ -273,6 +309,8 @@ class RunState:
             self._asked(task, change)
         if "redo" in change:
             self.has_refreshed = True
+        if "may_have_acted" in change or "kept_outputs" in change:
+            self.may_undo = True
         if "event" in change and task.awaits is not None:
             self.taken[task.awaits] = change["event"] + 1
         if "members" in change or "round" in change or "ended" in change:
@@ -292,6 +330,8 @@ class RunState:
             task.has_output, task.produced_ms = True, change.get("produced_ms", ts_ms)
             if task.failure is not None:
                 task.failure = None
+            if task.undoes is not None:
+                self.tasks[task.undoes].undone = True
         elif task.has_output:
             task.has_output, task.output = False, None
         if not task.attempt or task.status == "skipped":
@@ -301,8 +341,12 @@ class RunState:
 
     def _asked(self, task: TaskState, change: Change) -> None:
         decision = change.get("decision")
+        if task.may_have_acted and task.asked_as == "unknown":
+            # The person has checked, and says that nothing happened.
+            task.may_have_acted = (decision or {}).get("action") != "skip" and task.may_have_acted
         if task.request is not None:
             task.asked, task.granted, task.decision = True, False, None
+            task.asked_as = task.request["kind"]
             task.parameters, task.basis = task.request["parameters"], task.request["basis"]
         if decision and decision["action"] in _DECIDING:
             said = {key: decision[key] for key in ("action", "by", "note")}

@@ -66,7 +66,7 @@ def _batches(chunks: Sequence[Emitted]) -> Iterator[list[list[Any]]]:
 class ChunkReader:
     """It never waits: its caller decides how to pause."""
 
-    # Set once every chunk has been given: how the run ended, or "waiting".
+    # Set once every chunk has been given: how the run ended, or the status that it rests in.
     status: RunStatus | None = None
 
     def __init__(self, store: StoreProtocol, run_id: str, after: int | str | None) -> None:
@@ -109,6 +109,9 @@ class ChunkReader:
         return run
 
     def _is_over(self, run: RunRow) -> bool:
+        if run.status == "undoing":
+            # It rests, for a person or a hold, unless it is due.
+            return run.wake_ms is None or run.wake_ms > self._store.clock.now_ms()
         if run.status != "cancelled":
             return run.status not in ("queued", "running")
         # A cancel comes from outside. The driver stores its last chunks as it ends its tasks.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ from agentic.tasks.status import ENDED, TRANSITIONS, RunStatus
 LARGE_RUN = 150
 _RUN_RECORDS = frozenset(
     (names.RUN_INPUTS, names.RUN_UPGRADE, names.RUN_CONTEXT, names.RUN_OUTLINE, names.RUN_STATUS)
-) | {names.RUN_FLOW, names.RUN_RESULT, names.RUN_QUOTAS}
+) | {names.RUN_FLOW, names.RUN_RESULT, names.RUN_QUOTAS, names.RUN_UNDO}
 
 
 class IdleStatus(NamedTuple):
@@ -41,6 +41,12 @@ class IdleStatus(NamedTuple):
     status: RunStatus
     wake_ms: int | None
     held_by: Collection[str]
+    # What its status record says besides.
+    told: Mapping[str, Any] = {}
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        return {**self.told, "status": str(self.status)}
 
 
 class Turn:
@@ -106,6 +112,10 @@ class Journal:
     def _absorb(self, records: list[Record]) -> None:
         self.unheard[:0] = filter(None, [absorb(self.state, record) for record in records])
 
+    def disconnect(self) -> None:
+        """From all that steers the run, so that another graph can take over."""
+        self.status_change, self.intervention_requested = Signal(), Signal()
+
     def look_for_news(self) -> bool:
         self.has_news |= self.store.last_seq(self.state.run_id) != self.seq
         return self.has_news
@@ -115,7 +125,8 @@ class Journal:
         """False if the run has been cancelled. Raises if the claim is lost."""
         with self.store.transaction(self.state.run_id, self.claim):
             row = self.store.get_run(self.state.run_id)
-        is_cancelled = row is not None and row.status == "cancelled"
+        stopped = ("cancelled",) if self.state.is_undoing else ("cancelled", "undoing")
+        is_cancelled = row is not None and row.status in stopped
         self.has_news |= is_cancelled
         return not is_cancelled
 
@@ -151,7 +162,7 @@ class Journal:
         self.chunks.append((task.id, task.attempt, value))
 
     def mark_running(self) -> None:
-        if self.state.status not in ("running", "cancelled"):
+        if self.state.status not in ("running", "undoing", "cancelled"):
             self.stage_for_run(names.RUN_STATUS, {"status": "running"})
 
     def _apply(self, entry: Entry, now: int) -> None:
@@ -203,7 +214,7 @@ class Journal:
         with self.kernel.batch(state.run_id) as batch:
             has_news = batch.length != self.seq
             turn.news = news = self._read_news() if has_news else []
-            turn.is_cancelled = state.status == "cancelled" or any(map(_is_cancel, news))
+            turn.is_cancelled = state.is_cancelled or any(map(_is_cancel, news))
             has_moved = self._write_staged(batch, turn.is_cancelled)
             # News and starts reach the state after this commit, and the summary with a later one.
             if self.keeps_summary and (turn.idle or turn.is_cancelled or summary.is_due()):
@@ -214,6 +225,8 @@ class Journal:
         turn.seq = batch.length
         if self.chunks:
             streams.write(self.store, state.run_id, self.chunks)
+        # No status tells an undoing run at work from one at rest, so its row must.
+        has_moved |= state.is_undoing and bool(self.staged or starts)
         if has_moved and not turn.is_idle:
             is_queued, moved_ms = state.status == "queued", state.updated_ms
             self._put_row(state.status, state.terms.due_ms(moved_ms) if is_queued else moved_ms)
@@ -289,7 +302,7 @@ class Journal:
         self._share_values()
         if idle is not None and turn.is_idle and idle.status != state.status:
             self.unheard.append(RunChanged(state.status, idle.status))
-            state.apply_to_run(names.RUN_STATUS, {"status": idle.status}, turn.now_ms)
+            state.apply_to_run(names.RUN_STATUS, idle.payload, turn.now_ms)
 
     def _after_cancel(self, entry: Entry, ts_ms: int) -> Entry:
         """The cancel has asked about the task. An end settles that; a new request yields to it."""
@@ -329,9 +342,7 @@ class Journal:
         updated_ms = state.updated_ms
         if idle.status != state.status:
             updated_ms = turn.now_ms
-            write_for_run(
-                batch, state.root, names.RUN_STATUS, {"status": str(idle.status)}, updated_ms
-            )
+            write_for_run(batch, state.root, names.RUN_STATUS, idle.payload, updated_ms)
         batch.flush()
         self._put_row(idle.status, idle.wake_ms, held_under, updated_ms)
         return True
@@ -361,7 +372,8 @@ def fingerprint(constraints: list[Record]) -> str:
 
 
 def _is_cancel(record: Record) -> bool:
-    return record.kind == names.RUN_STATUS and record.payload["status"] == "cancelled"
+    payload = record.payload
+    return record.kind == names.RUN_STATUS and payload.get("then", payload["status"]) == "cancelled"
 
 
 def _is_from_outside(record: Record) -> bool:

@@ -136,7 +136,7 @@ class DueRuns:
         """A run that was due before the clock was set back is still due."""
         now_ms = self._store.clock.now_ms()
         if now_ms < self._latest_ms - _JITTER_MS:
-            for status in ("queued", "running", "waiting"):
+            for status in ("queued", "running", "waiting", "undoing"):
                 last = None
                 while rows := self._store.list_runs(status, None, _PAGE, last):
                     last = rows[-1]

@@ -233,7 +233,8 @@ class Runs:
             status = find_run(self.store, run_id).status
             if key is not None and self.store.latest(run_id, kind) is not None:
                 return False
-            if status in FINAL_RUNS:
+            is_undone = status == "failed" and RunState.load(self.store, run_id).is_final
+            if status in FINAL_RUNS or is_undone:
                 raise InputError(f"run {run_id!r} is {status}, so nothing will take this event")
             payload = traits.as_stored({"name": name, "value": value})
             Kernel(store=self.store).append("tool", "percepts", "COMMIT", kind, payload, run_id)
@@ -241,7 +242,10 @@ class Runs:
         return True
 
     def cancel(self, run_id: str, *, by: str | None = None, note: str | None = None) -> RunResult:
-        """Stop the run for good, wherever it is being driven. A finished run stays as it is."""
+        """Stop the run for good, wherever it is being driven. A finished run stays as it is.
+
+        With tasks to undo it is `undoing`, until a driver with its code has undone them.
+        """
         cancel_run(self.store, names.check_run_id(run_id), by, note)
         return self.get(run_id)
 

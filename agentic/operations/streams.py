@@ -13,7 +13,7 @@ from agentic.tasks.status import RunStatus
 
 
 class _Reading:
-    # Once it is exhausted: how the run ended, or "waiting".
+    # Once it is exhausted: how the run ended, or the status that it rests in.
     status: RunStatus | None = None
     _end: RunStatus | None = None
 

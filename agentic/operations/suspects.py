@@ -14,7 +14,7 @@ from dataclasses import replace
 from agentic.blackboard import Kernel
 from agentic.engine.failures import MOST_CUTS
 from agentic.errors import AgenticError
-from agentic.journal import lines, names
+from agentic.journal import lines, names, undoing
 from agentic.journal.state import RunState
 from agentic.stores import Claim, RunRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
@@ -48,7 +48,7 @@ class Suspects:
             self._deaths[run_id] = seq, deaths
             if deaths:
                 return True
-        return row.status == "running" and any(
+        return row.status in ("running", "undoing") and any(
             not task.once and task.cuts + (task.status in RUNNING) >= MOST_CUTS - 1
             for task in RunState.load(store, run_id).tasks.values()
             if task.status not in ENDED
@@ -77,16 +77,16 @@ class Suspects:
             "its .apply functions, predicates and validators, then resume it with `agentic run`"
         )
         with store.transaction(run_id, claim):
-            if store.get_run(run_id) == row:
-                status = {"status": "failed", "note": why}
+            if row.status == "undoing" and store.get_run(run_id) == row:
+                store.put_run(replace(row, wake_ms=None, held_under=None))
+            elif store.get_run(run_id) == row:
+                status = undoing.ending(RunState.load(store, run_id), "failed", note=why)
                 Kernel(store=store).append(
                     "evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, status, run_id
                 )
                 now = store.clock.now_ms()
                 for tag in RunState.load(store, run_id).quotas:
                     store.leave_line(names.quota_line(tag), run_id)
-                lines.put_run(
-                    store,
-                    replace(row, status="failed", updated_ms=now, wake_ms=None, held_under=None),
-                )
+                left = replace(row, status=status["status"], updated_ms=now, held_under=None)
+                lines.put_run(store, replace(left, wake_ms=now if "then" in status else None))
         return SetAside(why)

@@ -57,6 +57,13 @@ class Placement:
             return self.inner.has_once
         return any(definition.options.once for definition in self.step.definitions)
 
+    @cached_property
+    def has_effect(self) -> bool:
+        """It has a task with `once` or an undo, which fresh evidence must not repeat."""
+        if self.inner is not None:
+            return self.has_once or any(p.has_effect for p in self.inner.placements.values())
+        return any(definition.options.has_effect for definition in self.step.definitions)
+
     def outline(self) -> dict[str, Any]:
         step = self.step
         entry = {

@@ -121,7 +121,7 @@ class _Explainer:
 
     def _is_cancelled(self, task: TaskState) -> bool:
         is_open = task.status == "cancelled" or not _has_ended(task)
-        return self._run.status == "cancelled" and is_open
+        return self._run.outcome == "cancelled" and is_open and not task.undoes
 
     def _standing(self, task: TaskState) -> str:
         if not task.is_task:
@@ -139,6 +139,8 @@ class _Explainer:
         ):
             ending = "completed" if task.status == "completed" else f"was {task.status}"
             return f"{ending}: {story.decided(decision)}"
+        if task.status == "cancelled" and self._run.budget.rejected is not None:
+            return "was cancelled: a higher budget was refused"
         if task.status == "cancelled":
             return "was cancelled: its flow no longer waited for it"
         if task.status == "failed" and task.group == "flow":
@@ -194,6 +196,8 @@ class _Explainer:
     def _trigger(self, task: TaskState) -> str:
         if decision := self._decisions.get(task.id):
             return f"because {story.decided(decision)}"
+        if task.undoes:
+            return f"to undo {task.undoes} in a run that was to end as {self._run.ending['then']}"
         if above := self._run.dependencies(task):
             how = "completed" if all(other.is_complete for other in above) else "ended"
             return f"once {_listed([other.id for other in above])} had {how}"
@@ -221,6 +225,10 @@ class _Explainer:
                 if task.awaits
                 else f"sleeps{until}"
             )
+        if task.undoes:
+            undos = (other for other in self._run.walk() if other.undoes)
+            if (first := next(undo for undo in undos if undo.status not in ENDED)) is not task:
+                return f"waits for {first.id}, since tasks are undone one at a time"
         if self._run.status == "queued":
             return "is ready, but nothing has begun to drive the run"
         return "is ready, and waits for a free slot or for the run to be driven"
@@ -249,6 +257,9 @@ class _Explainer:
             told.append(f"Its process ended during {count(task.cuts, 'attempt')}.")
         if task.status == "failed" and task.id in self._run.handled:
             told.append(f"Its flow caught the failure of {task.id}, and went on.")
+        if (undo := self._run.tasks.get(task.id + names.UNDO)) is not None:
+            how = "It has been undone" if task.undone else "It has not been undone"
+            told.append(f"{how}: {undo.id} is {undo.status.replace('_', ' ')}.")
         if task.tolerated:
             told.append(f'The run goes on without {task.id}, which has on_failure="continue".')
         if task.is_task and task.is_complete:

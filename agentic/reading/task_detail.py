@@ -118,7 +118,7 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
     task, path = excerpt.task, names.step_path(task_id)
     if not task_id or not (excerpt.records or _is_planned(store, excerpt)):
         raise NotFound(f"run {run_id!r} has no task {task_id!r}")
-    step = excerpt.graph.get(path, {})
+    step = excerpt.step_of(task) if task.call else excerpt.graph.get(path, {})
     _, _, _, started_ms, ended_ms = row_of(excerpt, task)
     settle(run, task)
     status = str(task.status)
@@ -137,6 +137,7 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
         "ended_ms": ended_ms,
         "note": task.note,
         "cached": task.cached,
+        "undone": Excerpt(store, run_id, task_id + names.UNDO).task.is_complete,
         "parameters": dict(excerpt.parameters()),
         "has_output": task.has_output,
         "output": excerpt.output(),

@@ -30,6 +30,7 @@ from agentic.tasks.guards import check_direct_call, current_flow, require_flow
 from agentic.tasks.identity import identify, is_same
 from agentic.tasks.layers import check_decorators, hidden_by, layers
 from agentic.tasks.options import Options, TaskOptions
+from agentic.text import suggest
 
 if TYPE_CHECKING:
     from agentic.tasks.context import Context
@@ -59,6 +60,7 @@ class TaskDefinition(Generic[P, R]):
             )
         fallback = self.options.fallback
         self.fallback = None if fallback is None else self._as_fallback(as_definition(fallback))
+        self.undo = None if self.options.undo is None else self._as_undo(self.options.undo)
         self._given_validators = {
             option: self._checked(option)
             for option in ("input_schema", "output_schema")
@@ -71,6 +73,7 @@ class TaskDefinition(Generic[P, R]):
         lost = {
             "approval": its.approval and not (own.approval and own.approval.covers(its.approval)),
             "once": its.once and not own.once,
+            "undo": its.undo is not None and its.undo != own.undo,
             "tags": set(its.tags) - set(own.tags),
             "requires_beliefs": its.requires_beliefs not in ((), own.requires_beliefs),
             "requires_prediction": its.requires_prediction not in (False, own.requires_prediction),
@@ -81,6 +84,24 @@ class TaskDefinition(Generic[P, R]):
                 f"{self.name!r} the same {option}, or make the fallback a step that reads .outcome"
             )
         return other.function
+
+    def _as_undo(self, fn: Callable[..., Any]) -> AnyDefinition:
+        undo = as_definition(fn)
+        if option := next((o for o in ("undo", "cache", "ttl") if getattr(undo.options, o)), None):
+            raise PlanError(f"{undo.name!r} undoes task {self.name!r}, so it cannot have {option}")
+        return undo if _is_task(fn) else undo.with_options(once=True, tags=self.options.tags)
+
+    def _check_undo(self, undo: AnyDefinition) -> None:
+        """Before the task takes effect, not when it is too late."""
+        own = self.function.hints
+        names = ["output", *own.names]
+        missing = () if own.takes_extra else sorted(undo.function.hints.required - {*names})
+        if problems := [Problem(name, suggest(name, names)) for name in missing]:
+            raise PlanError(
+                f"the undo {undo.name!r} needs what task {self.name!r} cannot give it; "
+                "it may take output, and any of the task's parameters",
+                problems,
+            )
 
     def _checked(self, option: str) -> InputValidator:
         try:
@@ -156,15 +177,16 @@ class TaskDefinition(Generic[P, R]):
         return len(now) <= len(then) and all(map(is_same, then, now))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        """It binds as its function would, and so does a fallback of the same class."""
+        """It binds as its function would, and so does a fallback or an undo of the same class."""
         fn: Any = self.function.fn
         if not hasattr(type(fn), "__get__") or (bound := fn.__get__(instance, owner)) is fn:
             return self
         given, owner = self._given, owner or type(instance)
-        if (fallback := given.get("fallback")) is not None and any(
-            fallback is member for cls in owner.__mro__ for member in vars(cls).values()
-        ):
-            given = {**given, "fallback": fallback.__get__(instance, owner)}
+        for option in ("fallback", "undo"):
+            if (other := given.get(option)) is not None and any(
+                other is member for cls in owner.__mro__ for member in vars(cls).values()
+            ):
+                given = {**given, option: other.__get__(instance, owner)}
         return as_definition(bound).with_options(**given)
 
     if not TYPE_CHECKING:
@@ -198,6 +220,8 @@ class TaskDefinition(Generic[P, R]):
 
     @cached_property
     def input_validator(self) -> InputValidator:
+        if self.undo is not None:
+            self._check_undo(self.undo)
         own = self.function.hints.input_schema
         hinted = [self.fallback.hints.input_schema] if self.fallback else []
         if given := self._given_validators.get("input_schema"):
@@ -311,7 +335,20 @@ def _inherited_options(fn: Any) -> dict[str, Any]:
         given["approval"] = options.approval.with_bound(bound)
     if options.fallback:
         given["fallback"] = partial(options.fallback, **bound)
+    if options.undo:
+        takes = inspect.signature(as_definition(options.undo).fn).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in takes.values())
+        taken = {k: v for k, v in bound.items() if k != "output" and (takes_all or k in takes)}
+        given["undo"] = partial(options.undo, **taken)
     return given
+
+
+def _is_task(fn: Any) -> bool:
+    """It is one, or a partial of one, or has one under a decorator."""
+    return any(
+        is_definition(each) or (isinstance(each, partial) and _is_task(each.func))
+        for each in layers(fn)
+    )
 
 
 @overload

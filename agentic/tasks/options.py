@@ -110,6 +110,7 @@ class TaskOptions(TypedDict, total=False):
     priority: Literal["high", "normal", "low"] | None
     verify: Callable[[Any], Any] | Collection[Callable[[Any], Any]] | None
     fallback: Callable[..., Any] | None
+    undo: Callable[..., Any] | None
     on_failure: Literal["fail", "continue", "ask"] | None
     once: bool | None
     approval: bool | Approval | _OfParameters | None
@@ -139,6 +140,7 @@ class Options:
     priority: str = "normal"
     verify: tuple[Callable[[Any], Any], ...] = ()
     fallback: Callable[..., Any] | None = None
+    undo: Callable[..., Any] | None = None
     on_failure: str = "fail"
     once: bool = False
     approval: Approval | None = None
@@ -190,11 +192,21 @@ class Options:
             problems.append(
                 Problem("ttl", "a once task never runs again; put ttl on the task that reads")
             )
-        if self.cache is not None and (self.once or self.ttl is not None):
-            why = "must take effect" if self.once else "must read afresh"
-            other = "approval" if self.approval else "once" if self.once else "ttl"
+        elif self.undo is not None and self.ttl is not None:
+            problems.append(
+                Problem("ttl", "a task with undo is not refreshed; put ttl on the task that reads")
+            )
+        if self.cache is not None and (self.has_effect or self.ttl is not None):
+            why = "must take effect" if self.has_effect else "must read afresh"
+            other = next(
+                name for name in ("approval", "once", "undo", "ttl") if getattr(self, name)
+            )
             problems.append(Problem("cache", f"a task with {other} {why}; remove one of the two"))
         return problems
+
+    @property
+    def has_effect(self) -> bool:
+        return self.once or self.undo is not None
 
     def summary(self) -> dict[str, Any]:
         """What is stored, so that the envelope can be read without the code."""
@@ -206,6 +218,7 @@ class Options:
             "context": None if self.context is None else list(self.context),
             "tags": list(self.tags) or None,
             "version": None if self.version == 1 else self.version,
+            "undo": None if self.undo is None else True,
         }
         return {key: value for key, value in summary.items() if value is not None}
 
@@ -274,6 +287,7 @@ _RULES: dict[str, _Rule] = {
     "priority": (lambda value: value in PRIORITIES, '"low", "normal" or "high"'),
     "verify": (lambda v: isinstance(v, tuple) and all(map(callable, v)), "a function, or a list"),
     "fallback": (callable, "a function that takes the same parameters"),
+    "undo": (callable, "a function that takes output, and any of the task's parameters"),
     "on_failure": (lambda v: v in ("fail", "continue", "ask"), '"fail", "continue" or "ask"'),
     "once": (lambda value: isinstance(value, bool), "True or False"),
     "approval": (lambda v: isinstance(v, Approval | None), "True, a function or Approval(...)"),

@@ -64,6 +64,9 @@ class Change(TypedDict, total=False):
     error: dict[str, Any]
     decided: dict[str, Any]
     kept: list[str]
+    may_have_acted: str | bool
+    was: str
+    kept_outputs: list[str]
     # These are not kept as they are: a new member's id, and the parts stored elsewhere.
     round: str
     links: list[Any]
@@ -149,11 +152,18 @@ class TaskState:
     error: dict[str, Any] | None = None  # its failure, as a flow gets it
     decided: dict[str, Any] | None = None  # the last that a person, or expiry, decided about it
     kept: Sequence[str] = ()  # the `once` starts in other runs whose output it has
+    # With an undo: its last attempt has "started" or "returned", or (False) did nothing.
+    may_have_acted: str | bool | None = None
+    was: str | None = None  # how it had ended when a person was asked what it did
+    kept_outputs: Sequence[str] = ()  # in a fork: the first records of those with an undo
 
     # Worked out as the changes are applied.
     has_output = False
     is_new = True  # it has had no change
     asked = False
+    asked_as: str | None = None  # the kind of its last request
+    undoes: str | None = None  # the task that it is the undo of
+    undone = False
     versions: tuple[dict[str, Any], ...] = ()
     record = ""  # the id of its latest record
     output_record = ""
@@ -194,6 +204,11 @@ class TaskState:
     def is_task(self) -> bool:
         """A group stands for its members, unless it failed itself."""
         return self.group is None or self.status == "failed"
+
+    @property
+    def is_followed(self) -> bool:
+        """What its function does matters even after the run has given up on it."""
+        return self.once or self.may_have_acted is not None
 
     @property
     def is_complete(self) -> bool:

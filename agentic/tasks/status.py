@@ -25,6 +25,7 @@ class RunStatus(_Status):
     QUEUED = "queued"
     RUNNING = "running"
     WAITING = "waiting"
+    UNDOING = "undoing"
     COMPLETED = "completed"
     FAILED = "failed"
     REJECTED = "rejected"
@@ -53,6 +54,8 @@ TRANSITIONS = {
 
 ENDED = frozenset({"completed", "failed", "skipped", "rejected", "cancelled"})
 RUNNING = frozenset({"in_progress", "verifying"})
-# A failed run is finished, but a resume takes it up again.
+# A failed run is finished, but a resume takes it up again, unless it has had undos.
 FINAL_RUNS = frozenset({"completed", "rejected", "cancelled"})
 FINISHED_RUNS = FINAL_RUNS | {"failed"}
+# A driver may leave a run so, until a person, an event or the time wakes it.
+RESTING_RUNS = frozenset({"waiting", "undoing"})

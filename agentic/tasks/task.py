@@ -152,6 +152,11 @@ class Task:
         return self._state.cached
 
     @property
+    def undone(self) -> bool:
+        """Its undo has completed."""
+        return self._state.undone
+
+    @property
     def note(self) -> str | None:
         """What a person wrote with their decision, or why it is held."""
         return self._state.note

@@ -13,6 +13,7 @@ from typing import Any
 from agentic.errors import PlanError
 from agentic.inputs.hints import FunctionHints
 from agentic.inputs.references import Reference
+from agentic.journal.names import UNDO
 from agentic.plans.builtins import Builtin, Choose
 from agentic.plans.flow import Flow
 from agentic.plans.plan import Plan
@@ -22,12 +23,25 @@ from agentic.tasks.function import TaskFunction
 from agentic.text import suggest
 
 
+class _AsUndo:
+    """A replacement for the undo of the task at a path, not for the task."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self.fn = fn
+
+    def __call__(self, **parameters: Any) -> Any:
+        return self.fn(**parameters)
+
+
 def replace_step(plan: Plan, path: str, fn: Callable[..., Any]) -> Plan:
     """A copy of `plan` whose step calls `fn`, under the original's options, schemas and types.
 
     `path` is a step's id, `step/inner` in a sub-plan, or `step/name` for a task of `choose`.
     In a flow it is the name of a call, which is replaced in its sub-flows too.
+    With `~undo` at its end, it replaces that task's undo.
     """
+    if path.endswith(UNDO):
+        return replace_step(plan, path.removesuffix(UNDO), _AsUndo(fn))
     if isinstance(plan, Flow):
         # What a flow will call is not known, and after a misspelling the real task would run.
         if unknown := set(path.split("/")) - (known := _names_in_use()):
@@ -125,6 +139,11 @@ def _calling(definition: AnyDefinition, fn: Callable[..., Any]) -> AnyDefinition
     # Not `copy`, which gives a task of a module back as it is.
     twin: AnyDefinition = object.__new__(TaskDefinition)
     vars(twin).update(vars(definition))
+    if isinstance(fn, _AsUndo):
+        if definition.undo is None:
+            raise PlanError(f"task {definition.name!r} has no undo to replace")
+        twin.undo = _calling(definition.undo, fn.fn)
+        return twin
     twin.function = _StandIn(definition.function, as_definition(fn).function)
     original, given = twin.function.hints, as_definition(fn).function.hints
     lacking = [] if given.takes_extra else [n for n in original.names if n not in given.names]

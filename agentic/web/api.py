@@ -20,7 +20,7 @@ from agentic.intervention.tags import unknown_tags
 from agentic.journal import links
 from agentic.journal import request as stored
 from agentic.journal.events import EventReader
-from agentic.journal.state import find_run
+from agentic.journal.state import RunState, find_run
 from agentic.operations.runs import Runs
 from agentic.reading import overview
 from agentic.reading.explanation import explain
@@ -244,5 +244,8 @@ def _with_warnings(store: StoreProtocol, holds: list[Hold]) -> list[Json]:
 def cancel_unfinished(store: StoreProtocol, run_id: str, by: str, note: str | None) -> None:
     check_signature(by, note)
     cancel_run(store, run_id, by, note)
-    if (status := find_run(store, run_id).status) != "cancelled":
+    if (status := find_run(store, run_id).status) == "undoing":
+        if (outcome := RunState.load(store, run_id).outcome) != "cancelled":
+            raise HTTPException(409, f"run {run_id!r} is being undone, and then ends as {outcome}")
+    elif status != "cancelled":
         raise HTTPException(409, f"run {run_id!r} had already ended as {status}")

@@ -28,8 +28,9 @@ from agentic.text import count
 def cancel(run_id: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
     """Stop a run for good. A task that has started may still take effect."""
     run = Runs(existing_store(store)).cancel(run_id, by=by, note=note)
-    if run.status != "cancelled":
-        raise InputError(f"run {run_id!r} has already ended as {run.status}; nothing was changed")
+    if (outcome := run._state.outcome) != "cancelled":
+        how = "is being undone, and then ends" if run.status == "undoing" else "has already ended"
+        raise InputError(f"run {run_id!r} {how} as {outcome}; nothing was changed")
     if as_json:
         say_json(views.run_document(run))
     else:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from agentic.engine.flows.history import Key, key_of
 from agentic.engine.rules.family import start_key
-from agentic.journal import changes, names
+from agentic.journal import changes, names, undoing
 from agentic.journal.state import RunState
 from agentic.tasks.state import Change, TaskState
 
 
 class Source:
-    def __init__(self, run: RunState, redo: Collection[str]) -> None:
+    def __init__(
+        self, run: RunState, redo: Collection[str], given_up: Set[str] = frozenset()
+    ) -> None:
         self.run = run
+        self.given_up = given_up
         self._redo = set(redo)
 
     def calls_of(
@@ -34,11 +37,25 @@ class Source:
         path = names.step_path(task.id)
         return not self._redo.isdisjoint((task.id, path, path.rpartition("/")[2]))
 
+    def shared(self, tasks: list[TaskState]) -> list[str]:
+        """Their outputs that have an undo."""
+        run = self.run
+        return [
+            output
+            for task in (tasks if run.may_undo else ())
+            if task.kept_outputs or (task.status == "completed" and undoing.has_undo(run, task))
+            for output in undoing.outputs_of(task)
+        ]
+
     def kept(self, prior: TaskState) -> Change | None:
         """The change that keeps its result, unless it or a part of it is to be done again."""
         tasks = [prior, *self.run.walk(prior)]
         if any(map(self.is_redone, tasks)):
             return None
+        if not self.given_up.isdisjoint(shared := self.shared(tasks)):
+            return None
+        if shared and prior.group == "flow" and prior.members:
+            return None  # Its calls are kept one by one, so that each can be undone.
         if prior.status == "skipped" and prior.by_person:
             change = changes.skipped_by_person()
         elif not prior.is_complete:
@@ -49,6 +66,8 @@ class Source:
             opened = changes.opened(prior.group, prior.parameters, [])
             change = {**opened, **changes.function_returned(prior.output)}
         change["basis"] = prior.basis
+        if shared:
+            change["kept_outputs"] = shared
         change |= changes.decided_as(prior)
         own = [start_key(self.run.run_id, task) for task in tasks if task.once and task.attempt]
         if starts := [*own, *(key for task in tasks for key in task.kept)]:

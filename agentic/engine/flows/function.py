@@ -153,6 +153,7 @@ class Function:
             raise LimitError(f"the id of a call to {name} is too long; nest flows less deeply")
         call = self.unheard[id] = self._open[id] = self._new_call()
         call.bind(self, id, wanted)
+        self._step.called(id, name, wanted.work)
         heard, self._heard = self._heard, []
         if isinstance(wanted.work, Plan):
             self._post(partial(self._functions.observe, wanted.work.blueprint()))

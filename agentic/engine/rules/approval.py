@@ -13,7 +13,7 @@ from agentic.engine.rules.family import twin_of
 from agentic.engine.start import Start
 from agentic.errors import InputError
 from agentic.executors.call import Fault, Outcome
-from agentic.journal.changes import FRESH_ATTEMPTS
+from agentic.journal.changes import FRESH_ATTEMPTS, acted
 from agentic.journal.names import step_path
 from agentic.journal.request import effect_of
 from agentic.tasks.asking import RoutingError
@@ -38,7 +38,7 @@ def question(start: Start) -> str | None:
     """What a person must be asked before this start, if anything."""
     state, options = start.node.state, start.definition.options
     is_once = options.once or state.once
-    if not (is_once or state.approvers or start.node.run.fork):
+    if not (is_once or state.approvers or start.node.run.fork or state.undoes):
         return start.doubt
     own = start.doubt or _own_question(start, is_once)
     # Any question names them, since its approval is the word that they need.
@@ -131,6 +131,8 @@ def asked_after_race(start: Start) -> bool:
     if not start.node.state.once or not (warning := _warning(start, only_if_new=True)):
         return False
     start.node.scheduler.slots.release(start.node)
+    if start.node.state.attempt == 1:
+        start.known.update(acted(start.node.state, False))
     try:
         _open_approval(start, f"{warning} That was at the same moment. Start it in this run?")
     except RoutingError as error:

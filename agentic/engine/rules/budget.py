@@ -30,6 +30,8 @@ class BudgetRule:
 
     def is_within(self, start: Start) -> bool:
         budget = self._budget
+        if self._journal.state.is_past_budget:
+            return True
         if budget.request is None and budget.rejected is None:
             if not (budget.limits and (reached := budget.reached(self._spending.total()))):
                 return True
@@ -44,9 +46,10 @@ class BudgetRule:
             node.record(changes.pending())
         limits = self._budget.limits
         used = amounts.in_words(reached, {name: limits[name] for name in reached})
+        rest = " without its remaining undos" if node.run.is_undoing else ""
         question = (
             f"The run has spent {used}, so nothing more starts. "
-            "Approve with a higher limit, or reject to end the run."
+            f"Approve with a higher limit, or reject to end the run{rest}."
         )
         request = decisions.new_request(node.run, node.id, "budget", question, node.now_ms())
         request |= {"parameters": limits, "basis": None, "schema": _schema(limits, reached)}
@@ -68,6 +71,8 @@ class BudgetRule:
     def end_if_rejected(self) -> bool:
         """Gives whether the run is ending. An effect that may have happened is settled first."""
         if (rejected := self._budget.rejected) is None or self._scheduler.slots.in_use:
+            return False
+        if self._journal.state.is_past_budget:
             return False
         tasks = self._journal.state.tasks
         requests = [task.request for task in tasks.values() if task.request is not None]

@@ -12,7 +12,7 @@ from typing import Any
 
 from agentic.blackboard import Kernel
 from agentic.intervention import first_start
-from agentic.journal import names
+from agentic.journal import names, undoing
 from agentic.journal.state import RunState
 from agentic.stores import Record, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
@@ -64,6 +64,7 @@ class _Member:
         self.shapes: dict[str, Any] = {}
         self.relatives: set[str] = set()
         self.unrecorded: Warnings = {}
+        self._given_up: set[str] = set()
         self.state = RunState(run_id)
         self._seq = self._side_seq = 0
 
@@ -90,12 +91,16 @@ class _Member:
                 self.shapes |= payload["shapes"]
                 self.relatives.update(payload["relatives"])
                 self.unrecorded |= payload["unrecorded"]
+                self._given_up.update(payload.get("undone", ()))
         return any(record.kind == names.RUN_PRUNED for record in records)
+
+    def given_up(self) -> set[str]:
+        return self._given_up | undoing.given_up(self.state)
 
     def _absorb(self, record: Record) -> None:
         self.state.absorb(record)
         self._seq, task = record.seq, self.state.subject_of(record)
-        if task is not None and task.once and record.slot == "actions":
+        if task is not None and task.once and not task.undoes and record.slot == "actions":
             key, path = start_key(self.run_id, task), names.step_path(task.id)
             self.starts[task.id] = self.starts[twin_of(task.id, task.basis)] = key
             self.tasks[task.id] = self.tasks[twin_of(task.id, task.basis)] = task.id
@@ -209,6 +214,8 @@ def keep_starts(store: StoreProtocol, run_id: str) -> None:
         "relatives": member.state.relatives,
         "unrecorded": unrecorded(member.state),
     }
+    if member.state.relatives and (undone := member.given_up()):
+        kept["undone"] = sorted(undone)
     if any(kept.values()):
         _note(store, names.side_trace(run_id), names.RUN_PRUNED, kept)
 

@@ -28,7 +28,7 @@ def of_task(
     """For any of its requests. Code that has lost its approval leaves the last routing in force."""
     if definition is None or definition.options.approval is None:
         return node.state.routing
-    return options(ROUTING, node, definition, parameters, secrets) or None
+    return node.inherited_routing | options(ROUTING, node, definition, parameters, secrets) or None
 
 
 def of_start(start: Start) -> dict[str, Any] | None:

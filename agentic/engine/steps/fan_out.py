@@ -101,11 +101,11 @@ class FanOut(Group, kind="each"):
 
     def _check_items_stay(self, new: list[Any]) -> None:
         """Without keys, an item that was done or rejected could come round at another index."""
-        if self.placed.step.fan_key or not self.placed.has_once:
+        if self.placed.step.fan_key or not self.placed.has_effect:
             return
         old, text = self.values[self._name], strict_json.canonical
         for member in self.current_members:
-            has_begun = any(task.once or _is_rejected(task) for task in self._tasks_of(member.id))
+            has_begun = any(t.is_followed or _is_rejected(t) for t in self._tasks_of(member.id))
             index = slice(member.position, member.position + 1)
             if has_begun and text(old[index]) != text(new[index]):
                 raise InputError(

@@ -96,8 +96,8 @@ class FlowStep(SubPlan, kind="flow"):
     def _standing(self, task: TaskState) -> Ending | None:
         """After a failure, a call is tried again unless the function went on from its end."""
         ending = ending_of(self.run, task)
-        is_undone = ending and (ending.status in ("failed", "cancelled") or task.ignored)
-        return None if is_undone and self._is_revived(task) else ending
+        is_open = ending and (ending.status in ("failed", "cancelled") or task.ignored)
+        return None if is_open and self._is_revived(task) else ending
 
     def _has_begun(self, call: TaskState) -> bool:
         return call.is_complete or any(
@@ -142,6 +142,9 @@ class FlowStep(SubPlan, kind="flow"):
             + FIXES,
             self.function.history.problems(self._new),
         )
+
+    def called(self, id: str, name: str, work: Any) -> None:
+        """On the function's own thread, for every call: new, stored or ended."""
 
     # What the function posts
 

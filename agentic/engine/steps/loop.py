@@ -41,7 +41,7 @@ class Loop(Group, kind="until"):
 
     @property
     def stands(self) -> bool:
-        return super().stands if self.members is None else self.placed.has_once
+        return super().stands if self.members is None else self.placed.has_effect
 
     @property
     def can_close_unvisited(self) -> bool:

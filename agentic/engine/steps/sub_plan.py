@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from agentic.engine.rules.family import Family
 from agentic.engine.steps.group import Group
 from agentic.inputs.references import Reference, secret_paths, with_secrets_at
 from agentic.inputs.transformer import LEFT_OUT, InputTransformer
+from agentic.journal import undoing
+from agentic.journal.writer import IdleStatus
 from agentic.plans.step import Edge
 from agentic.strict_json import canonical
 from agentic.tasks.failure import Failure
@@ -125,6 +128,14 @@ class Root(SubPlan):
 
     def final_status(self) -> RunStatus:
         return self.scheduler.final_status(self)
+
+    def idle_as(self, status: RunStatus, due_ms: int | None, held: Collection[str]) -> IdleStatus:
+        """Where the run stands, if its steps come to this status."""
+        if self.run.may_undo and status in (RunStatus.FAILED, RunStatus.REJECTED):
+            told = {"where": self.why_failed()[0]} if status is RunStatus.FAILED else {}
+            if "then" in (payload := undoing.ending(self.run, str(status), **told)):
+                return IdleStatus(RunStatus.UNDOING, self.run.updated_ms, (), payload)
+        return IdleStatus(status, due_ms, held)
 
     def why_failed(self) -> tuple[str, BaseException | None]:
         """Where the run failed, in words, and the exception behind that."""

@@ -10,7 +10,7 @@ from agentic.engine.node import End, Node
 from agentic.engine.rules import approval, versions
 from agentic.engine.start import Start
 from agentic.errors import InputError, Problem
-from agentic.journal import changes
+from agentic.journal import changes, undoing
 from agentic.plans import builtins
 from agentic.plans.builtins import SUBJECT
 from agentic.tasks.definition import AnyDefinition
@@ -45,8 +45,12 @@ class TaskStep(Node, kind="task"):
         definition = self.definition()
         return self.state.once or (definition is not None and definition.options.once)
 
+    @property
+    def _has_effect(self) -> bool:
+        return self.is_once or undoing.has_undo(self.run, self.state)
+
     def needs_fresh_evidence(self) -> bool:
-        return self.placed.has_once or self.state.once or self.state.approvers > 0
+        return self.placed.has_effect or self.state.is_followed or self.state.approvers > 0
 
     def open(self) -> bool:
         return True
@@ -100,7 +104,7 @@ class TaskStep(Node, kind="task"):
 
     @property
     def stands(self) -> bool:
-        return super().stands or (self.end is End.COMPLETED and self.is_once)
+        return super().stands or (self.end is End.COMPLETED and self._has_effect)
 
     @property
     def ttl(self) -> float | None:
@@ -132,7 +136,7 @@ class Choose(TaskStep, kind="choose"):
         return tools[name], arguments
 
     def needs_fresh_evidence(self) -> bool:
-        if not self.placed.has_once:
+        if not self.placed.has_effect:
             return super().needs_fresh_evidence()
         tool = self._tools.get(str(self.resolve().values[SUBJECT]))
-        return tool is not None and tool.options.once
+        return tool is not None and tool.options.has_effect

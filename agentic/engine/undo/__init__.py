@@ -1,0 +1,1 @@
+"""Undoing a run that would end failed, rejected or cancelled."""
