@@ -72,7 +72,7 @@ def work(scene: Scene, in_flight: c_int) -> None:
 
 def _unfinished(store: StoreProtocol) -> list[str]:
     # One list for each status can miss a run that moves, so this is not for the audit.
-    statuses = ("queued", "running", "waiting")
+    statuses = ("queued", "running", "waiting", "undoing")
     return [row.run_id for status in statuses for row in store.list_runs(status)]
 
 
@@ -140,7 +140,9 @@ def _is_paying(run: RunResult) -> bool:
 
 
 def cancel_one(scene: Scene, runs: Runs, run_id: str, was_paying: bool = False) -> None:
-    if (run := runs.cancel(run_id, by="on-call")).status == "cancelled":
+    run, last = runs.cancel(run_id, by="on-call"), runs.store.latest(run_id, "run:status")
+    # A run that was being undone already keeps its own ending.
+    if last is not None and last.payload.get("by") == "on-call":
         is_mid_payment = was_paying and bool(run.requests)
         scene.note("cancels", run_id=run_id, life=run.inputs["life"], mid_payment=is_mid_payment)
 

@@ -1,13 +1,13 @@
 """Compares the store with the ledger, and with what people and the clerks were told."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from agentic import Runs
 from agentic.stores import StoreProtocol
 from soak.ending import FINISHED, Ending, ending_of
-from soak.plan import MOST_UNASKED, TOTALS
+from soak.plan import MOST_UNASKED, TOTALS, stock_of
 from soak.scene import Note, Scene
 
 # A run's id and life.
@@ -20,6 +20,8 @@ class Findings:
 
     repeated_effects: list[str] = field(default_factory=list)
     hidden_effects: list[str] = field(default_factory=list)
+    lost_undos: list[str] = field(default_factory=list)
+    wrong_undos: list[str] = field(default_factory=list)
     lost_answers: list[str] = field(default_factory=list)
     lost_submits: list[str] = field(default_factory=list)
     stranded_runs: list[str] = field(default_factory=list)
@@ -47,6 +49,8 @@ def audit(scene: Scene, ended: list[Ending]) -> Findings:
     expected = {*payments, *_by_run(scene.notes("submitted") + scene.notes("forked"))}
     missing = expected - {(ending.run_id, ending.life) for ending in ended}
     found.lost_submits = [f"{_name(key)} is not in the store" for key in sorted(missing)]
+    reserved = {note["stock"] for note in scene.notes("reserved")}
+    released = Counter(note["stock"] for note in scene.notes("released"))
     for ending in ended:
         key = ending.run_id, ending.life
         name, paid, is_pruned = _name(key), payments[key], key in pruned
@@ -57,6 +61,11 @@ def audit(scene: Scene, ended: list[Ending]) -> Findings:
         if _is_stranded(ending, is_pruned):
             found.stranded_runs.append(f"{name} is {ending.status}, with {ending.open_requests}")
             continue
+        stock = stock_of(*key)
+        is_owed = stock in reserved and ending.status != "completed"
+        if released[stock] != is_owed:
+            lines = found.wrong_undos if released[stock] else found.lost_undos
+            lines.append(f"{name} is {ending.status}, and had {released[stock]} releases")
         if ending.status == "cancelled" and paid and not _shows_payment(ending):
             found.hidden_effects.append(f"{name} paid, and does not show it")
         order = [resolution["request"] for resolution in ending.resolutions]

@@ -33,13 +33,13 @@ def ending_of(runs: Runs, run_id: str) -> Ending:
     if not (chain := runs.verify(run_id)).ok:
         ending.broken_chain = chain.detail
         return ending
-    failure = run.tasks["order"].failure if "order" in run.tasks else None
-    ending.was_cut_off = failure is not None and failure.type == "CutOff"
+    failures = (event for event in runs.events(run_id) if event.type == "failure_occurred")
+    ending.was_cut_off = any(event.data["failure"]["type"] == "CutOff" for event in failures)
     ending.output = run.outputs.get("pay")
     ending.open_requests = {request.id: request.kind for request in run.requests}
     portal = HumanInterventionPortal(runs.store)
     for event in runs.events(run_id):
-        if event.type == "intervention_resolved":
+        if event.type == "intervention_resolved" and event.task_id == "pay":
             request = portal.get(event.data["request"]["id"])
             stored = {key: (request.resolution or {}).get(key) for key in ("by", "action")}
             ending.resolutions.append({"request": request.id, "kind": request.kind, **stored})

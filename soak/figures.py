@@ -26,6 +26,7 @@ def mishaps(scene: Scene) -> dict[str, int]:
         "pruned ids submitted again": sum(note["life"] > 1 for note in scene.notes("submitted")),
         "warned-of starts rejected": warned["reject"],
         "warned-of starts approved": warned["approve"],
+        "undos": len(scene.notes("released")),
         "cancels": len(cancels),
         "cancels in the middle of a payment": sum(note["mid_payment"] for note in cancels),
     }

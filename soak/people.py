@@ -10,6 +10,7 @@ from typing import Any
 
 from agentic import HumanInterventionPortal, InputError, NotFound, Request, RequestClosed, Runs
 from soak.actors import rounds
+from soak.plan import stock_of
 from soak.scene import Scene
 
 EDITED_AMOUNT = 120
@@ -45,6 +46,9 @@ class Person:
 
     def _resolve(self, request: Request) -> None:
         life = self._runs.get(request.run_id).inputs["life"]
+        if request.task_id != "pay":
+            self._see_to_stock(request, stock_of(request.run_id, life))
+            return
         if request.failure is not None and request.failure.type == "TimeoutError":
             self._scene.note("timeouts", run_id=request.run_id, life=life)
         is_approval = request.kind == "approval"
@@ -74,6 +78,25 @@ class Person:
             value=arguments.get("value"),
         )
 
+    def _see_to_stock(self, request: Request, stock: str) -> None:
+        """Only the run that reserved it is let release it."""
+        has_ended, is_undo = self._has_ended(request), request.task_id != "reserve"
+        is_done = self._scene.notes("released" if is_undo else "reserved", about=f'"{stock}"')
+        portal, id = self._portal, request.id
+        if request.kind == "approval":
+            portal.approve(id) if request.parameters["output"] == stock else portal.reject(id)
+        elif is_done:
+            portal.answer(id, None if is_undo else stock)
+        elif is_undo:
+            with suppress(InputError):  # It may still be running.
+                portal.retry(id)
+        elif has_ended:
+            portal.skip(id)
+
+    def _has_ended(self, request: Request) -> bool:
+        age = (datetime.now(UTC) - request.created_at).total_seconds()
+        return bool(request.late or not request.may_be_running or age > self._scene.longest_stall)
+
     def _judge(self, request: Request) -> Decision:
         """Only a warning makes them look, so a second start that has none is paid."""
         if not _warns(request):
@@ -95,14 +118,13 @@ class Person:
 
     def _check(self, request: Request, life: int) -> Decision | None:
         """They look for this run's payment alone. Warning of any other is up to the library."""
-        age = (datetime.now(UTC) - request.created_at).total_seconds()
+        has_ended = self._has_ended(request)
         payments = self._scene.payments(request.parameters["job"])
         if any((paid["run_id"], paid["life"]) == (request.run_id, life) for paid in payments):
             return "answer", {"value": f"found in the ledger, for request {request.id}"}
         if not request.run_cancelled:
             return "retry", {}
         # A skip says that nothing happened, which nobody can say of a payment on its way.
-        has_ended = request.late or not request.may_be_running or age > self._scene.longest_stall
         return ("skip", {}) if has_ended else None
 
 

@@ -1,7 +1,7 @@
 """A refund whose lookup now and then copies the store, and whose payment now and then hangs.
 
 It is written twice, as a graph and as a flow. A job may pay once, whichever run does it.
-A run's `life` counts the submits of its id.
+It first reserves stock, which its undo releases. A run's `life` counts the submits of its id.
 """
 
 import random
@@ -73,13 +73,34 @@ def pay(job: str, amount: int, context: Context) -> str:
     return f"refunded {amount}"
 
 
+def release(output: str, context: Context) -> None:
+    _travel()
+    context.resources["scene"].note("released", stock=output, run_id=context.run_id)
+    _travel()
+
+
+def stock_of(run_id: str, life: int) -> str:
+    return f"stock of {run_id} in life {life}"
+
+
+@task(undo=release)
+def reserve(life: int, context: Context) -> str:
+    """Safe to repeat, since it reserves the same stock each time."""
+    _travel()
+    context.resources["scene"].note("reserved", stock=(stock := stock_of(context.run_id, life)))
+    _travel()
+    return stock
+
+
 plan = Plan("refund")
+plan.add("reserve", reserve, life=plan.input["life"])
 order = plan.add("order", fetch, **{name: plan.input[name] for name in ("order_id", "job", "life")})
 plan.add("pay", pay, job=order.output["job"], amount=order.output["total"])
 
 
 @flow
 def refund_flow(order_id: str, job: str, life: int) -> str:
+    reserve(life)
     order = flow.step("order", fetch, order_id=order_id, job=job, life=life)
     return flow.step("pay", pay, job=order["job"], amount=order["total"])
 

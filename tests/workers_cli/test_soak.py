@@ -74,6 +74,11 @@ def decide(scene):
     Person(scene, "finance", chance).take_a_request()
 
 
+def finish(scene, run_id):
+    while drive(scene, run_id).status == "undoing":
+        decide(scene)
+
+
 def findings(scene, store):
     return [name for name, lines in vars(audit(scene, endings(scene, store))).items() if lines]
 
@@ -96,6 +101,17 @@ def lose_a_record(scene):
         database.execute("DELETE FROM records WHERE seq = 3")
 
 
+def test_the_audit_finds_a_lost_or_repeated_undo(scene, store):
+    actors.submit_one(scene, store, JOB, LARGE)
+    drive(scene)
+    actors.cancel_one(scene, Runs(store), JOB)
+    assert (drive(scene).status, findings(scene, store)) == ("cancelled", [])
+    scene.note("released", **scene.notes("released")[0])
+    assert findings(scene, store) == ["wrong_undos"]
+    (scene.folder / "released.jsonl").unlink()
+    assert findings(scene, store) == ["lost_undos"]
+
+
 @pytest.mark.parametrize(
     ("harm", "finding"),
     [
@@ -106,6 +122,7 @@ def lose_a_record(scene):
         (lambda scene: scene.note("cancels", run_id=JOB, life=1), "lost_answers"),
         (lambda scene: scene.note("submitted", run_id=JOB, life=2), "lost_submits"),
         (lambda scene: plan.submit(SMALL), "stranded_runs"),
+        (lambda scene: scene.note("released", **scene.notes("reserved")[0]), "wrong_undos"),
         (meet_an_error, "other_errors"),
         (lose_a_record, "broken_chains"),
     ],
@@ -137,7 +154,7 @@ def test_a_job_pays_once_if_people_heed_the_warning(start_again, is_heeded, scen
     drive(scene)
     [request] = start_again(scene, store).requests
     decide(scene) if is_heeded else HumanInterventionPortal(store).approve(request.id)
-    drive(scene, request.run_id)
+    finish(scene, request.run_id)
     assert findings(scene, store) == ([] if is_heeded else ["repeated_effects"])
     assert mishaps(scene)["warned-of starts rejected"] == is_heeded
 
@@ -160,9 +177,10 @@ def test_nobody_repeats_or_denies_a_payment_that_may_still_come(scene, store, mo
         has_leases = False
 
         def note(self, topic, **facts):
-            assert may_pay.wait(30)
+            assert topic != "ledger" or may_pay.wait(30)
             scene.note(topic, **facts)
-            has_paid.set()
+            if topic == "ledger":
+                has_paid.set()
 
     may_pay, has_paid = threading.Event(), threading.Event()
     monkeypatch.setattr(Scene, "longest_stall", 60)
@@ -171,6 +189,7 @@ def test_nobody_repeats_or_denies_a_payment_that_may_still_come(scene, store, mo
     decide(scene)
     assert mishaps(scene)["retries refused, as too early"] == 1
     actors.cancel_one(scene, Runs(store), JOB, was_paying=True)
+    drive(scene)
     decide(scene)
     assert scene.notes("answers") == []
 
@@ -180,7 +199,7 @@ def test_nobody_repeats_or_denies_a_payment_that_may_still_come(scene, store, mo
     assert has_paid.wait(30)
     decide(scene)
     decide(scene)
-    drive(scene, request.run_id)
+    finish(scene, request.run_id)
     assert [answer["action"] for answer in scene.notes("answers")] == ["answer", "reject"]
     assert findings(scene, store) == []
 
