@@ -7,8 +7,10 @@ import pytest
 
 from agentic import (
     Context,
+    HumanInterventionPortal,
     InputError,
     Plan,
+    Quotas,
     RunFailed,
     Runs,
     RunWorker,
@@ -19,7 +21,9 @@ from agentic import (
     task,
 )
 from agentic.engine import turns
-from tests.support import boom, statuses, until
+from agentic.stores import SqliteStore
+from agentic.testing import VirtualClock
+from tests.support import boom, single, statuses, until
 from tests.undo.support import decide, go, undone
 
 
@@ -44,6 +48,8 @@ def test_a_failed_run_is_undone_last_first_and_is_then_final(hotels):
     assert set(plan.preview("r").values()) == {"keep"}
     with pytest.raises(InputError, match="nothing will take"):
         Runs().send("r", "paid")
+    with pytest.raises(InputError, match="has been undone"):
+        Runs().resume("r")
 
 
 def test_a_completed_run_and_a_tolerated_failure_undo_nothing(hotels):
@@ -133,6 +139,45 @@ def test_a_once_task_without_an_undo_holds_up_no_undo(hotels, monkeypatch):
     assert (result.status, hotels.cancelled) == ("cancelled", ["b", "a"])
     assert decide(result, "skip").task_id == "last"
     assert Runs().get("r").requests == []
+
+
+def test_a_deadline_undoes_and_the_run_keeps_its_turn_meanwhile(hotels, store_path):
+    plan, clock = hotels.trip(ask("Go?"), undo=task(hotels.cancel, approval=True)), VirtualClock()
+    with SqliteStore(store_path, clock=clock) as store:
+        runs, portal = Runs(store), HumanInterventionPortal(store)
+        plan.submit(run_id="r", store=store, deadline=60, order_key="ann")
+        plan.submit(run_id="next", store=store, order_key="ann")
+        RunWorker([plan], store).run_until_idle()
+        clock.ms += 60_000
+        for _ in "ba":
+            RunWorker([plan], store).run_until_idle()
+            assert (runs.get("r").status, runs.get("next").status) == ("undoing", "queued")
+            assert runs.get("r").stuck is None
+            portal.approve(portal.pending("r")[0].id)
+        RunWorker([plan], store).run_until_idle()
+        assert (runs.get("r").status, runs.get("next").status) == ("cancelled", "waiting")
+        assert (hotels.cancelled, store.latest("r", "run:status").payload["by"]) == (
+            ["b", "a"],
+            "deadline",
+        )
+
+
+def test_an_undo_waits_for_a_place_in_the_quota_that_its_cancelled_run_was_waiting_for(hotels):
+    has_begun, may_end = threading.Event(), threading.Event()
+    Quotas().set("hotels", 1)
+    plan = hotels.trip(task(lambda: None, tags=["hotels"], approval=True), tags=["hotels"])
+    other = single(task(lambda: has_begun.set() or may_end.wait(30), tags=["hotels"]))
+    waiting = go(plan)
+    with RunWorker([plan, other]):
+        other.submit()
+        assert has_begun.wait(30)
+        decide(waiting, "approve")
+        until(lambda: Runs().get("r").waits_for)
+        Runs().cancel("r")
+        until(lambda: (run := Runs().get("r")).waits_for and "a~undo" in run.tasks)
+        assert hotels.cancelled == []
+        may_end.set()
+        assert (Runs().result("r", 30).status, hotels.cancelled) == ("cancelled", ["b", "a"])
 
 
 def test_an_interrupt_undoes_nothing(hotels):
