@@ -39,23 +39,20 @@ class Shared(Generic[J]):
 
     def __call__(self, store: StoreProtocol, jobs: Sequence[J]) -> None:
         """Each job is done when this returns, or has its `error`."""
-        queue = self._queue_for(store)
-        queue.jobs += jobs
+        queue = self._queues.get(store) or self._queues.setdefault(store, _Queue())
+        # A signal handler may raise anywhere on the main thread, which must fail no other's run.
+        is_main = threading.get_ident() == threading.main_thread().ident
+        waiting: deque[J] = deque() if is_main else queue.jobs
+        waiting += jobs
         with queue.working:
             while not jobs[-1].is_done:
-                taken = [queue.jobs.popleft() for _ in range(min(len(queue.jobs), _MOST_AT_ONCE))]
+                taken = [waiting.popleft() for _ in range(min(len(waiting), _MOST_AT_ONCE))]
                 error = None
                 try:
                     self._work(store, taken)
                 except BaseException as raised:
                     error = raised
                 finish([job for job in taken if not job.is_done], error)
-
-    def _queue_for(self, store: StoreProtocol) -> _Queue[J]:
-        # A signal handler may raise anywhere on the main thread, which must fail no other's run.
-        if threading.get_ident() == threading.main_thread().ident:
-            return _Queue()
-        return self._queues.get(store) or self._queues.setdefault(store, _Queue())
 
 
 def finish(jobs: Sequence[Job], error: BaseException | None) -> None:
