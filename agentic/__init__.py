@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from agentic.intervention.portal import HumanInterventionPortal as HumanInterventionPortal
     from agentic.intervention.quotas import Quotas as Quotas
     from agentic.journal.events import Event as Event
+    from agentic.journal.logs import LogEntry as LogEntry
     from agentic.journal.request import Request as Request
     from agentic.journal.result import RunResult as RunResult
     from agentic.journal.streams import Chunk as Chunk
@@ -90,6 +91,7 @@ _NAMES = {
     "journal.events": "Event",
     "journal.request": "Request",
     "journal.result": "RunResult",
+    "journal.logs": "LogEntry",
     "journal.streams": "Chunk",
     "observers.background": "Background",
     "observers.history": "ExecutionHistoryStore",

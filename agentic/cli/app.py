@@ -17,6 +17,7 @@ _COMMANDS = {
     "history": "decisions",
     "sending": "send",
     "reading": "runs show why",
+    "logs": "logs",
     "listening": "events",
     "notifying": "notify",
     "managing": "cancel prune delete",

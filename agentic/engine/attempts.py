@@ -6,6 +6,7 @@ import contextvars
 import logging
 import math
 import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from agentic.engine.verification import Verification, VerificationHub
 from agentic.errors import OutputError, StoreError, VerificationError, is_interrupt
 from agentic.executors.call import Call, Fault, Outcome
 from agentic.executors.execution import Execution, execute
+from agentic.executors.task_log import Logged, TaskLog
 from agentic.journal import changes
 from agentic.journal.entries import Entry
 from agentic.journal.writer import Journal
@@ -45,6 +47,7 @@ class Attempt:
     call: Execution
     context: Context | None = None
     link: LocalLink | None = None
+    log: TaskLog
     # Set once it has timed out, and was sent its cancel.
     given_up_at: float | None = None
 
@@ -114,8 +117,11 @@ class Attempts:
         secret_schema = definition.input_schema if start.secrets else None
         guards = Guards(state.id, state.once, options.tags, bool(options.approval), state.approvers)
         guards.run_id = self._journal.state.run_id
-        call = Call(function, start.parameters, attempt.context, secret_schema, guards)
-        call.files = self._journal.files
+        attempt.log = TaskLog(partial(self._hear_log, attempt))
+        files = self._journal.files
+        call = Call(
+            function, start.parameters, attempt.context, secret_schema, guards, files, attempt.log
+        )
         variables = self._variables(state)
         attempt.call = execute(call, variables, settings.executor, settings.threads, settings.loop)
         self.running[state.id] = attempt
@@ -160,6 +166,13 @@ class Attempts:
             self._journal.stage_chunk(attempt.node.state, data["chunk"])
         if self._observers.is_listening:
             self.told.append((event, attempt.node.state.snapshot(), data))
+
+    def _hear_log(self, attempt: Attempt) -> None:
+        self._mailbox.post(lambda: self._logged(attempt, attempt.log.take()))
+
+    def _logged(self, attempt: Attempt, entries: Sequence[Logged]) -> None:
+        if entries:
+            self._journal.stage_logs(attempt.node.state, entries)
 
     def _spent(self, attempt: Attempt, sums: Amounts) -> None:
         """It counts even if the run has given up on the attempt."""
@@ -287,6 +300,9 @@ class Attempts:
             node.scheduler.slots.release(node)
         if attempt.hit is not None:
             return
+        self._logged(attempt, attempt.log.close())
+        if (outcome := attempt.call.outcome) is not None:
+            self._logged(attempt, outcome.logged)
         if not (call := attempt.call).is_over:
             node.last_call = call
             if call.is_on_loop:

@@ -206,7 +206,7 @@ class Turns:
 
     def _owes_chunks(self) -> bool:
         journal = self._journal
-        if not journal.chunks:
+        if not (journal.chunks or journal.logs):
             return False
         return not self._attempts.running or time.monotonic() >= journal.chunks_due_at
 

@@ -14,6 +14,7 @@ from agentic.executors.django import close_dropped_connections, fresh_connection
 from agentic.executors.loop import shared_loop
 from agentic.executors.remote import RemoteLink
 from agentic.executors.secrets import Secrets, bare_copy
+from agentic.executors.task_log import Logged, TaskLog
 from agentic.files.references import digests_in
 from agentic.files.run_files import RunFiles, opening_from
 from agentic.inputs.validator import InputValidator
@@ -43,6 +44,7 @@ class Outcome:
     spent: Amounts = field(default_factory=dict)
     # What it emitted, if it had no way to tell the driver meanwhile.
     chunks: Sequence[Any] = ()
+    logged: Sequence[Logged] = ()
     seconds: float = 0.0
     has_secrets: bool = False
     cited: tuple[str, ...] = ()
@@ -84,21 +86,23 @@ class Call:
     secret_schema: Any = None
     guards: Guards = field(default_factory=Guards)
     files: RunFiles | None = None
+    log: TaskLog = field(default_factory=TaskLog)
     _secrets: Secrets | None = field(default=None, repr=False)
     _stage: Fault = Fault.INPUT
     _began: float = 0.0
 
     def run(self) -> Outcome:
         """On an executor's own thread or process."""
-        if isinstance(given := self.begin(), Outcome):
-            return given
-        outcome: Outcome = shared_loop().resolve(self.arun(given))
+        if not isinstance(outcome := self.begin(), Outcome):
+            outcome = shared_loop().resolve(self.arun(outcome))
+        assert isinstance(outcome, Outcome)
+        outcome.logged = self.log.close()
         return outcome
 
     def begin(self) -> Outcome | Awaitable[Any]:
         """Call the function. What it gives to await is for `arun`."""
         try:
-            with under(self.guards), fresh_connections(), opening_from(self.files):
+            with under(self.guards), self.log, fresh_connections(), opening_from(self.files):
                 value = self._call()
             return value if hasattr(value, "__await__") else self._kept(self._returned(value))
         except BaseException as error:
@@ -106,7 +110,7 @@ class Call:
 
     async def arun(self, awaitable: Awaitable[Any] | None = None) -> Outcome:
         try:
-            with under(self.guards), opening_from(self.files):
+            with under(self.guards), self.log, opening_from(self.files):
                 try:
                     value = await (self._call() if awaitable is None else awaitable)
                 except Exception:
@@ -125,6 +129,7 @@ class Call:
         hints, parameters = self.function.hints, self.parameters
         if self.secret_schema is not None:
             self._secrets = Secrets(parameters)
+            self.log.mask = self._secrets.redact_message
             validator = InputValidator(self.secret_schema, trusted=True)
             parameters = validator.validate_revealed(self._secrets.reveal(parameters))
         arguments = hints.load_parameters(parameters)
@@ -169,6 +174,7 @@ class Call:
 
     def _wound_up(self, outcome: Outcome) -> Outcome:
         outcome.seconds = time.monotonic() - self._began if self._began else 0.0
+        self.log.end_print()
         if self.context is not None:
             outcome.spent, link = self.context._spent, self.context._link
             for chunk in self._secrets.last_chunks() if self._secrets else ():

@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from agentic.errors import AgenticError
 from agentic.executors.call import Call
+from agentic.executors.line import UNANSWERED
 from agentic.executors.packing import pack, unpack_error
 from agentic.executors.remote import NotStarted, RemoteLink
 from agentic.files.run_files import RunFiles
@@ -54,19 +55,20 @@ class Job(Future[Any]):
         self.stop: Callable[[], None] = lambda: None
         self._link = link
         self._files = files
+        self._log = work.log if isinstance(work, Call) else None
         self._send: Callable[[bytes], None] = lambda message: None
         self._lock = threading.RLock()
 
     def hear(self, message: bytes, reply: Callable[[bytes], None]) -> None:
         name, *args = pickle.loads(message)
         own = {"start": partial(self._start, reply), "files": self._files and self._files.ask}
-        own["heard"] = lambda: None
+        own["heard"], own["log"] = lambda: None, self._log.add if self._log else None
         answer = own.get(name) or getattr(self._link, name)
         try:
             value: Any = answer(*args)
         except Exception as error:
             value = error
-        if name != "tell":
+        if name not in UNANSWERED:
             reply(pack(("reply", value)))
 
     def _start(self, send: Callable[[bytes], None]) -> None:

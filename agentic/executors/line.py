@@ -18,6 +18,8 @@ from agentic.executors.remote import NotStarted, RemoteLink
 from agentic.files.run_files import RunFiles
 from agentic.tasks.failure import Failure
 
+# The messages that get no reply.
+UNANSWERED = ("tell", "log")
 _POLL_SECONDS = 0.05
 
 
@@ -58,7 +60,7 @@ class Line:
         with self._sending:
             if not self.is_abandoned:
                 (self._send_bulk if message[0] == "files" else self._send)(pack(message))
-                self._is_heard &= message[0] != "tell"
+                self._is_heard &= message[0] not in UNANSWERED
 
     def ask(self, *message: Any) -> Any:
         with self._asking:
@@ -114,6 +116,7 @@ def _attempt(call: Call, line: Line) -> Outcome:
     if call.context is not None and isinstance(link := call.context._link, RemoteLink):
         link.line = line
     call.files = RunFiles(partial(line.ask, "files"))
+    call.log.send = partial(line.tell, "log")
     given = None if call.function.hints.is_async else call.begin()
     if isinstance(given, Outcome):
         return given

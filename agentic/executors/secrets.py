@@ -73,8 +73,11 @@ class Secrets:
             if isinstance(found[KEY], Held)
         )
 
+    def redact_message(self, text: str) -> str:
+        return self._mask.redact_message(text)
+
     def redact_failure(self, failure: Failure) -> Failure:
-        redact = self._mask.redact_message
+        redact = self.redact_message
         return Failure(failure.type, redact(failure.message), redact(failure.traceback))
 
 

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import math
 import time
+<<<<<<< HEAD
 from collections.abc import Collection, Mapping, Sequence
+=======
+from collections.abc import Collection, Iterable, Sequence
+>>>>>>> 05a3b23 (Store what tasks log and print with their run)
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,7 +21,11 @@ from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.files.references import held
 from agentic.files.run_files import RunFiles
+<<<<<<< HEAD
 from agentic.journal import changes, lines, links, names, streams
+=======
+from agentic.journal import changes, links, logs, names, streams
+>>>>>>> 05a3b23 (Store what tasks log and print with their run)
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb, budget_event
 from agentic.journal.packer import Packer
@@ -86,6 +94,7 @@ class Journal:
         self.staged: list[tuple[Entry | tuple[str, dict[str, Any]], int]] = []
         # They go with the next commit, which is due by then, by `time.monotonic`.
         self.chunks: list[streams.Emitted] = []
+        self.logs: list[logs.Stored] = []
         self.chunks_due_at = math.inf
         # What observers are yet to hear, if any listens.
         self.is_heard = True
@@ -158,8 +167,15 @@ class Journal:
 
     def stage_chunk(self, task: TaskState, value: Any) -> None:
         if not self.chunks:
-            self.chunks_due_at = time.monotonic() + streams.BATCH_SECONDS
+            self._store_within(streams.BATCH_SECONDS)
         self.chunks.append((task.id, task.attempt, value))
+
+    def stage_logs(self, task: TaskState, entries: Iterable[tuple[int, str, str]]) -> None:
+        self._store_within(logs.BATCH_SECONDS)
+        self.logs += [(task.id, task.attempt, *entry) for entry in entries]
+
+    def _store_within(self, seconds: float) -> None:
+        self.chunks_due_at = min(self.chunks_due_at, time.monotonic() + seconds)
 
     def mark_running(self) -> None:
         if self.state.status not in ("running", "undoing", "cancelled"):
@@ -225,8 +241,13 @@ class Journal:
         turn.seq = batch.length
         if self.chunks:
             streams.write(self.store, state.run_id, self.chunks)
+<<<<<<< HEAD
         # No status tells an undoing run at work from one at rest, so its row must.
         has_moved |= state.is_undoing and bool(self.staged or starts)
+=======
+        if self.logs:
+            logs.write(self.store, state.run_id, self.logs)
+>>>>>>> 05a3b23 (Store what tasks log and print with their run)
         if has_moved and not turn.is_idle:
             is_queued, moved_ms = state.status == "queued", state.updated_ms
             self._put_row(state.status, state.terms.due_ms(moved_ms) if is_queued else moved_ms)
@@ -289,7 +310,7 @@ class Journal:
     def stored(self, turn: Turn) -> None:
         state, idle = self.state, turn.idle
         self.seq, self.has_news, self.staged, self._overwritten = turn.seq, False, [], []
-        self.chunks, self.chunks_due_at = [], math.inf
+        self.chunks, self.logs, self.chunks_due_at = [], [], math.inf
         if turn.is_cancelled:
             self.unheard = [changed for changed in self.unheard if isinstance(changed, TaskChanged)]
         if turn.news:

@@ -29,6 +29,7 @@ from agentic.intervention.finding import as_ms
 from agentic.intervention.requeue import requeue
 from agentic.journal import links, names
 from agentic.journal.events import Event, EventReader
+from agentic.journal.logs import BATCH_SECONDS, LogEntry, LogReader
 from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, find_run
@@ -154,6 +155,32 @@ class Runs:
         """`stream`, for `async for`. It reads the store on a thread."""
         return AsyncStream(partial(ChunkReader, self.store, run_id, after))
 
+    def logs(self, run_id: str, task_id: str | None = None) -> builtins.list[LogEntry]:
+        """What the run's tasks logged, or only this one and those inside it."""
+        find_run(self.store, run_id)
+        found = builtins.list(LogReader(self.store, run_id, task_id).read())
+        if not found and task_id is not None:
+            self._state_with(run_id, task_id)
+        return found
+
+    def follow_logs(self, run_id: str, task_id: str | None = None) -> Iterator[LogEntry]:
+        """`logs`, and then each new entry, until the run has ended."""
+        reader, is_over = LogReader(self.store, run_id, task_id), False
+        while not is_over:
+            is_over = find_run(self.store, run_id).status in FINISHED_RUNS
+            yield from reader.read()
+            time.sleep(0 if is_over else BATCH_SECONDS)
+        if task_id is not None:
+            self._state_with(run_id, task_id)
+
+    def _state_with(self, run_id: str, task_id: str) -> RunState:
+        state = RunState.load(self.store, run_id)
+        if task_id not in state.tasks:
+            raise NotFound(
+                f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, state.tasks)}"
+            )
+        return state
+
     def why(self, run_id: str, task_id: str) -> builtins.list[Record]:
         """The task's latest record, and then every record that it rests on."""
         return builtins.list(links.made_whole(self.store, self._why_as_stored(run_id, task_id)))
@@ -162,12 +189,7 @@ class Runs:
         latest = self.store.latest(find_run(self.store, run_id).run_id, names.TASK + task_id)
         if latest is not None:
             return Kernel(store=self.store).why(latest.id)
-        state = RunState.load(self.store, run_id)
-        if task_id not in state.tasks:
-            raise NotFound(
-                f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, state.tasks)}"
-            )
-        return self._why_pending(state, task_id)
+        return self._why_pending(self._state_with(run_id, task_id), task_id)
 
     def _why_pending(self, state: RunState, task_id: str) -> builtins.list[Record]:
         """A task with no record of its own is explained by the nearest above it that have one."""

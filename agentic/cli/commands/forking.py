@@ -5,6 +5,7 @@ import click
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.executor import executor_option, open_executor
+from agentic.cli.logs import keep_prints
 from agentic.cli.options import (
     budget_option,
     by_option,
@@ -52,6 +53,7 @@ def fork(
     plan, words = load_plan(target, tasks), target_words(target, tasks, executor)
     options["budget"] = read_budget(budget)
     options["executor"] = open_executor(executor, [target, tasks])
+    keep_prints()
     result = drive(
         plan, None, words, options, is_plain=as_json, by=by, groups=groups, fork=(source, redo)
     )

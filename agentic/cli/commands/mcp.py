@@ -5,6 +5,7 @@ from contextlib import redirect_stdout
 
 import click
 
+from agentic.cli.logs import keep_prints
 from agentic.cli.options import store_option, tasks_option
 from agentic.cli.targets import load_together
 from agentic.operations.worker import RunWorker
@@ -42,6 +43,7 @@ def mcp(
 
     if decide_as is not None and not decide_as.strip():
         raise click.BadParameter("it takes the name to store", param_hint="--decide-as")
+    keep_prints()
     with redirect_stdout(sys.stderr):
         plans, given = load_together(targets, tasks, resources)
     with open_store(store) as opened:

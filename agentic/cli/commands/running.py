@@ -5,6 +5,7 @@ import click
 from agentic.cli import completion, views
 from agentic.cli.driving import drive
 from agentic.cli.executor import executor_option, open_executor
+from agentic.cli.logs import keep_prints
 from agentic.cli.options import (
     budget_option,
     by_option,
@@ -76,6 +77,7 @@ def run(
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
     options["budget"] = read_budget(budget)
     options["executor"] = open_executor(executor, [target, tasks])
+    keep_prints()
     words = target_words(target, tasks, executor)
     result = drive(plan, inputs, words, options, is_plain=as_json, by=by, groups=groups)
     if print_json:

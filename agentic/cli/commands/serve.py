@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import click
 
-from agentic.cli.logs import print_log
+from agentic.cli.logs import keep_prints, print_log
 from agentic.cli.options import os_user, store_option, tasks_option
 from agentic.cli.output import complain, say
 from agentic.cli.targets import load_together
@@ -66,6 +66,7 @@ def serve(
             complain("Warning: plain HTTP shows tokens to the network; put a TLS proxy in front.")
         worker = None
         if plans:
+            keep_prints()
             worker = RunWorker(plans, opened, observers=[TaskLogger(logger)], resources=given)
             print_log(logger)
 

@@ -3,7 +3,7 @@
 import click
 
 from agentic.cli.executor import executor_option, open_executor
-from agentic.cli.logs import print_log
+from agentic.cli.logs import keep_prints, print_log
 from agentic.cli.options import store_option, tasks_option
 from agentic.cli.output import DONE, FAILED
 from agentic.cli.targets import load_together
@@ -38,6 +38,7 @@ def worker(
     TARGET is file.py:name, module:name or a plan document. Any number of workers may share a store.
     """
     plans, given = load_together(targets, tasks, resources, executor)
+    keep_prints()
     run_worker = RunWorker(
         plans,
         store,

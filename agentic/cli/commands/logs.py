@@ -1,0 +1,36 @@
+"""The command that prints what a run's tasks logged."""
+
+import json
+
+import click
+
+from agentic.cli import completion
+from agentic.cli.options import existing_store, store_option
+from agentic.cli.output import say
+from agentic.journal.logs import LogEntry
+from agentic.operations.runs import Runs
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+@click.argument("task_id", metavar="[TASK]", required=False)
+@click.option("--follow", "-f", is_flag=True, help="Go on until the run has ended.")
+@click.option("--json", "as_json", is_flag=True, help="One JSON object on each line.")
+@store_option
+def logs(run_id: str, task_id: str | None, follow: bool, as_json: bool, store: str | None) -> None:
+    """Print what a run's tasks logged and printed."""
+    runs, is_empty = Runs(existing_store(store)), True
+    for entry in (runs.follow_logs if follow else runs.logs)(run_id, task_id):
+        is_empty = False
+        if not say(*([json.dumps(entry.to_dict())] if as_json else _lines(entry))):
+            return
+    if is_empty and not as_json:
+        say("Nothing was logged. Records below a logger's level, WARNING by default, are not kept.")
+
+
+def _lines(entry: LogEntry) -> list[str]:
+    task = entry.task_id if entry.attempt == 1 else f"{entry.task_id} (attempt {entry.attempt})"
+    first, *rest = entry.message.split("\n")
+    heading = f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}  {entry.level:<7}  {task}"
+    # Indented, so that no message can pass for another entry.
+    return [f"{heading}  {first}", *(f"    {line}" for line in rest)]
