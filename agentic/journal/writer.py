@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-<<<<<<< HEAD
-from collections.abc import Collection, Mapping, Sequence
-=======
-from collections.abc import Collection, Iterable, Sequence
->>>>>>> 05a3b23 (Store what tasks log and print with their run)
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,11 +17,7 @@ from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.files.references import held
 from agentic.files.run_files import RunFiles
-<<<<<<< HEAD
-from agentic.journal import changes, lines, links, names, streams
-=======
-from agentic.journal import changes, links, logs, names, streams
->>>>>>> 05a3b23 (Store what tasks log and print with their run)
+from agentic.journal import changes, lines, links, logs, names, streams
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb, budget_event
 from agentic.journal.packer import Packer
@@ -241,13 +233,10 @@ class Journal:
         turn.seq = batch.length
         if self.chunks:
             streams.write(self.store, state.run_id, self.chunks)
-<<<<<<< HEAD
         # No status tells an undoing run at work from one at rest, so its row must.
         has_moved |= state.is_undoing and bool(self.staged or starts)
-=======
         if self.logs:
             logs.write(self.store, state.run_id, self.logs)
->>>>>>> 05a3b23 (Store what tasks log and print with their run)
         if has_moved and not turn.is_idle:
             is_queued, moved_ms = state.status == "queued", state.updated_ms
             self._put_row(state.status, state.terms.due_ms(moved_ms) if is_queued else moved_ms)
