@@ -114,6 +114,11 @@ def rejected(*, has_expired: bool = False) -> Change:
     return {"status": "rejected", **note}
 
 
+def as_it_was(status: str) -> Change:
+    """The end that it had before a person was asked what it did."""
+    return {"status": status, "was": None}
+
+
 def cancelled() -> Change:
     return {"status": "cancelled"}
 

@@ -319,7 +319,9 @@ class RunState:
             self._regrouped(task, change)
 
     def _ended(self, task: TaskState, change: Change, old_output: Any, ts_ms: int) -> None:
-        is_completed, task.ended_at = task.status == "completed", self.changes
+        is_completed = task.status == "completed"
+        if "was" not in change:  # Else a flow has heard of this end already, in its old place.
+            task.ended_at = self.changes
         if task.redo is not None:
             is_same = task.redo == "expired" and is_completed and task.has_output
             if not (is_same and strict_json.digest(old_output) == strict_json.digest(task.output)):

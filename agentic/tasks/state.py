@@ -65,7 +65,7 @@ class Change(TypedDict, total=False):
     decided: dict[str, Any]
     kept: list[str]
     may_have_acted: str | bool
-    was: str
+    was: str | None
     kept_outputs: list[str]
     # These are not kept as they are: a new member's id, and the parts stored elsewhere.
     round: str

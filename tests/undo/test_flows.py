@@ -83,6 +83,28 @@ def test_an_answer_about_a_caught_failure_hides_no_later_call(hotels):
     assert (go(trip).status, hotels.cancelled) == ("failed", ["a", "b"])
 
 
+def test_a_flow_that_undid_nothing_resumes_with_its_results_in_their_old_order(hotels):
+    errors = [None, ValueError("no flights")]
+
+    @task(undo=hotels.cancel)
+    def first_choice(hotel: str) -> str:
+        raise OutcomeUnknown("no reply")
+
+    def fly() -> None:
+        if error := errors.pop():
+            raise error
+
+    @flow
+    async def trip() -> None:
+        with suppress(OutcomeUnknown):
+            await first_choice("a")
+        await flow.step("note", lambda: None)
+        await flow.step("fly", fly)
+
+    decide(go(trip), "skip")
+    assert [go(trip).status, go(trip).status] == ["failed", "completed"]
+
+
 def test_a_flow_that_catches_a_rejection_keeps_what_it_did(hotels):
     @flow
     def trip() -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentic import RunBusy, Runs, ask, flow, task
+from agentic import Plan, RunBusy, Runs, ask, flow, task
 from agentic.engine import run as engine_run
 from agentic.operations.copying import copy_runs
 from agentic.stores import open_store
@@ -73,6 +73,20 @@ def test_a_fork_keeps_nothing_that_is_about_to_be_undone(hotels, trip):
     Runs().cancel("r")
     fork(waiting)
     assert (go(waiting).status, hotels.booked, hotels.cancelled) == ("cancelled", ["a", "a"], ["a"])
+
+
+def test_a_flow_in_a_graph_is_kept_whole_unless_a_part_of_it_was_undone(hotels):
+    plan, later = Plan("p"), []
+    trip = plan.add("trip", as_flow(hotels, lambda: None))
+    plan.add("go", ask("Go?")).after(plan.add("later", lambda: later.append(1)).after(trip))
+    go(plan)
+    fork(plan)
+    assert (hotels.booked, later) == (["a"], [1])
+    Runs().cancel("r")
+    assert "Run f shares" in decide(go(plan), "approve").question
+    go(plan)
+    fork(plan, "f", "g")
+    assert (hotels.cancelled, hotels.booked) == (["a"], ["a", "a"])
 
 
 def test_a_fork_is_refused_if_its_source_is_undone_at_the_same_moment(hotels, monkeypatch):

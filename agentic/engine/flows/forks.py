@@ -54,8 +54,8 @@ class Source:
             return None
         if not self.given_up.isdisjoint(shared := self.shared(tasks)):
             return None
-        if shared and prior.group == "flow" and prior.members:
-            return None  # Its calls are kept one by one, so that each can be undone.
+        if shared and prior.group == "flow" and prior.call and prior.members:
+            return None  # A sub-flow's calls are kept one by one, so that each can be undone.
         if prior.status == "skipped" and prior.by_person:
             change = changes.skipped_by_person()
         elif not prior.is_complete:

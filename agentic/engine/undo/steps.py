@@ -31,7 +31,7 @@ class InDoubt(Node):
         elif state.status in ENDED:
             self.scheduler.settle(self, end_of(state))
         else:
-            self.record({"status": state.was} if state.was else cancel.ending_of(state))
+            self.record(changes.as_it_was(state.was) if state.was else cancel.ending_of(state))
         return False
 
     def _ask(self) -> None:
