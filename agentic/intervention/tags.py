@@ -17,6 +17,8 @@ from agentic.text import printable
 _LONGEST_TAG = 1000
 # Of each plan, in each status that is not finished.
 _MOST_RUNS = 200
+# A flow has no outline of its calls, so the first records of its newest runs are read.
+_MOST_READ_RUNS, _MOST_RECORDS = 5, 500
 _MOST_OFFERED = 12
 
 logger = logging.getLogger("agentic")
@@ -76,7 +78,12 @@ def _stored_tags(store: StoreProtocol) -> Iterator[str]:
     for plan, status, _ in store.count_runs():
         for row in store.list_runs(status, plan, 1 if status in FINISHED_RUNS else _MOST_RUNS):
             for step in _steps(store, row.run_id):
-                yield from step.get("tags", ())
+                yield from (*step.get("tags", ()), *step.get("tool_tags", ()))
+    for plan, status, _ in store.count_runs():
+        for row in store.list_runs(status, plan, _MOST_READ_RUNS):
+            for record in store.read(row.run_id, 0, _MOST_RECORDS):
+                if record.kind.startswith(names.TASK):
+                    yield from record.payload.get("call", {}).get("step", {}).get("tags", ())
 
 
 def _steps(store: StoreProtocol, run_id: str) -> Iterator[dict[str, Any]]:

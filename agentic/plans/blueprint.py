@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.references import names_secret, secret_paths
 from agentic.inputs.values import json_problems
-from agentic.plans.builtins import Builtin
+from agentic.plans.builtins import Builtin, Choose
 from agentic.plans.check import PlanChecker
 from agentic.plans.resolver import DependencyResolver
 from agentic.plans.step import Edge, Step
@@ -72,6 +72,9 @@ class Placement:
             "description": step.description,
             "layers": list(self.layers) if self.layers != ("task",) else None,
         }
+        if isinstance(step.work, Choose):
+            tools = step.work.tools.values()
+            entry["tool_tags"] = sorted({tag for tool in tools for tag in tool.options.tags})
         options = step.work.options.summary() if isinstance(step.work, TaskDefinition) else {}
         return {key: value for key, value in entry.items() if value} | options
 

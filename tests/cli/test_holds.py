@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from agentic import Holds, InputError, Kernel, NotFound, Quotas, task
+from agentic import Holds, InputError, Kernel, NotFound, Plan, Quotas, choose, flow, task
 from tests.support import inc, single
 
 plan = single(task(inc, tags=["payments", "bank"]), n=1)
@@ -67,3 +67,15 @@ def test_a_tag_that_no_plan_has_is_warned_of(cli, caplog, tag):
     assert offer in caplog.text
     assert offer in json.loads(cli("hold", tag, "--json").stdout)["warning"]
     assert offer in cli("quota").stderr and offer in cli("holds").stderr
+
+
+def test_the_tags_of_a_flows_calls_and_of_tools_are_known(caplog):
+    pay = task(lambda: 1, tags=["payments"])
+    flow(lambda: pay(), name="paying").run()
+    plan = Plan("choosing")
+    plan.add("t", choose(plan.input["n"], {"mail": task(lambda: 1, tags=["mail"])}), arguments={})
+    plan.run({"n": "mail"})
+    for tag in ("payments", "mail", "paymnts"):
+        Holds().hold(tag)
+    [warning] = caplog.messages
+    assert "'paymnts'" in warning
