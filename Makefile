@@ -6,12 +6,17 @@ LOWEST := .venv-lowest-$(VERSION)
 BIN := $(VENV)/bin
 PYTEST_ARGS ?= -q -n 2
 
-.PHONY: demo test test-lowest lint bench soak soak-postgres
+AXE := build/axe/node_modules/axe-core/axe.min.js
+
+.PHONY: demo axe test test-lowest lint bench soak soak-postgres
 
 demo: $(VENV)/installed
 	@$(BIN)/python examples/licence_audit.py
 
-test: $(VENV)/installed-dev
+axe: $(AXE)
+
+# Without npm, the tests that need axe-core skip.
+test: $(VENV)/installed-dev $(if $(shell command -v npm),axe)
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-lowest: $(LOWEST)/installed
@@ -31,6 +36,9 @@ soak: $(VENV)/installed
 
 soak-postgres: $(VENV)/installed-dev
 	$(BIN)/python -m soak --postgres --workers 4 --faults 200
+
+$(AXE):
+	npm install --silent --prefix build/axe --no-save --no-package-lock --ignore-scripts axe-core@4
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -83,6 +83,8 @@ def _late_lines(late: dict[str, Any] | None) -> list[str]:
 def request_lines(request: Request) -> list[str]:
     """Never shortened: this is what a person decides on."""
     lines = [*_late_lines(request.late), *request.question.split("\n")]
+    if request.refused:
+        lines += in_full("A check refused its output:", request.refused["output"])
     for name, value in request.parameters.items():
         lines += indented(in_full(f"{name} =", value))
     if request.failure is not None:

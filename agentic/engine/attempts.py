@@ -259,7 +259,9 @@ class Attempts:
             attempt.node.record(changes.retrying(changes.verified(result.to_dict())))
         else:
             attempt.also.update(changes.verified(result.to_dict()))
-            self._fail(attempt, Outcome.of_error(Fault.OUTPUT, VerificationError(result.reason)))
+            refusal = Outcome.of_error(Fault.OUTPUT, VerificationError(result.reason))
+            refusal.refused = {"output": outcome.output}
+            self._fail(attempt, refusal)
 
     def _complete(self, attempt: Attempt, outcome: Outcome) -> None:
         self._finish(attempt)

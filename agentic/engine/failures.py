@@ -86,7 +86,9 @@ def give_up(node: Node, outcome: Outcome, also: Change) -> None:
     is_unrouted = outcome.fault is Fault.INPUT and isinstance(outcome.error, RoutingError)
     on_failure = "fail" if is_unrouted else node.on_failure(change, types)
     if on_failure == "ask":
-        ask_about(cast("TaskStep", node), "failure", change["failure"], change)
+        ask_about(
+            cast("TaskStep", node), "failure", change["failure"], change, refused=outcome.refused
+        )
         return
     if node.parent.is_in_flow and (cause := outcome.cause) is not None:
         change["error"] = errors.describe(cause)

@@ -48,6 +48,8 @@ class Outcome:
     seconds: float = 0.0
     has_secrets: bool = False
     cited: tuple[str, ...] = ()
+    # The `output` that a check refused, for a person to see.
+    refused: dict[str, Any] | None = None
 
     @classmethod
     def of_error(cls, fault: Fault, error: BaseException) -> Outcome:

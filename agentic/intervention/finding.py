@@ -17,6 +17,9 @@ from agentic.text import as_name
 
 _LARGEST_PAGE = 1000
 
+# A further test of each row, which no index serves.
+Where = Callable[[RequestRow], bool]
+
 
 def open_rows(
     store: StoreProtocol,
@@ -25,6 +28,7 @@ def open_rows(
     person: Person | None = None,
     limit: int | None = None,
     after: str | None = None,
+    where: Where | None = None,
 ) -> list[RequestRow]:
     """Oldest first. With a person, only those that they may decide."""
     now_ms, keys = store.clock.now_ms(), {listings.OPEN}
@@ -39,7 +43,7 @@ def open_rows(
         is_theirs = person is None or person.may_decide(body.get("routing", {}), now_ms)
         return is_theirs and plan in (None, body["plan"])
 
-    return _first(read, fits, limit, after)
+    return _first(read, fits, where, limit, after)
 
 
 def closed_rows(
@@ -50,6 +54,7 @@ def closed_rows(
     by: str | None,
     limit: int | None,
     after: str | None,
+    where: Where | None = None,
 ) -> list[RequestRow]:
     """Last closed first."""
     span = range(
@@ -63,12 +68,13 @@ def closed_rows(
         people = (closed, *closed.get("approvals", ()), *body.get("approvals", ()))
         return by is None or any(p["by"] and as_name(p["by"]) == as_name(by) for p in people)
 
-    return _first(partial(store.listed_closed, keys, plan, span=span), fits, limit, after)
+    return _first(partial(store.listed_closed, keys, plan, span=span), fits, where, limit, after)
 
 
 def _first(
     read: Callable[..., list[RequestRow]],
     fits: Callable[[dict[str, Any]], bool],
+    where: Where | None,
     limit: int | None,
     after: str | None,
 ) -> list[RequestRow]:
@@ -82,7 +88,7 @@ def _first(
                 return
             size, after = min(size * 2, _LARGEST_PAGE), page[-1].id
 
-    return list(islice((row for row in rows(after) if fits(row.body)), most))
+    return list(islice(filter(where, (row for row in rows(after) if fits(row.body))), most))
 
 
 def as_ms(store: StoreProtocol, time: Any, what: str) -> int:

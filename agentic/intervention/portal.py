@@ -307,7 +307,8 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 
 def _answer(body: dict[str, Any], value: Any) -> Any:
-    value = to_json(value, what="the answer")
+    shown = [body.get(name) for name in ("suggestion", "refused", "late")]
+    value = to_json(value, what="the answer", known=shown)
     strict_json.check_size(value, "the answer")
     if body.get("answer_schema") is not None:
         value = InputValidator(body["answer_schema"], trusted=True).validate(

@@ -84,6 +84,8 @@ class Request:
     may_skip: bool = True
     # False for a task of a run that is cancelled or being undone.
     may_retry: bool = True
+    # For a failure: the `output` that a check refused. `answer` may give it all the same.
+    refused: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Request:
@@ -112,6 +114,7 @@ class Request:
             resolution=body.get("resolution"),
             may_be_running="call" in body,
             late=body.get("late"),
+            refused=body.get("refused"),
             may_skip=body.get("may_skip", True),
             may_retry=allows_retry(body),
             run_cancelled=body.get("run_cancelled", False),

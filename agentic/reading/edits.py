@@ -14,6 +14,7 @@ class Edit(NamedTuple):
     # The parameters that the person saw, and those of them that they changed.
     before: dict[str, Any]
     changed: dict[str, Any]
+    note: str | None
 
 
 def earlier_edits(store: StoreProtocol, request: Request) -> list[Edit]:
@@ -26,7 +27,7 @@ def earlier_edits(store: StoreProtocol, request: Request) -> list[Edit]:
         made = record.payload.get("decision") or {}
         if made.get("edits") and (edited := store.get_request(made["request"])):
             before = links.with_parameters(store, edited).body["parameters"]
-            edits.append(Edit(made["by"], before, made["edits"]))
+            edits.append(Edit(made["by"], before, made["edits"], made["note"]))
         if (record.payload.get("request") or {}).get("id") == request.id:
             break
     return edits

@@ -90,6 +90,12 @@ class Tokens:
         )
         return response
 
+    def sign_out(self, request: Request) -> Response:
+        root = request.scope.get("root_path", "")
+        response = RedirectResponse(f"{root}/", 303)
+        response.delete_cookie(_cookie_name(request), path=root or "/")
+        return response
+
 
 def parse_tokens(text: str, source: str) -> dict[str, User]:
     """`NAME:ROLE:TOKEN` entries, apart by commas or lines. No error quotes one.

@@ -12,18 +12,23 @@ from starlette.staticfiles import StaticFiles
 
 from agentic.errors import AgenticError, InputError, Problem
 from agentic.stores import StoreLike, open_store
-from agentic.web import api, files, inbox, metrics, run_pages, streams, transcripts
+from agentic.web import api, files, inbox, metrics, past, run_pages, streams, transcripts
 from agentic.web.access import SignIn
 from agentic.web.guard import LOOPBACK, Guard
 from agentic.web.rendering import refusal
 
 
 def create_app(
-    store: StoreLike = None, *, sign_in: SignIn | None = None, hosts: Iterable[str] = LOOPBACK
+    store: StoreLike = None,
+    *,
+    sign_in: SignIn | None = None,
+    hosts: Iterable[str] = LOOPBACK,
+    sign_out: str | None = None,
 ) -> FastAPI:
     """An ASGI app to mount or serve. `sign_in(request)` gives a `User`, or None for a 401.
 
-    `hosts` are the names that it is reached by, without ports.
+    `hosts` are the names that it is reached by, without ports. `sign_out` is the address of
+    your own page for that, which the pages link to.
     """
     if not callable(sign_in):
         raise InputError(
@@ -40,13 +45,18 @@ def create_app(
     )
     app.state.store = open_store(store)
     app.state.stopping = threading.Event()
-    for module in (files, streams, api, metrics, inbox, run_pages, transcripts):
+    for module in (files, streams, api, metrics, inbox, past, run_pages, transcripts):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("agentic.web", "static")]))
     app.add_exception_handler(AgenticError, refusal)
     app.add_exception_handler(HTTPException, refusal)
     app.exception_handler(RequestValidationError)(_refuse_arguments)
-    app.add_middleware(Guard, sign_in=sign_in, hosts=[hosts] if isinstance(hosts, str) else hosts)
+    app.add_middleware(
+        Guard,
+        sign_in=sign_in,
+        sign_out=sign_out,
+        hosts=[hosts] if isinstance(hosts, str) else hosts,
+    )
     return app
 
 

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, unquote
 
 from fastapi import Depends, Query, Request
 
-from agentic.errors import InputError
+from agentic.errors import InputError, NotAllowed
 from agentic.journal.state import find_run
 from agentic.stores import RunRow, StoreProtocol
 
@@ -37,7 +37,13 @@ async def _form(request: Request) -> dict[str, str]:
     except ValueError as error:
         raise InputError(f"the form cannot be read: {error}") from None
     # Browsers send every line break as CRLF.
-    return {name: value.replace("\r\n", "\n") for name, value in pairs}
+    form = {name: value.replace("\r\n", "\n") for name, value in pairs}
+    # Tabs share a cookie, so a page says whose name it shows.
+    if (shown := unquote(form.pop("as", ""))) not in ("", name := await _by(request)):
+        raise NotAllowed(
+            f"this page was opened as {shown}, but {name} is signed in now, so nothing was changed."
+        )
+    return form
 
 
 By = Annotated[str, Depends(_by)]

@@ -6,42 +6,39 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from agentic.errors import AgenticError, InputError, NotAllowed, NotFound, RequestClosed
-from agentic.intervention import decisions
+from agentic.errors import AgenticError, InputError, NotFound, RequestClosed
+from agentic.intervention import decisions, routing
 from agentic.intervention.lead_up import lead_up
 from agentic.journal import links
-from agentic.journal.request import Request
 from agentic.reading import story
 from agentic.reading.edits import Edit, earlier_edits
 from agentic.reading.transcript import Said, is_models_call, said_before
-from agentic.stores import RequestRow, StoreProtocol
+from agentic.stores import RequestRow
+from agentic.text import as_name
+from agentic.web import wording
 from agentic.web.desk import UsersDesk
 from agentic.web.fields import (
+    ABSENT,
     Field,
-    answer_fields,
+    answer_field,
     answer_value,
     changed_values,
-    fill,
     parameter_fields,
 )
+from agentic.web.fields.forms import Mistyped
+from agentic.web.values import label_of
 
 _MOST_SOURCES = 5
 _LEAD_UP_RECORDS = 200
 
 
 class Card:
-    def __init__(self, store: StoreProtocol, row: RequestRow, form: Mapping[str, str]) -> None:
-        self._store, self._row = store, row
-        self.request = request = Request.of(links.with_parameters(store, row).body)
-        self.fields: list[Field] = []
-        self.answer: list[Field] = []
-        if request.kind != "question":
-            secrets = {path[0] for path in row.body.get("secrets", ())}
-            prefix = f"{row.id}.p"
-            self.fields = parameter_fields(prefix, request.schema, request.parameters, secrets)
-        if "answer" in request.actions:
-            self.answer = answer_fields(f"{row.id}.a", request.answer_schema)
-        fill(self.fields + self.answer, form)
+    def __init__(self, desk: UsersDesk, row: RequestRow, form: Mapping[str, str]) -> None:
+        self._desk, self._store, self._row = desk, desk.store, row
+        self.request = request = desk.whole(row)
+        self.may_decide = desk.may_decide(row)
+        self.fields = self._parameter_fields(form) if request.kind != "question" else []
+        self.answer = self._answer_field(form) if "answer" in request.actions else None
         self.note = form.get(f"{row.id}.note", "")
         self.is_selected = f"{row.id}.selected" in form
         # With a late result, a box that was ticked before it came counts for nothing.
@@ -52,9 +49,68 @@ class Card:
         self.errors: list[str] = []
         self.is_refused = False
 
+    def _parameter_fields(self, form: Mapping[str, str]) -> list[Field]:
+        request = self.request
+        # After a cancel, an edit that was typed before it must still be seen, to be discarded.
+        is_posted = any(name.startswith(f"{request.id}.p") for name in form)
+        is_editable = self.may_decide and (is_posted or request.may_retry)
+        return parameter_fields(
+            f"{request.id}.p",
+            request.schema,
+            request.parameters,
+            form,
+            secrets={path[0] for path in self._row.body.get("secrets", ())},
+            editable=request.editable if is_editable else (),
+        )
+
+    def _answer_field(self, form: Mapping[str, str]) -> Field:
+        request = self.request
+        given = ABSENT if request.suggestion is None else request.suggestion
+        if request.refused:
+            given = request.refused["output"]
+        label = "Result" if request.refused else "Your answer"
+        return answer_field(f"{request.id}.a0", label, request.answer_schema, form, given)
+
+    def _taken_by(self, action: str) -> list[Field]:
+        if action == "answer" and self.answer:
+            return [self.answer]
+        return self.fields if action in ("approve", "retry") else []
+
     @property
     def typed(self) -> list[Field]:
-        return [one for one in self.fields + self.answer if one.is_changed]
+        return [one for one in self.fields + self._taken_by("answer") if one.is_changed]
+
+    @property
+    def goal(self) -> str:
+        return str(self._desk.outline(self.request.run_id)["goal"])
+
+    @property
+    def consequences(self) -> dict[str, str]:
+        graph = self._desk.outline(self.request.run_id)["graph"]
+        return wording.consequences(self.request, graph, self._row.body.get("on_expiry", {}))
+
+    @property
+    def process(self) -> str | None:
+        return wording.process(self.request)
+
+    @property
+    def addressees(self) -> list[str] | None:
+        return routing.addressees(self._row.body.get("routing", {}), self._store.clock.now_ms())
+
+    @property
+    def has_escalated(self) -> bool:
+        return self.request.escalated or (not self.closed and self.addressees != self.request.to)
+
+    @property
+    def has_approved(self) -> bool:
+        return as_name(self._desk.user.name) in (as_name(v["by"]) for v in self.request.approvals)
+
+    def label(self, key: str) -> str:
+        return next((one.label for one in self.fields if one.spot.path == (key,)), label_of(key))
+
+    def button(self, action: str) -> str:
+        is_acceptance = action == "answer" and self.request.refused
+        return "Accept the result" if is_acceptance else action.capitalize()
 
     @property
     def has_typing(self) -> bool:
@@ -70,16 +126,21 @@ class Card:
         """The button that stands out, which never starts a task for a second time."""
         if self.request.kind == "approval":
             # Any other wording says why this start may be a repeat, or what is wrong with it.
-            return "approve" if not self.request.warns else None
+            return "approve" if not (self.request.warns or self.has_approved) else None
         return None if self.request.kind in ("failure", "budget") else "answer"
 
     @cached_property
     def earlier_edits(self) -> list[Edit]:
         return earlier_edits(self._store, self.request)
 
+    @property
+    def _shows_the_run(self) -> bool:
+        """Other tasks' records are not for someone who has only the inbox."""
+        return not self._desk.user.inbox_only
+
     @cached_property
     def said_before(self) -> list[Said]:
-        return said_before(self._store, self.request)
+        return said_before(self._store, self.request) if self._shows_the_run else []
 
     @cached_property
     def closed(self) -> str | None:
@@ -93,7 +154,7 @@ class Card:
     @cached_property
     def sources(self) -> list[str]:
         """What the task read, in sentences. For a model's call, that is `said_before`."""
-        if is_models_call(self._store, self.request):
+        if not self._shows_the_run or is_models_call(self._store, self.request):
             return []
         kind = decisions.record_kind(self._row)
         own = self._store.read_kind(self.request.run_id, kind)
@@ -105,7 +166,7 @@ class Card:
     @cached_property
     def anomalies(self) -> list[dict[str, Any]]:
         """The failures in the run that led up to this one."""
-        if self.request.kind not in ("failure", "unknown"):
+        if self.request.kind not in ("failure", "unknown") or not self._shows_the_run:
             return []
         try:
             phases = lead_up(self._store, self._row, _LEAD_UP_RECORDS).phase_results
@@ -117,9 +178,10 @@ class Card:
             if p.output.get("anomaly")
         ]
 
-    def decide(self, action: str, desk: UsersDesk) -> None:
+    def decide(self, action: str, reason: str = "") -> None:
         """On a refusal, each problem is also left beside its field."""
-        fields = self.answer if action == "answer" else self.fields
+        fields = self._taken_by(action)
+        note = "\n".join(dict.fromkeys(filter(str.strip, (self.note, reason))))
         try:
             decisions.require_open(self._row, self._store.clock.now_ms())
             if action not in self.request.actions:
@@ -127,18 +189,19 @@ class Card:
             self._refuse_to_drop_typing(action)
             given = []
             if action in ("approve", "retry", "answer"):
-                given = [answer_value(fields) if action == "answer" else changed_values(fields)]
+                given = [answer_value(*fields) if action == "answer" else changed_values(fields)]
             forced = {"force": True} if action == "retry" and self._is_forced else {}
-            desk.decide(action, self.request.id, *given, note=self.note or None, **forced)
-        except (RequestClosed, NotAllowed) as error:
+            self._desk.decide(action, self.request.id, *given, note=note or None, **forced)
+        except RequestClosed as error:
             self.is_refused, self.closed = True, str(error)
+            raise
+        except Mistyped:
+            self.is_refused = True
             raise
         except InputError as error:
             self.is_refused = True
             for problem in error.problems:
-                if owner := next((one for one in fields if one.owns(problem)), None):
-                    owner.refuse(problem)
-                else:
+                if not any(one.take(problem) for one in fields):
                     self.errors.append(str(problem))
             raise
         except AgenticError as error:
@@ -147,13 +210,11 @@ class Card:
             raise
 
     def _refuse_to_drop_typing(self, action: str) -> None:
-        taken = {"answer": self.answer, "approve": self.fields, "retry": self.fields}.get(
-            action, []
-        )
+        taken = self._taken_by(action)
         if self._may_discard or not (lost := [one for one in self.typed if one not in taken]):
             return
         self.would_drop = True
-        what = "the answer that you typed" if lost[0] in self.answer else "your edit"
+        what = "the answer that you typed" if lost[0] is self.answer else "your edit"
         raise InputError(
             f"{action.capitalize()} would drop {what}, so nothing was decided. "
             "Press the button that takes it, or tick the box to discard it."

@@ -1,11 +1,13 @@
 """The requests as the signed-in user has them. Routes read and decide requests only here."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
 from agentic.intervention import decisions, finding
 from agentic.intervention.portal import HumanInterventionPortal
+from agentic.journal import links, names
 from agentic.journal import request as stored
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.access import User
@@ -15,6 +17,7 @@ class UsersDesk:
     def __init__(self, store: StoreProtocol, user: User) -> None:
         self.store = store
         self.user = user
+        self._outlines: dict[str, dict[str, Any]] = {}
 
     def may_decide(self, row: RequestRow) -> bool:
         routing, now_ms = row.body.get("routing", {}), self.store.clock.now_ms()
@@ -35,6 +38,7 @@ class UsersDesk:
         *,
         plan: str | None = None,
         mine: bool = False,
+        where: finding.Where | None = None,
         limit: int | None = None,
         after: str | None = None,
     ) -> list[RequestRow]:
@@ -44,7 +48,33 @@ class UsersDesk:
         person = self.user.person if mine or self.user.inbox_only else None
         if person is not None and not self.user.can_decide:
             return []
-        return finding.open_rows(self.store, run_id, plan, person, limit, after)
+        return finding.open_rows(self.store, run_id, plan, person, limit, after, where)
+
+    def closed_rows(
+        self,
+        *,
+        since: datetime | None,
+        until: datetime | None,
+        plan: str | None,
+        by: str | None,
+        where: finding.Where,
+        limit: int | None,
+        after: str | None,
+    ) -> list[RequestRow]:
+        """Last closed first. The guard keeps `inbox_only` users from the routes that ask."""
+        if after is not None:
+            self.find(after)
+        return finding.closed_rows(self.store, since, until, plan, by, limit, after, where)
+
+    def whole(self, row: RequestRow) -> stored.Request:
+        return stored.Request.of(links.with_parameters(self.store, row).body)
+
+    def outline(self, run_id: str) -> dict[str, Any]:
+        """The goal and the steps of a request's run."""
+        if run_id not in self._outlines:
+            record = self.store.latest(run_id, names.RUN_OUTLINE)
+            self._outlines[run_id] = record.payload if record else {"goal": "", "graph": {}}
+        return self._outlines[run_id]
 
     def decide(self, action: str, id: str, *given: Any, **options: Any) -> stored.Request:
         """Call the portal's method of that name, as this user."""

@@ -83,7 +83,9 @@ def _of_run(store: StoreProtocol, run_id: str, digest: str) -> File:
 
 def _of_request(desk: UsersDesk, id: str, digest: str) -> File:
     request = Request.of(desk.find(id).body)
-    if digest not in digests_in([request.parameters, request.late, request.suggestion]):
+    if digest not in digests_in(
+        [request.parameters, request.late, request.suggestion, request.refused]
+    ):
         raise NotFound(f"request {id} shows no such file")
     return stored_file(desk.store, {KEY: digest})
 

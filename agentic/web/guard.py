@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agentic.errors import AgenticError
 from agentic.web.access import SignIn, Tokens, User
-from agentic.web.rendering import page, refusal
+from agentic.web.rendering import OUTSIDE_STYLE_HASH, link, page, refusal
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 MOST_BODY_BYTES = 4 * 1024 * 1024
@@ -27,8 +27,9 @@ _INBOX = re.compile(r"/?|/(api/)?requests(/.*)?|/api/stream|/static/.*")
 _READING = ("GET", "HEAD")
 _HEADERS = {
     "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        f"default-src 'none'; script-src 'self'; style-src 'self' '{OUTSIDE_STYLE_HASH}'; "
+        "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
     ),
     "x-content-type-options": "nosniff",
     # Under no-referrer, a browser would send our own forms with `Origin: null`.
@@ -39,9 +40,12 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, sign_in: SignIn, hosts: Iterable[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, sign_in: SignIn, sign_out: str | None, hosts: Iterable[str]
+    ) -> None:
         self._app = app
         self._sign_in = sign_in
+        self._sign_out = sign_out
         self._hosts = {host.lower() for host in hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -71,6 +75,7 @@ class Guard:
                 handler = response
             else:
                 request.scope["agentic.user"] = user = await self._user(request)
+                request.scope["agentic.sign_out"] = self._way_out(request)
                 if user.inbox_only:
                     _check_is_inbox(request, user)
                 if request.method not in _READING:
@@ -81,6 +86,12 @@ class Guard:
         except ClientDisconnect:
             return
         await handler(request.scope, receive, send_guarded)
+
+    def _way_out(self, request: Request) -> tuple[str, str] | None:
+        """The method and the address that sign a person out."""
+        if isinstance(self._sign_in, Tokens):
+            return "post", link(request, "sign-out")
+        return ("get", self._sign_out) if self._sign_out else None
 
     def _check_host(self, request: Request) -> None:
         found = _HOST.fullmatch(request.headers.get("host", "").lower())
@@ -105,10 +116,13 @@ class Guard:
 
 
 async def _signing_in(request: Request, tokens: Tokens) -> Response | None:
-    """The answer to a link or the sign-in form, or that form for a browser with no cookie.
+    """The answer to a link, to signing in or out, or the form for a browser with no cookie.
 
     An empty `token=` asks for the form, and marks its post, whoever is signed in already.
     """
+    if request.method == "POST" and request.scope["path"] == link(request, "sign-out"):
+        _check_own_site(request)
+        return tokens.sign_out(request)
     is_get, given = request.method == "GET", request.query_params.get("token")
     if is_get and given and (redirect := tokens.exchange(request, given)):
         return redirect

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import json
+import hashlib
+from base64 import b64encode
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
@@ -18,24 +19,15 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from agentic.clock import as_datetime
 from agentic.errors import NotAllowed, NotFound, RequestClosed, RunBusy, StoreError
 from agentic.reading import story
+from agentic.reading.decisions import signatures
 from agentic.tasks.amounts import in_words
-from agentic.text import brief, count, printable, shorten
+from agentic.text import brief, count, shorten
+from agentic.web import wording
 from agentic.web.files import shown_files
+from agentic.web.values import as_json, label_of, plain, visible
 
 _LONGEST_VALUE = 20_000
 _STATUSES = {NotAllowed: 403, NotFound: 404, RequestClosed: 409, RunBusy: 409, StoreError: 503}
-
-
-def visible(text: str) -> str:
-    """Keeps line breaks, and spells out what would hide or reorder text."""
-    return "\n".join(map(printable, text.split("\n")))
-
-
-def as_json(value: Any) -> str:
-    """As `visible`, but with JSON's own escapes, so that it reads back."""
-    text = json.dumps(value, ensure_ascii=False, indent=2)
-    hidden = (char for char in set(text) - {"\n"} if printable(char) != char)
-    return text.translate({ord(char): f"\\u{ord(char):04x}" for char in hidden})
 
 
 def duration(seconds: float) -> str:
@@ -72,11 +64,22 @@ _templates.filters.update(
     counted=count,
     decided=lambda decision: story.decided({**decision, "edits": None}),
     duration=duration,
+    label=label_of,
     moment=_moment,
+    outcome=wording.outcome,
+    plain=plain,
+    signatures=signatures,
+    signed=wording.signed,
+    title=wording.title,
     shorten=shorten,
     visible=visible,
     words=lambda name: str(name).replace("_", " "),
 )
+_templates.globals["kinds"] = wording.KINDS
+
+_OUTSIDE_STYLE = _templates.get_template("outside.css").render().encode()
+# For the content policy: the one style that a page may have inline.
+OUTSIDE_STYLE_HASH = f"sha256-{b64encode(hashlib.sha256(_OUTSIDE_STYLE).digest()).decode()}"
 
 
 def link(request: Request, /, *segments: str, **query: Any) -> str:
@@ -91,6 +94,7 @@ def link(request: Request, /, *segments: str, **query: Any) -> str:
 def page(request: Request, template: str, code: int = 200, /, **values: Any) -> HTMLResponse:
     shared = {"link": partial(link, request), "user": request.scope.get("agentic.user")}
     shared["files_in"] = lambda value: shown_files(request.app.state.store, value)
+    shared["sign_out"] = request.scope.get("agentic.sign_out")
     return HTMLResponse(_templates.get_template(template).render(shared | values), code)
 
 

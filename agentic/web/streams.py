@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from functools import partial
+from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Request
+from fastapi import APIRouter, Header, Query, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import StreamingResponse
 
@@ -20,7 +20,8 @@ from agentic.stores import StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS
 from agentic.web.arguments import Run, Store
 from agentic.web.desk import Desk
-from agentic.web.inbox import inbox_version
+from agentic.web.filters import Filters
+from agentic.web.listing import Listing, version_of
 
 _POLL_SECONDS = 0.25
 _KEEP_ALIVE_SECONDS = 10
@@ -37,12 +38,22 @@ router = APIRouter(prefix="/api", default_response_class=EventStream)
 
 @router.get("/stream")
 def changes(
-    request: Request, store: Store, desk: Desk, run_id: str | None = None, after: str | None = None
+    request: Request,
+    desk: Desk,
+    filters: Filters,
+    request_id: Annotated[str | None, Query(alias="request")] = None,
 ) -> EventStream:
-    """A `change` with a `version`, at once and whenever the run (or else the inbox) changes."""
-    version = partial(inbox_version, desk, after)
-    if run_id is not None:
-        version = partial(overview.version, store, find_run(store, run_id).run_id)
+    """A `change` with a `version`, at once and whenever the run, request or inbox changes."""
+
+    def version() -> str:
+        if filters.run_id:
+            return overview.version(desk.store, filters.run_id)
+        if request_id is not None:
+            return version_of(desk, [desk.find(request_id)])
+        # A search may read every request, which is too much to repeat.
+        return Listing(desk, replace(filters, q="", kind="")).version
+
+    version()  # What is missing is a 404, not an empty stream.
     return _respond(request, _changes(version))
 
 

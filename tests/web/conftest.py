@@ -1,5 +1,3 @@
-import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -71,14 +69,3 @@ def serve(tmp_path, monkeypatch):
         server.api.close()
         server.process.kill()
         server.process.wait()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("the browser tests need chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])

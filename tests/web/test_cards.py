@@ -18,14 +18,14 @@ def words(response):
 @pytest.mark.parametrize(
     ("action", "field"), [("retry", "a0"), ("skip", "a0"), ("skip", "p0"), ("answer", "p0")]
 )
-@pytest.mark.parametrize("target", ["alone", "selected"])
+@pytest.mark.parametrize("target", ["alone", "confirmed"])
 def test_a_button_that_would_drop_what_was_typed_decides_nothing(client, action, field, target):
     id = Charge().time_out().id
     form = {f"{id}.{field}": "4711", f"{id}.note": "seen at the bank", f"{id}.selected": "on"}
     form["do"] = f"{action}:{id if target == 'alone' else target}"
-    refused = client.post("/", data=form)
+    refused = client.post("/", data=form | {"confirmed": id})
     assert refused.status_code == 422 and f"{action.capitalize()} would drop" in refused.text
-    assert 'value="4711"' in refused.text and 'value="seen at the bank"' in refused.text
+    assert 'value="4711"' in refused.text and "seen at the bank" in words(refused)
     assert HumanInterventionPortal().get(id).resolution is None
 
 
@@ -70,19 +70,19 @@ def test_a_closed_card_shows_what_was_approved_and_not_what_came_too_late(client
     id = single(task(inc, approval=True), n=249).run().requests[0].id
     HumanInterventionPortal().approve(id, {"n": 80}, by="on-call", note="less " * 200 + "shipping")
     shown = words(client.get(f"/requests/{id}"))
-    assert "n 80 edited from 249" in shown and "less shipping" in shown
+    assert "N 80 edited from 249" in shown and "less shipping" in shown
     late = client.post("/", data={"do": f"approve:{id}", f"{id}.p0": "4711"})
     decided, typed = late.text.split('class="notice refused unsent">')
-    assert "<ins>80</ins>" in decided and "4711" not in decided and 'value="4711"' in typed
+    assert ">80<" in decided and "4711" not in decided and 'value="4711"' in typed
 
 
 def test_the_second_approver_sees_the_first_ones_edit(client):
     first = single(task(inc, approval=Approval(count=2)), n=249).run().requests[0].id
     second = HumanInterventionPortal().approve(first, {"n": 80}, by="on-call").id
-    assert "on-call changed: n 249 → 80" in words(client.get(f"/requests/{second}"))
+    assert "on-call changed: N 249 → 80" in words(client.get(f"/requests/{second}"))
     HumanInterventionPortal().approve(second, by="finance")
     closed = words(client.get(f"/requests/{second}"))
-    assert "n 249 → 80 n 80 Approved by on-call Approved by finance" in closed
+    assert "N 249 → 80 N 80 Approved by on-call Approved by finance" in closed
     assert f"/requests/{second}" in client.get(f"/requests/{first}").text
 
 

@@ -27,17 +27,3 @@ def test_chunks_are_streamed_from_a_cursor_and_then_the_end(client, client_of):
     assert client.get("/api/chunks/a/b?after=x").status_code == 422
     assert client.get("/api/chunks/nobody").status_code == 404
     assert client_of().get("/api/chunks/a/b").status_code == 401
-
-
-def test_a_budget_is_shown_and_raised_in_a_browser(serve, browser):
-    [request] = PLAN.run(run_id="r", budget={"usd": 1}).requests
-    server, page = serve(), browser.new_page()
-    page.goto(server.link)
-    page.get_by_role("button", name="Approve", exact=True).last.click()
-    page.get_by_text("must be more than 1.5").first.wait_for()
-    page.get_by_role("textbox", name="usd").fill("2.5")
-    page.locator(f'button[value="approve:{request.id}"]').click()
-    page.get_by_text("finance approved").wait_for()
-    page.goto(f"{server.base}/runs/r")
-    assert page.inner_text("#spent") == "Spent 1.5 of 2.5 usd"
-    assert PLAN.run(run_id="r").status == "completed"

@@ -1,6 +1,5 @@
 """The command that lists past decisions."""
 
-import json
 from datetime import datetime
 from typing import Any
 
@@ -8,16 +7,11 @@ import click
 
 from agentic.cli import options, views
 from agentic.cli.output import in_full, indented, say, say_json
-from agentic.connectors.csv_text import dump_csv
 from agentic.errors import InputError
 from agentic.intervention.portal import HumanInterventionPortal
-from agentic.journal.request import Request, effect_of
-from agentic.text import count, printable
-
-_COLUMNS = (
-    *("closed_at", "request", "plan", "run", "task", "kind", "question", "parameters"),
-    *("action", "by", "approvers", "edits", "answer", "notes"),
-)
+from agentic.journal.request import Request
+from agentic.reading.decisions import csv_lines, signatures
+from agentic.text import count
 
 
 @click.command()
@@ -40,35 +34,18 @@ def decisions(
     if as_json:
         say_json([request.to_dict() for request in closed])
     elif as_csv:
-        say(*_csv_lines(closed))
+        say(*csv_lines(closed))
     elif closed:
         say(count(len(closed), "decision"), *(line for one in closed for line in _lines(one)))
     else:
         say("There are no decisions.")
 
 
-def _votes(request: Request) -> list[dict[str, Any]]:
-    """Every approval that it had, also if it was then rejected or replaced."""
-    votes: list[dict[str, Any]] = (request.resolution or {}).get("approvals", request.approvals)
-    return votes
-
-
-def _action(closed: dict[str, Any]) -> str:
-    return f"expire ({effect_of(closed)})" if closed["action"] == "expire" else closed["action"]
-
-
-def _signatures(request: Request) -> list[tuple[str, dict[str, Any]]]:
-    """What each person did, in order."""
-    closed = request.resolution or {}
-    last = [] if "approvals" in closed else [(_action(closed), closed)]
-    return [*(("approve", vote) for vote in _votes(request)), *last]
-
-
 def _lines(request: Request) -> list[str]:
     closed, lines = request.resolution or {}, request.question.split("\n")
     for name, value in request.parameters.items():
         lines += indented(in_full(f"{name} =", value))
-    for action, signed in _signatures(request):
+    for action, signed in signatures(request):
         who = f" by {signed['by']}" if signed["by"] else ""
         lines.append(f"{views.local_time(datetime.fromisoformat(signed['at']))}  {action}{who}")
         if signed["note"]:
@@ -79,29 +56,3 @@ def _lines(request: Request) -> list[str]:
         lines += in_full("Answer:", closed["value"])
     title = f"{request.id}  {request.kind} for {request.task_id} in run {request.run_id}"
     return ["", title, *indented(lines)]
-
-
-def _csv_lines(requests: list[Request]) -> list[str]:
-    rows = [dict(zip(_COLUMNS, _cells(one), strict=True)) for one in requests]
-    # With no decisions, an empty row still gives the header.
-    text = dump_csv(rows or [dict.fromkeys(_COLUMNS)], ",")
-    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    return lines if rows else lines[:1]
-
-
-def _cells(request: Request) -> list[str]:
-    closed = request.resolution or {}
-    notes = (signed for _, signed in _signatures(request) if signed["note"])
-    cells = [
-        *(closed["at"], request.id, request.plan, request.run_id, request.task_id, request.kind),
-        *(request.question, _json(request.parameters), _action(closed), closed["by"] or ""),
-        ", ".join(vote["by"] or "" for vote in _votes(request)),
-        _json(closed["edits"]) if closed.get("edits") else "",
-        _json(closed["value"]) if "value" in closed else "",
-        "\n".join(f"{note['by'] or 'someone'}: {note['note']}" for note in notes),
-    ]
-    return ["\n".join(map(printable, cell.split("\n"))) for cell in cells]
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -1,57 +1,48 @@
-// Every page works without this. It adds local times, diffs while typing, and live updates.
-"use strict";
+// Every page works without scripts. This one adds local times and live updates.
 
-const main = document.querySelector("main");
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+export const main = document.querySelector("main");
+export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 function localise(root) {
+  // People need no seconds, but a run's story does.
+  const timeStyle = main.dataset.version ? "medium" : "short";
+  const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle });
   for (const time of all("time", root)) time.textContent = clock.format(new Date(time.dateTime));
   return root;
 }
 
-async function load(address) {
-  const response = await fetch(address, { headers: { accept: "text/html" } });
-  if (!response.ok) throw new Error(`${address} gave ${response.status}`);
-  return localise(new DOMParser().parseFromString(await response.text(), "text/html"));
-}
-
-const typedIn = (root) =>
-  all("[data-original]", root).filter((control) => control.value !== control.dataset.original);
-
-// It shows what was really decided, and keeps its height so that no other card's button moves.
-function showClosed(card, fresh) {
-  card.style.height = `${card.getBoundingClientRect().height}px`;
-  const unsent = fresh.querySelector(".unsent");
-  unsent.append(...typedIn(card).map((control) => control.closest(".field, .note")));
-  unsent.hidden = typedIn(unsent).length === 0;
-  card.classList.add("closed");
-  card.replaceChildren(...fresh.childNodes);
-}
-
-// The inbox only gains cards at its end, and marks closed ones where they are.
-async function updateInbox() {
-  const page = main.dataset.page && (await load(main.dataset.page));
-  for (const card of all(".request:not(.closed)")) {
-    const fresh =
-      page?.getElementById(card.id) ?? (await load(card.dataset.page)).getElementById(card.id);
-    if (fresh.classList.contains("closed")) {
-      showClosed(card, fresh);
-      continue;
-    }
-    for (const part of [".state", "h2", ".late"]) {
-      const [old, now] = [card.querySelector(part), fresh.querySelector(part)];
-      if (old.textContent !== now.textContent) old.replaceChildren(...now.childNodes);
-    }
-    // A late result or a cancel takes these away.
-    for (const part of [".force", "[value^='retry:']", ".about-retry"]) {
-      if (!fresh.querySelector(part)) card.querySelector(part)?.remove();
-    }
+// Something that the person must be told. `link` names the reload that mends it.
+export class Trouble extends Error {
+  constructor(message, link) {
+    super(message);
+    this.link = link;
   }
-  const added = page ? all(".request", page).filter(({ id }) => !document.getElementById(id)) : [];
-  const room = Math.max(0, 100 - all(".request").length);
-  document.getElementById("requests").append(...added.slice(0, room));
+}
+
+export function warn(message, link) {
+  const banner = document.getElementById("trouble");
+  banner.textContent = message;
+  if (!link) return;
+  const href = location.pathname + location.search;
+  banner.append(" ", Object.assign(document.createElement("a"), { href, textContent: link }));
+}
+
+// Tabs share a sign-in, so a page takes nothing that was made for someone else.
+export async function read(response) {
+  if (response.status === 401) throw new Trouble("You are signed out.", "Sign in");
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const [was, now] = [main.dataset.user, page.querySelector("main").dataset.user];
+  if (now === was) return localise(page);
+  const message = `This page is ${was}'s, but ${now} is signed in now, so it decides nothing.`;
+  throw new Trouble(message, `Go on as ${now}`);
+}
+
+export async function load(address) {
+  const response = await fetch(address, { headers: { accept: "text/html" } });
+  const page = await read(response);
+  if (!response.ok) throw new Error(`${address} gave ${response.status}`);
+  return page;
 }
 
 // Live regions hold no form, so replacing one loses nothing typed.
@@ -71,9 +62,11 @@ async function updateRegions() {
   for (const part of all("[data-while-open]")) {
     part.hidden = !page.getElementById(part.id) && !part.matches(":focus-within");
   }
+  return true;
 }
 
 let stream;
+let update;
 let isUpdating = false;
 let shown = main.dataset.version;
 let latest = shown;
@@ -85,11 +78,11 @@ async function catchUp() {
   while (shown !== latest) {
     const version = latest;
     try {
-      await (document.getElementById("requests") ? updateInbox() : updateRegions());
-      shown = version;
+      if (await update()) shown = version;
       setOffline(false);
-    } catch {
-      setOffline(true);
+    } catch (error) {
+      if (!(error instanceof Trouble)) setOffline(true);
+      else if (!document.querySelector("#trouble a")) warn(error.message, error.link);
       await pause(3000);
     }
     await pause(200);
@@ -100,41 +93,38 @@ async function catchUp() {
 // A browser has six connections to a server, so a hidden tab gives its stream up.
 function listen() {
   stream?.close();
-  if (document.hidden || !main.dataset.stream) return;
+  if (document.hidden || !update) return;
   const source = (stream = new EventSource(main.dataset.stream));
   source.addEventListener("change", (event) => {
     latest = JSON.parse(event.data).version;
     setOffline(false);
     catchUp();
   });
-  source.onerror = () => setTimeout(() => setOffline(stream.readyState !== source.OPEN), 2000);
+  source.onerror = async () => {
+    await pause(2000);
+    setOffline(stream.readyState !== source.OPEN);
+    if (source !== stream || source.readyState !== source.CLOSED) return;
+    // It was refused, and a browser does not try again. Reading the page tells why.
+    shown = null;
+    catchUp();
+    listen();
+  };
 }
 
-document.addEventListener("input", ({ target }) => {
-  if (target.id === "all") {
-    for (const box of all(".request .select")) box.checked = target.checked;
-  }
-  const diff = target.closest(".field")?.querySelector(".diff");
-  if (diff) {
-    diff.querySelector("ins").textContent = target.value || "(empty)";
-    // A diff that goes away would move the buttons, so it keeps its place.
-    diff.hidden = false;
-    diff.style.visibility = target.value === target.dataset.original ? "hidden" : "";
-  }
-});
+// `refresh` brings the page up to date, or gives false to be called again.
+export function watch(refresh) {
+  update = refresh;
+  listen();
+}
+
 // The second half of a double click could land on the next page's request.
 document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
 });
-// A post brings back all that was typed. Any other way off the page would lose it.
-let isPosting = false;
-document.addEventListener("submit", () => (isPosting = true));
-window.addEventListener("beforeunload", (event) => {
-  const isUnsent = all(".request:not(.closed)").some((card) => typedIn(card).length > 0);
-  if (isUnsent && !isPosting) event.preventDefault();
+document.getElementById("sign-out")?.addEventListener("click", () => {
+  const drafts = Object.keys(sessionStorage).filter((key) => key.startsWith("agentic draft "));
+  for (const key of drafts) sessionStorage.removeItem(key);
 });
 document.addEventListener("visibilitychange", listen);
-document.getElementById("all")?.parentElement.removeAttribute("hidden");
-document.querySelector("[aria-invalid]")?.focus();
 localise(document);
-listen();
+if (main.dataset.version) watch(updateRegions);

@@ -1,38 +1,16 @@
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from agentic import Holds, HumanInterventionPortal, Plan, each, task
 from examples.refund import plan as refund
 from tests.support import inc, single
 from tests.unknown import Charge
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def open_tab(browser, serve):
-    """Fails the test on a script error, or on anything that the content policy blocks."""
-    server, faults, contexts = serve(), [], []
-
-    def open_tab(path="/", **options):
-        contexts.append(browser.new_context(**options))
-        tab = contexts[-1].new_page()
-        tab.on("pageerror", lambda error: faults.append(error))
-        tab.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-        tab.goto(f"{server.base}{path}?token={server.token}")
-        assert "token" not in tab.url
-        return tab
-
-    yield open_tab
-    for context in contexts:
-        context.close()
-    assert faults == []
+from tests.web.test_streams import PLAN
 
 
-def test_a_refund_from_the_inbox_to_completion(open_tab, tmp_path):
-    inbox = open_tab()
+def test_a_refund_from_the_inbox_to_completion(open_tab, serve, tmp_path):
+    inbox = open_tab(link=serve().link)
     refund.submit({"order_id": "A-17"}, run_id="refund/A%2F17")
     expect(amount := inbox.get_by_label("amount")).to_have_value("249.90")
     run = open_tab("/runs/refund%2FA%252F17")
@@ -42,7 +20,7 @@ def test_a_refund_from_the_inbox_to_completion(open_tab, tmp_path):
     amount.fill("plenty")
     inbox.get_by_label("Note").fill("less shipping")
     inbox.get_by_role("button", name="Approve").click()
-    expect(inbox.locator(".field:has([aria-invalid]) .error")).to_contain_text("must be a number")
+    expect(inbox.locator(".field:has([aria-invalid]) .error")).to_contain_text("Enter a number")
     expect(amount).to_have_value("plenty")
     expect(amount).to_be_focused()
     assert not (tmp_path / "ledger.txt").exists()
@@ -52,7 +30,9 @@ def test_a_refund_from_the_inbox_to_completion(open_tab, tmp_path):
     inbox.keyboard.press("Tab")
     inbox.keyboard.press("Tab")
     inbox.keyboard.press("Enter")
-    expect(inbox.locator(".notice")).to_contain_text(re.compile("finance approved.*less shipping"))
+    expect(inbox.locator(".notice")).to_contain_text(
+        re.compile("finance approved.*less shipping", re.S)
+    )
 
     expect(node).to_have_attribute("data-status", "completed")
     expect(run.locator("h1")).to_contain_text("completed")
@@ -95,7 +75,7 @@ def test_without_scripts_only_the_touched_field_is_an_edit(open_tab):
     }
     id = single(task(send, approval=True), **given).run().requests[0].id
     tab = open_tab(java_script_enabled=False)
-    tab.get_by_label("to", exact=True).fill("b")
+    tab.get_by_label("To", exact=True).fill("b")
     tab.get_by_role("button", name="Show changes").click()
     expect(tab.locator(".diff:visible")).to_have_text("a → b")
     tab.get_by_role("button", name="Approve").click()
@@ -115,6 +95,7 @@ def test_requests_that_arrive_later_can_be_decided_together(open_tab):
     tab.get_by_label("All", exact=True).check()
     expect(tab.get_by_role("button", name="Retry selected")).to_be_hidden()
     together.click()
+    tab.get_by_role("button", name="Approve 2 requests").click()
     expect(tab.locator(".notice")).to_have_count(2)
     assert HumanInterventionPortal().pending() == []
 
@@ -133,10 +114,10 @@ def test_long_values_stay_on_a_phones_screen_and_every_step_is_drawn(open_tab):
 def test_a_card_closed_elsewhere_shows_the_edit_and_keeps_what_was_typed(open_tab):
     id = single(task(inc, approval=True), n=249).run().requests[0].id
     tab = open_tab()
-    tab.get_by_label("n", exact=True).fill("100")
+    tab.get_by_label("N", exact=True).fill("100")
     HumanInterventionPortal().approve(id, {"n": 80}, by="on-call")
     expect(tab.locator(".outcome")).to_contain_text("80 edited from 249")
-    expect(tab.locator(".unsent").get_by_label("n", exact=True)).to_have_value("100")
+    expect(tab.locator(".unsent").get_by_label("N", exact=True)).to_have_value("100")
     expect(tab.locator(".unsent")).to_be_visible()
 
 
@@ -144,10 +125,10 @@ def test_an_unknown_card_takes_the_output_and_enter_decides_nothing(open_tab):
     id, tab, asked = Charge().time_out().id, open_tab(), []
     tab.get_by_label("Your answer").fill("249")
     tab.get_by_label("Note").fill("seen at the bank")
-    for label in ("amount", "Your answer", "Note"):
+    for label in ("amount", "Your answer"):
         tab.get_by_label(label).press("Enter")
     tab.once("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
-    tab.get_by_role("link", name="Runs").click(no_wait_after=True)
+    tab.evaluate("location.reload()")
     tab.get_by_role("button", name="Retry", exact=True).click()
     expect(tab.locator(".error")).to_contain_text("Retry would drop the answer")
     tab.locator(".primary").click()
@@ -162,7 +143,7 @@ def test_a_misspelt_hold_is_mended_and_a_page_lifts_only_what_it_showed(open_tab
     tab.get_by_label("Tag").fill("Payments")
     tab.get_by_label("Reason").fill("outage")
     tab.get_by_role("button", name="Hold", exact=True).click()
-    expect(tab.get_by_role("alert")).to_contain_text("no stored plan")
+    expect(tab.locator("main").get_by_role("alert")).to_contain_text("no stored plan")
     tab.get_by_role("button", name="Hold payments").click()
     expect(release := tab.get_by_role("button", name=re.compile("Release pay"))).to_be_visible()
     assert Holds().list()[1].note == "outage"
@@ -180,7 +161,7 @@ def test_a_late_result_appears_on_the_open_card(open_tab):
     tab = open_tab()
     tab.get_by_label("Note").fill("asking the bank")
     charge.end_late(request)
-    expect(tab.get_by_role("alert")).to_contain_text(re.compile(r"It finished.*1249"))
+    expect(tab.locator(".late")).to_contain_text(re.compile(r"It finished.*1249", re.S))
     expect(tab.get_by_label("Force a retry")).to_have_count(0)
     expect(tab.get_by_label("Note")).to_have_value("asking the bank")
 
@@ -195,3 +176,17 @@ def test_selecting_all_forces_nothing(open_tab):
     tab.get_by_role("button", name="Retry", exact=True).click()
     expect(tab.locator(".notice")).to_contain_text("by force")
     assert HumanInterventionPortal().get(id).resolution["force"] is True
+
+
+def test_a_budget_is_shown_and_raised(open_tab):
+    [request] = PLAN.run(run_id="r", budget={"usd": 1}).requests
+    tab = open_tab()
+    tab.get_by_role("button", name="Approve", exact=True).last.click()
+    tab.get_by_text("must be more than 1.5").first.wait_for()
+    tab.get_by_role("textbox", name="usd").fill("2.5")
+    tab.locator(f'button[value="approve:{request.id}"]').click()
+    tab.get_by_text("finance approved").wait_for()
+    tab.get_by_role("link", name="Runs").click()
+    tab.get_by_role("link", name="r", exact=True).click()
+    assert tab.inner_text("#spent") == "Spent 1.5 of 2.5 usd"
+    assert PLAN.run(run_id="r").status == "completed"
