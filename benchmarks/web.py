@@ -1,10 +1,13 @@
 """How quickly the pages open, from request to rendered HTML, in a full store and a small one."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from starlette.testclient import TestClient
 
+from agentic.clock import as_iso
+from agentic.intervention.decisions import row_for
 from agentic.stores import SqliteStore
 from agentic.web import User, create_app
 from benchmarks.harness import Figure, best_of, require, scratch_file, timed
@@ -17,6 +20,26 @@ def open_ms(client, address, mark, times):
     return seconds * 1000
 
 
+def routed(path, size):
+    """So many open requests, and as many closed. A quarter are for leads; the last 20 for bo."""
+    with SqliteStore(path) as store, store.transaction("fill"):
+        for n in range(2 * size):
+            to = "bo" if n >= 2 * size - 20 else "leads" if n % 4 == 0 else f"team-{n % 997}"
+            body = {"id": f"r{n}", "run_id": f"run-{n}", "task_id": "pay", "plan": "expenses"}
+            body |= {"kind": "approval", "question": "Pay?", "created_ms": n}
+            row = row_for(body | {"parameters": {"amount": n}, "routing": {"to": [to]}})
+            if n < size:
+                made = {"action": "reject", "by": to, "note": None, "at": as_iso(n)}
+                row = replace(row, is_open=False, body=row.body | {"resolution": made})
+            store.put_request(row)
+
+
+def sign_in(request):
+    if name := request.query_params.get("user"):
+        return User(name, can_decide=True, groups=["leads"] * (name == "ann"), inbox_only=True)
+    return User("finance", can_decide=True)
+
+
 def compare(rounds, title, build, sizes, pages):
     """`pages` maps a name to its address, what it must show how often, and its target ratio."""
     with ExitStack() as stack:
@@ -24,7 +47,7 @@ def compare(rounds, title, build, sizes, pages):
         for size in sizes:
             build(path := stack.enter_context(scratch_file()), size)
             store = stack.enter_context(SqliteStore(path))
-            app = create_app(store, sign_in=lambda request: User("finance", can_decide=True))
+            app = create_app(store, sign_in=sign_in)
             clients[size] = stack.enter_context(TestClient(app, "http://localhost"))
         for name, (*page, at_most) in pages.items():
             # One round more, since the first compiles the templates.
@@ -41,6 +64,12 @@ def measure(rounds):
         "List by status": ("/runs?status=waiting", "badge waiting", 50, 2),
     }
     yield from compare(rounds, "runs stored:", fill, (100, 100_000), lists)
+    people = {
+        "Inbox of someone with 20": ("/?user=bo", "<article", 20, 2),
+        "Inbox of someone with a quarter": ("/?user=ann", "<article", 20, 2),
+        "Past decisions": ("/decisions", "badge reject", 50, 2),
+    }
+    yield from compare(rounds, "open requests:", routed, (100, 100_000), people)
     for title, build, boxes in (("fan-out of", fan_out, 1), ("chain of", chain, 100)):
         run = {"Run": ("/runs/r", 'data-status="completed"', boxes, 1.5)}
         yield from compare(rounds, title, build, (100, 10_000), run)

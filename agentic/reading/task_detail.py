@@ -41,6 +41,15 @@ def settle(run: RunRow, task: TaskState) -> None:
         task.status = TaskStatus.WAITING if is_asking else TaskStatus.CANCELLED
 
 
+def stored_outline(store: StoreProtocol, run_id: str) -> dict[str, Any]:
+    # Outlines are proposals, which `read_kind` leaves out. Others may propose plans too.
+    for n in range(store.count(run_id, "plans"), 0, -1):
+        record = store.get(f"plans:{run_id}:{n}")
+        if record is not None and record.kind == names.RUN_OUTLINE:
+            return dict(record.payload)
+    return {"goal": "", "graph": {}}
+
+
 class Excerpt(RunState):
     """The fold of one task's records, or with the id "" of the run's inputs."""
 
@@ -72,12 +81,7 @@ class Excerpt(RunState):
 
     @cached_property
     def graph(self) -> dict[str, Any]:
-        # Outlines are proposals, which `read_kind` leaves out. Others may propose plans too.
-        for n in range(self._store.count(self.run_id, "plans"), 0, -1):
-            record = self._store.get(f"plans:{self.run_id}:{n}")
-            if record is not None and record.kind == names.RUN_OUTLINE:
-                return dict(record.payload["graph"])
-        return {}
+        return dict(stored_outline(self._store, self.run_id)["graph"])
 
     def absorb(self, record: Record) -> None:
         """Leave the links for `resolve`: following them all would read the whole run."""

@@ -43,8 +43,8 @@ class Card:
         self.is_selected = f"{row.id}.selected" in form
         # With a late result, a box that was ticked before it came counts for nothing.
         self.can_force = request.may_be_running and not request.late and "retry" in request.actions
-        self._is_forced = self.can_force and f"{row.id}.force" in form
-        self._may_discard = f"{row.id}.discard" in form
+        self.is_forced = self.can_force and f"{row.id}.force" in form
+        self.may_discard = f"{row.id}.discard" in form
         self.would_drop = False
         self.errors: list[str] = []
         self.is_refused = False
@@ -87,7 +87,9 @@ class Card:
     @property
     def consequences(self) -> dict[str, str]:
         graph = self._desk.outline(self.request.run_id)["graph"]
-        return wording.consequences(self.request, graph, self._row.body.get("on_expiry", {}))
+        return wording.consequences(
+            self.request, self.actions, graph, self._row.body.get("on_expiry", {})
+        )
 
     @property
     def process(self) -> str | None:
@@ -190,7 +192,7 @@ class Card:
             given = []
             if action in ("approve", "retry", "answer"):
                 given = [answer_value(*fields) if action == "answer" else changed_values(fields)]
-            forced = {"force": True} if action == "retry" and self._is_forced else {}
+            forced = {"force": True} if action == "retry" and self.is_forced else {}
             self._desk.decide(action, self.request.id, *given, note=note or None, **forced)
         except RequestClosed as error:
             self.is_refused, self.closed = True, str(error)
@@ -211,7 +213,7 @@ class Card:
 
     def _refuse_to_drop_typing(self, action: str) -> None:
         taken = self._taken_by(action)
-        if self._may_discard or not (lost := [one for one in self.typed if one not in taken]):
+        if self.may_discard or not (lost := [one for one in self.typed if one not in taken]):
             return
         self.would_drop = True
         what = "the answer that you typed" if lost[0] is self.answer else "your edit"

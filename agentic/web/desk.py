@@ -7,8 +7,9 @@ from fastapi import Depends, Request
 
 from agentic.intervention import decisions, finding
 from agentic.intervention.portal import HumanInterventionPortal
-from agentic.journal import links, names
+from agentic.journal import links
 from agentic.journal import request as stored
+from agentic.reading.task_detail import stored_outline
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.web.access import User
 
@@ -72,8 +73,7 @@ class UsersDesk:
     def outline(self, run_id: str) -> dict[str, Any]:
         """The goal and the steps of a request's run."""
         if run_id not in self._outlines:
-            record = self.store.latest(run_id, names.RUN_OUTLINE)
-            self._outlines[run_id] = record.payload if record else {"goal": "", "graph": {}}
+            self._outlines[run_id] = stored_outline(self.store, run_id)
         return self._outlines[run_id]
 
     def decide(self, action: str, id: str, *given: Any, **options: Any) -> stored.Request:

@@ -70,14 +70,14 @@ def signed(resolution: dict[str, Any]) -> str:
 
 
 def consequences(
-    request: Request, graph: dict[str, Any], on_expiry: dict[str, Any]
+    request: Request, actions: list[str], graph: dict[str, Any], on_expiry: dict[str, Any]
 ) -> dict[str, str]:
     """What each button does, and what happens if none is pressed in time."""
     later = _later_steps(request.task_id, graph)
     dropped = "drops every later step that needs it." + (f" After it: {later}." if later else "")
     people = f", once {request.count} people have approved" if request.count > 1 else ""
     told = {
-        "approve": f"starts this step with the values above{people}. It waits until then.",
+        "approve": f"starts this step with the values above{people}. It needs approval to start.",
         "reject": f"stops this step, and {dropped}",
         "answer": "goes on with what you give as this step's result.",
         "retry": "starts this step again, with the values above.",
@@ -90,7 +90,7 @@ def consequences(
         told["answer"] = "says that it took effect, with this result. It does not start again."
     if request.run_cancelled:
         told["skip"] = "records no result for it. The run stays cancelled."
-    said = {action: told[action] for action in request.actions}
+    said = {action: told[action] for action in actions}
     if request.expires_at:
         effect = effect_of({"action": "expire", **on_expiry}) or ""
         how = "gets its default answer" if effect == "answer" else f"counts as {_OUTCOMES[effect]}"

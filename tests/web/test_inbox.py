@@ -91,6 +91,13 @@ def test_a_confirmation_covers_only_what_it_listed(client):
     ]
 
 
+def test_a_confirmation_keeps_the_boxes_that_were_ticked(client):
+    id = Charge().time_out().id
+    form = {f"{id}.{box}": "on" for box in ("selected", "force", "discard")}
+    page = client.post("/", data=form | {"do": "retry:selected"}).text
+    assert all(f'name="{id}.{box}" checked' in page for box in ("force", "discard"))
+
+
 def test_no_form_acts_under_another_name_than_its_page_shows(client):
     id = single(task(inc, approval=True), n=1).run(run_id="r").requests[0].id
     Holds().hold("pay")

@@ -8,6 +8,7 @@ const valueOf = (control) =>
 export const typedIn = (root) =>
   all("[data-original]", root).filter((control) => valueOf(control) !== control.dataset.original);
 
+export const isKept = (card) => sessionStorage.getItem(keyOf(card)) !== null;
 export const forget = (card) => sessionStorage.removeItem(keyOf(card));
 
 // With the fields themselves, since rows may have been added. A request's schema never changes.
@@ -15,7 +16,12 @@ export function keep(card) {
   if (card.matches(".closed") || typedIn(card).length === 0) return forget(card);
   const fields = all("[data-draft]", card).map((part) => part.innerHTML);
   const values = all("[data-original]", card).map((control) => [control.name, valueOf(control)]);
-  sessionStorage.setItem(keyOf(card), JSON.stringify({ fields, values }));
+  forget(card);
+  try {
+    sessionStorage.setItem(keyOf(card), JSON.stringify({ fields, values }));
+  } catch {
+    // It is full. `isKept` says so, and leaving the page then asks first.
+  }
 }
 
 export function restore(card) {

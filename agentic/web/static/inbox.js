@@ -1,5 +1,5 @@
 // The inbox: live cards, diffs while typing, and posts that leave the page in place if they fail.
-import { forget, keep, restore, typedIn } from "./drafts.js";
+import { forget, isKept, keep, restore, typedIn } from "./drafts.js";
 import { all, load, main, read, Trouble, warn, watch } from "./page.js";
 
 const MOST_CARDS = 100;
@@ -140,12 +140,15 @@ document.addEventListener("submit", (event) => {
 
 // Drafts end with the tab, so any way off the page but a link or a form asks first.
 let isStaying = false;
+let isSigningOut = false;
 document.addEventListener("click", ({ target }) => {
   isStaying = Boolean(target.closest("a, form:not(#deciding) button"));
+  isSigningOut = Boolean(target.closest("#sign-out"));
 });
 window.addEventListener("beforeunload", (event) => {
-  const isUnsent = all(".request:not(.closed)").some((card) => typedIn(card).length > 0);
-  if (isUnsent && !isStaying) event.preventDefault();
+  if (isSigningOut) return;
+  const unsent = all(".request:not(.closed)").filter((card) => typedIn(card).length > 0);
+  if (unsent.some((card) => !(isStaying && isKept(card)))) event.preventDefault();
 });
 
 all(".request").forEach(restore);
