@@ -33,6 +33,8 @@ _OUTCOMES = {
 
 def step_name(task_id: str) -> str:
     """`send_mail[3]` reads "Send mail[3]"."""
+    if task_id.endswith(names.UNDO):
+        return f"Undo: {step_name(task_id.removesuffix(names.UNDO))}"
     return re.sub(r"^\w+", lambda found: label_of(found[0]), task_id)
 
 
@@ -88,8 +90,10 @@ def consequences(
     if request.kind == "unknown":
         told["retry"] = "starts it again. If it took effect, it then does so twice."
         told["answer"] = "says that it took effect, with this result. It does not start again."
-    if request.run_cancelled:
-        told["skip"] = "records no result for it. The run stays cancelled."
+    if request.task_id.endswith(names.UNDO):
+        told["skip"] = told["reject"] = "leaves what the step did as it is, and undoes the rest."
+    elif not request.may_retry:
+        told["skip"] = "says that nothing happened. No result is stored, and nothing is undone."
     said = {action: told[action] for action in actions}
     if request.expires_at:
         effect = effect_of({"action": "expire", **on_expiry}) or ""

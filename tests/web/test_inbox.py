@@ -45,6 +45,15 @@ def test_cards_say_what_will_happen_in_plain_words(client):
     assert not re.search(r"[{}]|JSON|order_id|rocess \d", words(unfolded))
 
 
+def test_skipping_an_undo_says_that_the_effect_stays(client):
+    plan = Plan("trip")
+    booked = plan.add("book", task(lambda: 1, undo=lambda output: 1 / 0))
+    plan.add("pay", lambda: 1 / 0).after(booked)
+    plan.run(check=False)
+    page = words(client.get("/"))
+    assert "“Undo: Book” failed" in page and "Skip leaves what the step did as it is" in page
+
+
 def test_filters_and_search(client):
     def pay(to: dict): ...
 
