@@ -1,5 +1,6 @@
 """How quickly the lists and a run open, in a full store and a small one."""
 
+import json
 from functools import partial
 
 from agentic import HumanInterventionPortal, Plan, Runs, each
@@ -20,12 +21,19 @@ def fill(path, runs):
     """Only the rows that the lists read. Half of the runs wait for a person."""
     with SqliteStore(path) as store, store.transaction("fill"):
         for n in range(runs):
-            id, plan = f"run-{n}", f"plan-{n % 5}"
-            store.put_run(RunRow(id, plan, "waiting" if n % 2 else "completed", n, n))
+            id, plan = f"run-{n:06}", f"plan-{n % 5}"
+            labels = json.dumps({"customer": f"c-{n // 10}", "region": "eu"})
+            store.put_run(
+                RunRow(id, plan, "waiting" if n % 2 else "completed", n, n, labels=labels)
+            )
             if n % 2:
                 body = {"id": id, "run_id": id, "task_id": "pay", "plan": plan, "created_ms": n}
                 asked = {"kind": "approval", "question": "Pay?", "parameters": {}}
                 store.put_request(row_for(body | asked))
+
+
+def search(store, **filters):
+    return Runs(store).list(limit=50, **filters)
 
 
 def echo(value):
@@ -64,6 +72,10 @@ def measure(rounds):
         "List": (lambda store: Runs(store).list(limit=50), 2),
         "List by status": (lambda store: Runs(store).list("waiting", limit=50), 2),
         "List by status and plan": (lambda store: Runs(store).list("waiting", "plan-1", 10), 2),
+        "Search by label": (partial(search, labels={"customer": "c-3"}), 2),
+        "Search by a label that all have": (partial(search, labels={"region": "eu"}), 2),
+        "Search by prefix": (partial(search, search="run-00003"), 2),
+        "Search by a prefix that all have": (partial(search, search="run-"), 2),
         "Totals": (totals, None),
     }
     yield from compare(rounds, "runs stored:", fill, (100, 100_000), lists)

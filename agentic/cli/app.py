@@ -12,6 +12,7 @@ from agentic.errors import AgenticError
 # Module in `commands` to the commands that it defines, in the order of `--help`.
 _COMMANDS = {
     "running": "run check",
+    "queueing": "submit resume workers",
     "drawing": "graph",
     "people": "inbox approve reject answer retry skip",
     "history": "decisions",

@@ -74,6 +74,8 @@ def drive(
 
     with resumable(steps, run_id):
         run = advance(start, wait=False)
+        if run.status == "queued":
+            run = _as_stored(store, run_id, wait=False)
         try:
             resume = partial(advance, plan.run)
             run = attend(
@@ -82,6 +84,8 @@ def drive(
         except RunBusy:
             say("Another process has taken up the run, and will go on with it.")
             run = _as_stored(store, run_id, wait=must_wait)
+    if fork:
+        say("", f"Run {run_id} is a fork of run {fork[0]}.")
     is_brief = run.status == "waiting" and not next_steps
     say(*(["", views.headline(run)] if is_brief else report(run, steps)))
     if run.status == "failed" and options.get("check"):

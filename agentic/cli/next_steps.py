@@ -70,5 +70,11 @@ class NextSteps:
             return f"{self.command('release', *which)} -- {shlex.quote(tag)}"
         return self.command("release", tag, *which)
 
+    def forking(self, run_id: str, redo: list[str]) -> str:
+        again = [word for step in redo for word in _option("--redo", step)]
+        if run_id.startswith("-"):
+            return f"{self.command('fork', *self._target, *again)} -- {shlex.quote(run_id)}"
+        return self.command("fork", *self._target, run_id, *again)
+
     def resuming(self, run_id: str, *more: str) -> str:
         return self.command("run", *self._target, *_option("--run-id", run_id), *more)

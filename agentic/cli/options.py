@@ -31,6 +31,15 @@ budget_option = click.option(
     multiple=True,
     help="Ask before starting more once this much is spent, as in usd=2.",
 )
+label_option = click.option(
+    "--label", "labels", metavar="NAME=TEXT", multiple=True, help="To find the run by."
+)
+deadline_option = click.option(
+    "--deadline",
+    metavar="AGE",
+    callback=lambda ctx, option, age: None if age is None else age_in_seconds(age, "--deadline"),
+    help="Cancel the run once it is this old, as in 90m.",
+)
 by_option = click.option(
     "--by", metavar="NAME", default=os_user, help="Who decides. Default: the OS user."
 )

@@ -36,6 +36,13 @@ def _undo_lines(run: RunResult) -> list[str]:
     return [f"  {name}: {shorten(', '.join(ids), 500)}" for name, ids in lists.items() if ids]
 
 
+def fork_lines(run: RunResult, steps: NextSteps) -> list[str]:
+    if not (ids := run._acted_on[:_MOST_LISTED]):
+        return []
+    told = f"A resume cannot retry {', '.join(ids)}: later tasks have acted on that failure."
+    return [f"{told} To start again from there:", f"  {steps.forking(run.run_id, ids)}"]
+
+
 def report(run: RunResult, steps: NextSteps) -> list[str]:
     lines = ["", views.headline(run), *indented(views.spent_lines(run.spent, run.budget))]
     is_flow = run._state.declared.get("flow")
@@ -71,7 +78,12 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
         if run._state.is_final:
             lines.append("It has been undone, so it cannot be resumed. Fork it, or use a new id.")
         else:
-            lines += ["To try again:", f"  {steps.resuming(run.run_id)}"]
+            lines += fork_lines(run, steps)
+            if not run._acted_on or any(task.id not in run._acted_on for task in lost):
+                lines += ["To try again:", f"  {steps.resuming(run.run_id)}"]
+    elif run.status == "queued":
+        why = run.waits_for or "its time, or its turn"
+        lines += [f"  It waits for {why}. A worker will then take it up."]
     elif run.requests:
         lines += views.inbox_lines(run.requests, steps)
         lines += ["", "Then resume:", f"  {steps.resuming(run.run_id)}"]

@@ -33,6 +33,7 @@ def run_page(store: StoreProtocol, run_id: str, page: int, steps: NextSteps) -> 
     lines = [
         views.headline_of(run_id, run["status"], Counter(run["counts"])),
         f"Plan {run['plan']}, started {views.local_time(as_datetime(run['created_ms']))}",
+        *_queue_lines(store, run_id),
         *views.spent_lines(run["spent"], run["budget"]),
         *map(canvas.fit, _input_lines(store, run_id)),
         "",
@@ -56,6 +57,17 @@ def run_page(store: StoreProtocol, run_id: str, page: int, steps: NextSteps) -> 
     if not is_finished and Holds(store).list():
         lines += causes.release_lines(Runs(store).get(run_id).tasks.values(), steps)
     return lines
+
+
+def _queue_lines(store: StoreProtocol, run_id: str) -> list[str]:
+    run = Runs(store)._entry(run_id)
+    terms = {
+        "Labels:": views.labels_in_words(run),
+        "Priority:": run.priority != "normal" and run.priority,
+        "Order key:": run.order_key,
+        "Deadline:": run.deadline and views.local_time(run.deadline),
+    }
+    return [*(f"{name} {it}" for name, it in terms.items() if it), *views.standstill_lines(run)]
 
 
 def _input_lines(store: StoreProtocol, run_id: str) -> list[str]:

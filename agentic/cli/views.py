@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from agentic.cli import causes
-from agentic.cli.output import in_full, indented
+from agentic.cli.output import in_full, indented, table
 from agentic.observers.inside import state_of
 from agentic.tasks.amounts import TOKENS, in_words
 from agentic.tasks.failure import Failure
@@ -60,6 +60,26 @@ def headline(run: RunResult) -> str:
 
 def headline_of(run_id: str, status: str, tasks: Counter[str]) -> str:
     return f"Run {run_id} {_is(status)}" + (f": {tally(tasks)}" if tasks else "")
+
+
+def standstill_lines(run: RunResult) -> list[str]:
+    said = {"Stuck:": run.stuck, "Waits for": run.waits_for}
+    return [f"{label} {why}" for label, why in said.items() if why]
+
+
+def labels_in_words(run: RunResult) -> str:
+    return " ".join(f"{name}={text}" for name, text in run.labels.items())
+
+
+def run_table(runs: list[RunResult]) -> list[str]:
+    rows = [
+        (run.run_id, run.plan, run.status, local_time(run.created_at), labels_in_words(run))
+        for run in runs
+    ]
+    last = "LABELS" if any(run.labels for run in runs) else ""
+    head, *lines = table([("RUN", "PLAN", "STATUS", "STARTED", last), *rows])
+    stuck = ([f"  stuck: {shorten(run.stuck, 200)}"] if run.stuck else [] for run in runs)
+    return [head, *(one for line, why in zip(lines, stuck, strict=True) for one in (line, *why))]
 
 
 def spent_lines(spent: dict[str, float], budget: dict[str, float]) -> list[str]:
@@ -181,6 +201,10 @@ def run_entry(run: RunResult) -> dict[str, Any]:
         "status": run.status,
         "created_at": run.created_at.isoformat(),
         "updated_at": run.updated_at.isoformat(),
+        "labels": run.labels,
+        "priority": run.priority,
+        "order_key": run.order_key,
+        "stuck": run.stuck,
     }
 
 
@@ -192,6 +216,7 @@ def _flow_entry(run: RunResult) -> dict[str, Any]:
 
 def run_document(run: RunResult) -> dict[str, Any]:
     return run_entry(run) | {
+        "waits_for": run.waits_for,
         "inputs": run.inputs,
         "outputs": run.outputs,
         **_flow_entry(run),

@@ -12,7 +12,7 @@ from agentic.engine.resume import Restorer
 from agentic.engine.rules.family import shape, twin_of
 from agentic.engine.steps.group import Group
 from agentic.engine.steps.sub_plan import Root
-from agentic.errors import PlanError, Problem
+from agentic.errors import PlanChanged, PlanError, Problem
 from agentic.journal import changes
 from agentic.journal.names import step_path
 from agentic.journal.state import RunState
@@ -35,7 +35,7 @@ def describe_fork(blueprint: Blueprint, source: RunState, redo: Collection[str])
         for id in redo
         if id not in steps and id not in source.tasks and id not in called
     ]:
-        raise PlanError("redo names something that the run does not have", problems)
+        raise PlanError(f"redo names something that run {source.run_id!r} does not have", problems)
     ask = dict(source.fork["ask"]) if source.fork else {}
     shapes = dict(source.fork["shapes"]) if source.fork else {}
     old, new = source.outline["graph"], blueprint.outline["graph"]
@@ -66,6 +66,14 @@ class Forker(Restorer):
         self._kept_from = source
         self._source = source.run
         self._redo = set(redo)
+
+    def require_fit(self) -> None:
+        if self.conflicts:
+            raise PlanChanged(
+                f"the plan no longer fits the outputs of run {self._source.run_id!r}, so no fork "
+                "was made. Name these in redo",
+                [Problem(id, why) for id, why in self.conflicts.items()],
+            )
 
     def _restore(self, node: Node) -> None:
         prior = self._source.tasks.get(node.id)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from agentic.engine.node import End, Node, end_of
 from agentic.engine.parameters import NotReady
 from agentic.engine.rules.versions import upgrade_inputs
+from agentic.engine.scheduler import Scheduler
 from agentic.engine.steps.group import Group
 from agentic.engine.steps.sub_plan import Root
 from agentic.errors import PlanChanged, Problem
@@ -137,28 +138,35 @@ class Restorer:
 
     def _revive(self, nodes: list[Node]) -> None:
         """Give failed tasks fresh attempts, unless something has acted on their failure."""
-        used = self._outcomes_used(nodes)
+        used = _outcomes_used(nodes)
         for node in nodes:
             if node.state.status == "failed" and node not in used:
                 node.revive()
             elif node.state.status == "cancelled" and node.parent.is_in_flow:
                 node.reopen(changes.pending())
 
-    def _outcomes_used(self, nodes: list[Node]) -> set[Node]:
-        """The nodes whose end a later task has acted on, directly or through what it caused."""
-        stack = [
-            node
-            for node in nodes
-            if node.end and any(_has_acted(reader) for reader in node.outcome_readers())
-        ]
-        used: set[Node] = set()
-        while stack:
-            if (node := stack.pop()) not in used and node.end:
-                used.add(node)
-                stack += node.members or ()
-                if node.end in (End.BLOCKED, End.LOST):
-                    stack += [need for need, edge in node.needs if edge is not Edge.OUTCOME]
-        return used
+
+def failures_acted_on(scheduler: Scheduler) -> list[str]:
+    """Of the tasks that fail the run, those that a resume would leave as they are."""
+    used = _outcomes_used(list(scheduler.nodes.values()))
+    return [node.id for node in scheduler.failed if node in used]
+
+
+def _outcomes_used(nodes: list[Node]) -> set[Node]:
+    """The nodes whose end a later task has acted on, directly or through what it caused."""
+    stack = [
+        node
+        for node in nodes
+        if node.end and any(_has_acted(reader) for reader in node.outcome_readers())
+    ]
+    used: set[Node] = set()
+    while stack:
+        if (node := stack.pop()) not in used and node.end:
+            used.add(node)
+            stack += node.members or ()
+            if node.end in (End.BLOCKED, End.LOST):
+                stack += [need for need, edge in node.needs if edge is not Edge.OUTCOME]
+    return used
 
 
 def _has_acted(reader: Node) -> bool:

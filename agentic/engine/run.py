@@ -27,7 +27,15 @@ from agentic.engine.steps.sub_plan import Root
 from agentic.engine.turns import Control, Turns
 from agentic.engine.undo.root import UndoRoot
 from agentic.engine.undo.sharing import given_up_in_family
-from agentic.errors import InputError, NotFound, PlanError, RunBusy, RunFailed, StoreError
+from agentic.errors import (
+    InputError,
+    NotFound,
+    PlanChanged,
+    PlanError,
+    RunBusy,
+    RunFailed,
+    StoreError,
+)
 from agentic.files.references import digests_in, held
 from agentic.files.run_files import opening_from
 from agentic.intervention.portal import HumanInterventionPortal
@@ -83,6 +91,15 @@ def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
             raise InputError("observers takes a list, as in observers=[TaskLogger()]")
         observers += given
     return observers
+
+
+def _past_retrying(result: RunResult) -> str:
+    if not (redo := result._acted_on[:10]):
+        return ""
+    return (
+        f". A resume cannot retry {redo[0]!r}, since later tasks have acted on its failure; "
+        f"use plan.fork({result.run_id!r}, redo={redo})"
+    )
 
 
 def _undos(state: RunState) -> str:
@@ -215,7 +232,8 @@ class Run:
             yield from self._undo(journal)
         result = RunResult.of(state)
         if result.status == "failed" and self.settings.check:
-            raise RunFailed(f"run {self.run_id!r} failed {where}{_undos(state)}", result) from cause
+            told = f"run {self.run_id!r} failed {where}{_undos(state) or _past_retrying(result)}"
+            raise RunFailed(told, result) from cause
         return result
 
     def _advance(self, root: Root, restorer: Restorer) -> Needs[None]:
@@ -262,7 +280,11 @@ class Run:
         elif self._fork is not None:
             root.functions.source = kept_from = _source(journal.store, *self._fork)
             source = kept_from.run
-            opening.require_same(source)
+            if source.plan != (name := self.blueprint.plan.name):
+                raise PlanChanged(
+                    f"run {source.run_id!r} belongs to the plan {source.plan!r}, not {name!r}; "
+                    "fork it with that plan"
+                )
             fork = {"fork": describe_fork(self.blueprint, source, self._fork[1])}
             if source.terms.labels:
                 fork["queue"] = {"labels": source.terms.labels}
@@ -281,5 +303,6 @@ class Run:
         stored = state.fork and (state.fork["source"], state.fork["redo"])
         if self._fork is not None and stored != (self._fork[0], list(self._fork[1])):
             raise InputError(
-                f"run {self.run_id!r} exists, and is not this fork; use another run id"
+                f"run {self.run_id!r} exists, and is not this fork of run {self._fork[0]!r}; "
+                "give the new run another id"
             )

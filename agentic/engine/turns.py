@@ -9,6 +9,7 @@ from agentic.engine import driver
 from agentic.engine.attempts import Attempts
 from agentic.engine.needs import Mailbox, Needs, Wait
 from agentic.engine.observers import Observers
+from agentic.engine.resume import failures_acted_on
 from agentic.engine.rules import cache, queue
 from agentic.engine.rules.budget import BudgetRule
 from agentic.engine.rules.quotas import QuotaPlaces
@@ -241,7 +242,10 @@ class Turns:
         status = self._root.final_status()
         is_waiting = status is RunStatus.WAITING
         wake_ms = self._by_deadline(due_ms) if is_waiting else None
-        return self._root.idle_as(status, wake_ms, (*scheduler.held, *quotas))
+        idle = self._root.idle_as(status, wake_ms, (*scheduler.held, *quotas))
+        if idle.status is RunStatus.FAILED and (acted_on := failures_acted_on(scheduler)):
+            return idle._replace(told={**idle.told, "acted_on": acted_on})
+        return idle
 
     def _by_deadline(self, due_ms: int | None) -> int | None:
         return self._run.terms.by_deadline(due_ms) if queue.has_deadline(self._run) else due_ms

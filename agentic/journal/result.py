@@ -18,16 +18,18 @@ from agentic.tasks.amounts import as_numbers
 from agentic.tasks.failure import Failure
 from agentic.tasks.options import PRIORITIES
 from agentic.tasks.state import TaskState
-from agentic.tasks.status import ENDED, FINISHED_RUNS, RunStatus, TaskStatus
+from agentic.tasks.status import ENDED, RunStatus, TaskStatus
 from agentic.tasks.task import Task
 
 
 class Outlook(Protocol):
-    """What a run's own records cannot tell."""
+    """What the store tells of a run, without a reading of all its records."""
 
     def stuck(self, row: RunRow) -> str | None: ...
 
-    def ahead_of(self, row: RunRow, terms: Terms) -> str | None: ...
+    def waits_for(self, row: RunRow) -> str | None: ...
+
+    def terms(self, row: RunRow) -> Terms: ...
 
 
 class RunResult:
@@ -50,7 +52,11 @@ class RunResult:
         plan, status = state.plan or "", status or state.status
         times = state.created_ms, state.updated_ms, None
         row = RunRow(state.run_id, plan, status, *times, None, *state.terms.for_row())
-        return cls(row, lambda: state, outlook)
+        result = cls(row, lambda: state)
+        if outlook is not None:
+            # Now, so that the result needs no store.
+            vars(result).update(stuck=outlook.stuck(row), waits_for=outlook.waits_for(row))
+        return result
 
     @property
     def created_at(self) -> datetime:
@@ -74,27 +80,32 @@ class RunResult:
 
     @property
     def not_before(self) -> datetime | None:
-        return None if (ms := self._state.terms.not_before_ms) is None else as_datetime(ms)
+        return None if (ms := self._terms.not_before_ms) is None else as_datetime(ms)
 
     @property
     def deadline(self) -> datetime | None:
-        return None if (ms := self._state.terms.deadline_ms) is None else as_datetime(ms)
+        return None if (ms := self._terms.deadline_ms) is None else as_datetime(ms)
 
     @cached_property
     def stuck(self) -> str | None:
-        """Why a due run stands still, as of the first look. Only `Runs` can tell."""
+        """Why a due run stands still. Only `Runs` can tell."""
         return self._outlook.stuck(self._row) if self._outlook else None
 
     @cached_property
     def waits_for(self) -> str | None:
         """What the queue keeps it waiting for: its time, its turn or a place in a quota."""
-        if self.status in FINISHED_RUNS:
-            return None
-        if tags := self._state.quotas:
-            return f"a place in the quota on {' and '.join(map(repr, tags))}"
-        if self.status != "queued":
-            return None
-        return self._outlook.ahead_of(self._row, self._state.terms) if self._outlook else None
+        return self._outlook.waits_for(self._row) if self._outlook else None
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return self._outlook.terms(self._row) if self._outlook else self._state.terms
+
+    @property
+    def _acted_on(self) -> list[str]:
+        """The failed tasks that no resume retries."""
+        state = self._state
+        left_flow = (state.root.error or {}).get("task")
+        return [*state.acted_on, *([left_flow] if left_flow in state.handled else [])]
 
     @cached_property
     def _state(self) -> RunState:
@@ -169,7 +180,11 @@ class RunResult:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy has the run's state with it, and needs no store."""
-        return _with_state, (self._row, self._state)
+        return (
+            _with_state,
+            (self._row, self._state),
+            {"stuck": self.stuck, "waits_for": self.waits_for},
+        )
 
     def _repr_html_(self) -> str:
         from agentic.journal.notebook import run_html

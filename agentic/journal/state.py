@@ -18,7 +18,7 @@ from agentic.journal.terms import Terms
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks import amounts
 from agentic.tasks.state import Change, TaskState
-from agentic.tasks.status import ENDED, FINAL_RUNS, RunStatus, TaskStatus
+from agentic.tasks.status import ENDED, FINAL_RUNS, FINISHED_RUNS, RunStatus, TaskStatus
 
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
@@ -41,6 +41,8 @@ class RunState:
         self.status = RunStatus.QUEUED
         # It had failed, and was queued again.
         self.is_resumed = False
+        # The failures that later tasks had acted on, when it last failed.
+        self.acted_on: list[str] = []
         self.terms = _NO_TERMS
         # The tags of the quotas in whose lines it stands.
         self.quotas: list[str] = []
@@ -228,6 +230,10 @@ class RunState:
         if kind == names.RUN_STATUS:
             self.status, self.updated_ms = _RUN_STATUSES[payload["status"]], ts_ms
             self.is_resumed = self.status == "queued"
+            if self.status in FINISHED_RUNS:
+                self.quotas = []
+            if not self.is_resumed:
+                self.acted_on = payload.get("acted_on", [])
             self.is_undoing = False
             if "then" in payload:
                 self.ending = {key: value for key, value in payload.items() if key != "status"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -104,6 +104,17 @@ def checked_labels(labels: object) -> dict[str, str]:
             )
     # Not `str()`, which gives the name of an enum's member.
     return {"".join(name): "".join(value) for name, value in sorted(labels.items())}
+
+
+def labels_from(pairs: Iterable[str]) -> dict[str, str]:
+    """From texts such as `customer=c-17`."""
+    labels: dict[str, str] = {}
+    for name, is_pair, value in (pair.partition("=") for pair in pairs):
+        if not is_pair:
+            raise InputError(f"write the label {name!r} with its text, as in customer=c-17")
+        if labels.setdefault(name, value) != value:
+            raise InputError(f"the label {name!r} is given twice, but a run has one text for it")
+    return labels
 
 
 def _is_line(text: object, longest: int) -> bool:

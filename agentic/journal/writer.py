@@ -26,7 +26,7 @@ from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RunRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost, start_turns
 from agentic.tasks.state import TaskState
-from agentic.tasks.status import ENDED, TRANSITIONS, RunStatus
+from agentic.tasks.status import ENDED, FINISHED_RUNS, TRANSITIONS, RunStatus
 
 # A run with more tasks than this keeps a summary; a smaller one is quick to fold.
 LARGE_RUN = 150
@@ -353,6 +353,8 @@ class Journal:
         if idle.status != state.status:
             updated_ms = turn.now_ms
             write_for_run(batch, state.root, names.RUN_STATUS, idle.payload, updated_ms)
+        if state.quotas and idle.status in FINISHED_RUNS:
+            self._move_in_lines([], left=state.quotas)
         batch.flush()
         self._put_row(idle.status, idle.wake_ms, held_under, updated_ms)
         return True

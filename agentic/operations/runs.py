@@ -96,6 +96,11 @@ class Runs:
         state = RunState.load(self.store, find_run(self.store, run_id).run_id)
         return RunResult.of(state, outlook=Standstill(self.store))
 
+    def _entry(self, run_id: str) -> RunResult:
+        """As `list` gives it: its records are read only if its tasks are."""
+        load = partial(RunState.load, self.store, run_id)
+        return RunResult(find_run(self.store, run_id), load, Standstill(self.store))
+
     def result(self, run_id: str, timeout: Seconds | None = None) -> RunResult:
         """Wait until the run has ended, well or not. Raises `TimeoutError`."""
         pauses = _pauses(run_id, timeout)

@@ -28,6 +28,12 @@ def note_refusal(store: StoreProtocol, run_id: str, worker_id: str, cause: str) 
             store.put_summary(run_id, _REFUSED, {"seq": seq, "worker": worker_id, "why": why})
 
 
+def queue_age(store: StoreProtocol) -> float:
+    """The seconds for which the longest due run has waited for a worker."""
+    first_ms = store.first_wake_ms(["queued", "waiting"])
+    return 0.0 if first_ms is None else max(0, store.clock.now_ms() - first_ms) / 1000
+
+
 class Standstill:
     """One serves a whole list of runs, and reads the workers once."""
 
@@ -70,19 +76,27 @@ class Standstill:
 
     def _is_behind(self, row: RunRow) -> bool:
         """A run that no worker has looked at yet is due, though it is not its turn."""
-        first = self._store.latest(row.run_id, names.RUN_INPUTS)
-        terms = Terms(**first.payload["queue"]) if first else Terms()
-        return not terms.is_overdue(self._store.clock.now_ms()) and bool(self.ahead_of(row, terms))
+        is_overdue = self.terms(row).is_overdue(self._store.clock.now_ms())
+        return not is_overdue and self.waits_for(row) is not None
 
     def _has_place(self, row: RunRow) -> bool:
         """Only a worker would wake it for a free place in its quota."""
-        store = self._store
-        if (waits := store.latest(row.run_id, names.RUN_QUOTAS)) is None:
-            return False
-        quotas = quotas_among(Kernel(store=store).constraints_in_force())
-        return any(quotas[tag].count_free(store) for tag in quotas.keys() & waits.payload["tags"])
+        quotas = quotas_among(Kernel(store=self._store).constraints_in_force())
+        return any(quotas[tag].count_free(self._store) for tag in quotas.keys() & self._tags(row))
 
-    def ahead_of(self, row: RunRow, terms: Terms) -> str | None:
+    def _tags(self, row: RunRow) -> list[str]:
+        waits = self._store.latest(row.run_id, names.RUN_QUOTAS)
+        return list(waits.payload["tags"]) if waits else []
+
+    def terms(self, row: RunRow) -> Terms:
+        first = self._store.latest(row.run_id, names.RUN_INPUTS)
+        return Terms(**first.payload.get("queue", {})) if first else Terms()
+
+    def waits_for(self, row: RunRow) -> str | None:
+        if row.status != "queued":
+            tags = self._tags(row) if row.status in ("running", "waiting") else []
+            return f"a place in the quota on {' and '.join(map(repr, tags))}" if tags else None
+        terms = self.terms(row)
         if terms.not_before_ms is not None and self._store.clock.now_ms() < terms.not_before_ms:
             return f"its time, {as_iso(terms.not_before_ms)}"
         if row.order_key is not None:

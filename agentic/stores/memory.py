@@ -157,6 +157,11 @@ class MemoryStore(MemoryQueue):
                         due += run_ids
             return in_turn((self._runs[run_id] for run_id in due), now_ms, limit, favoured)
 
+    def first_wake_ms(self, statuses: Collection[str]) -> int | None:
+        with self._locked:
+            times = [run.wake_ms for run in self._runs.values() if run.status in statuses]
+        return min((ms for ms in times if ms is not None), default=None)
+
     def count_runs(self) -> list[tuple[str, str, int]]:
         with self._locked:
             counts = Counter((run.plan, run.status) for run in self._runs.values())

@@ -183,6 +183,9 @@ class StoreProtocol(Protocol):
         all. The cost does not grow with the runs that are not due.
         """
 
+    def first_wake_ms(self, statuses: Collection[str]) -> int | None:
+        """The least `wake_ms` of the runs with these statuses."""
+
     def count_runs(self) -> list[tuple[str, str, int]]:
         """Each plan and status that has runs, with their number, sorted."""
 

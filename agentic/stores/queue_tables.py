@@ -18,6 +18,11 @@ class QueueTables(BaseStore):
     @abstractmethod
     def _execute(self, trace_id: str, sql: str, *values: object) -> None: ...
 
+    def first_wake_ms(self, statuses: Collection[str]) -> int | None:
+        sql = f"SELECT min(wake_ms) FROM runs WHERE status IN (NULL{', ?' * len(statuses)})"
+        first: int | None = self._query(sql, [*statuses])[0][0]
+        return first
+
     def join_line(self, name: str, run_id: str, has_turn: bool = False) -> None:
         checks.check_name(name, "the line's name")
         self._execute(

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from datetime import datetime
 from itertools import chain, islice
 from typing import Annotated, Any, TypeVar
-from urllib.parse import unquote
+from urllib.parse import unquote, urlencode
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
-from agentic.errors import Problem
+from agentic.errors import InputError, Problem
 from agentic.intervention.cancel import cancel_run
 from agentic.intervention.decisions import check_signature
 from agentic.intervention.holds import Hold, Holds
@@ -21,10 +21,12 @@ from agentic.journal import links
 from agentic.journal import request as stored
 from agentic.journal.events import EventReader
 from agentic.journal.state import RunState, find_run
+from agentic.journal.terms import labels_from
 from agentic.operations.runs import Runs
 from agentic.reading import overview
 from agentic.reading.explanation import explain
 from agentic.stores import StoreProtocol
+from agentic.text import suggest
 from agentic.web.arguments import By, Limit, Page, Run, Skip, Store, TaskId
 from agentic.web.bodies import Answer, Body, Edit, Event, Noted, Release, Retry, Tagged, body_of
 from agentic.web.desk import Desk
@@ -50,6 +52,8 @@ router = APIRouter(
     responses={code: {"model": Refusal, "description": why} for code, why in _REFUSALS.items()},
 )
 Json = dict[str, Any]
+_RUN_FILTERS = ("status", "plan", "label", "since", "until", "search", "before", "limit")
+_OF_QUEUE = ("labels", "priority", "order_key", "stuck")
 
 
 Route = TypeVar("Route", bound=Callable[..., Any])
@@ -61,7 +65,8 @@ def _post(path: str, model: type[Body]) -> Callable[[Route], Route]:
 
 
 def _link_next(request: Request, response: Response, *path: str, **cursor: str | int) -> None:
-    address = link(request, "api", *path, **{**request.query_params, **cursor})
+    kept = [pair for pair in request.query_params.multi_items() if pair[0] not in cursor]
+    address = f"{link(request, 'api', *path)}?{urlencode([*kept, *cursor.items()])}"
     response.headers["link"] = f'<{address}>; rel="next"'
 
 
@@ -144,15 +149,29 @@ def list_runs(
     store: Store,
     status: str | None = None,
     plan: str | None = None,
+    label: Annotated[list[str], Query(description="NAME=TEXT. May be repeated.")] = [],  # noqa: B006
+    since: datetime | None = None,
+    until: datetime | None = None,
+    search: str | None = None,
     before: str | None = None,
     limit: Limit = 100,
 ) -> list[Json]:
-    """Newest first."""
-    found = Runs(store).list(status, plan, limit + 1, before=before)
+    """Newest first, those that match every filter. `search` is a prefix of the id."""
+    if unknown := [name for name in request.query_params if name not in _RUN_FILTERS]:
+        problems = [Problem(n, f"is no filter; {suggest(n, _RUN_FILTERS)}") for n in unknown]
+        raise InputError("the query is not valid", problems)
+    filters: Json = {"labels": labels_from(label), "since": since, "until": until, "search": search}
+    found = Runs(store).list(status, plan, limit + 1, before=before, **filters)
     if found[limit:]:
         _link_next(request, response, "runs", before=found[limit - 1].run_id)
-    shown = ("run_id", "plan", "status", "created_at", "updated_at")
+    shown = ("run_id", "plan", "status", "created_at", "updated_at", *_OF_QUEUE)
     return [{name: getattr(run, name) for name in shown} for run in found[:limit]]
+
+
+@router.get("/workers")
+def list_workers(store: Store) -> list[Json]:
+    """The live ones, in the order that they started."""
+    return [worker.to_dict() for worker in Runs(store).workers()]
 
 
 @router.get("/runs/{run_id:path}/tasks/{task_id:path}/why")
@@ -204,6 +223,13 @@ def cancel(store: Store, run: Run, by: By, body: Annotated[Noted, body_of(Noted)
     return overview.overview(store, run.run_id)
 
 
+@_post("/runs/{run_id:path}/resume", Noted)
+def resume(store: Store, run: Run, by: By, body: Annotated[Noted, body_of(Noted)]) -> Json:
+    """Queue a failed run for a worker."""
+    Runs(store).resume(run.run_id, by=by, note=body.note)
+    return get_run(store, run)
+
+
 @_post("/runs/{run_id:path}/send", Event)
 def send(store: Store, run: Run, body: Annotated[Event, body_of(Event)]) -> Json:
     """An event for `wait_for(name)`. `sent` is false if that `key` came before."""
@@ -213,7 +239,9 @@ def send(store: Store, run: Run, body: Annotated[Event, body_of(Event)]) -> Json
 @router.get("/runs/{run_id:path}")
 def get_run(store: Store, run: Run, page: Page = 1) -> Json:
     """The run, with one page of its steps."""
-    return overview.overview(store, run.run_id, page)
+    entry = Runs(store)._entry(run.run_id)
+    of_queue = {name: getattr(entry, name) for name in (*_OF_QUEUE, "waits_for", "deadline")}
+    return overview.overview(store, run.run_id, page) | of_queue
 
 
 @router.get("/holds")

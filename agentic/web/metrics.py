@@ -1,6 +1,7 @@
-"""`/metrics` for Prometheus, read from the store at each scrape."""
+"""`/metrics` for Prometheus, and `/healthz`. Both read the store each time."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from fastapi import APIRouter, Response
 from prometheus_client import generate_latest
@@ -8,6 +9,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from agentic.journal.request import ACTIONS
+from agentic.operations.presence import live_workers
+from agentic.operations.standstill import queue_age
 from agentic.reading.overview import totals
 from agentic.stores import StoreProtocol
 from agentic.web.arguments import Store
@@ -37,9 +40,19 @@ class _Totals(Collector):
                 family.add_metric([kind], by_kind.get(kind, {}).get(key, 0))
             yield family
         yield GaugeMetricFamily("agentic_holds", "Holds in force.", found["holds"])
+        yield GaugeMetricFamily("agentic_workers", "Live workers.", len(live_workers(self._store)))
+        meaning = "How long the longest due run has waited for a worker."
+        yield GaugeMetricFamily("agentic_queue_age_seconds", meaning, queue_age(self._store))
 
 
 @router.get("/metrics", response_class=Response)
 def metrics(store: Store) -> Response:
     """In Prometheus' text format."""
     return Response(generate_latest(_Totals(store)), media_type=_CONTENT_TYPE)
+
+
+@router.get("/healthz")
+def healthz(store: Store) -> dict[str, Any]:
+    """It fails only if the store cannot be read."""
+    workers = [worker.to_dict() for worker in live_workers(store)]
+    return {"status": "ok", "workers": workers, "queue_age_seconds": queue_age(store)}

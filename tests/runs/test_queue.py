@@ -345,6 +345,25 @@ def test_a_run_that_rests_for_a_quota_goes_on_once_that_is_cleared(store):
     assert seen == ["r"]
 
 
+def test_a_run_that_is_rejected_at_its_budget_leaves_the_quotas_line(store):
+    def spend(context: Context):
+        context.spend(usd=2)
+
+    plan, portal = single(noting([], tags=["api"])), HumanInterventionPortal(store)
+    plan.add("then", lambda: 1).after(plan.add("spend", spend))
+    Quotas(store).set("api", 1)
+    held = store.claim("quota 0\napi")
+    plan.submit(run_id="r", store=store, budget={"usd": 1})
+    work(store, plan)
+    # As if the rejection had come while the task still stood in line.
+    store.append("r", "evidence", "COMMIT", "run:quotas", {"tags": ["api"], "left": []}, "test")
+    store.join_line("quota\tapi", "r")
+    portal.reject(portal.pending()[0].id)
+    work(store, plan)
+    held.release()
+    assert (statuses(store), store.read_line("quota\tapi")) == ({"r": "rejected"}, [])
+
+
 def test_a_workers_runs_with_two_quotas_all_finish(store):
     plan = Plan("p")
     for tags in ("ab", "a", "b"):

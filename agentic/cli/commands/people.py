@@ -1,6 +1,7 @@
 """The inbox, and the decisions on its requests."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,9 @@ from agentic.journal.request import Request
 from agentic.text import count
 
 _SHORTEST_PREFIX = 4
+_MOST_LISTED = 10
+# How alike two ids must be. Random ones are far less so.
+_NEAR = 0.75
 
 _edit_option = click.option(
     "--edit",
@@ -68,6 +72,10 @@ def _decision(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def _described(request: Request) -> str:
+    return f"{request.id} ({request.kind} for {request.task_id} in run {request.run_id})"
+
+
 class _Desk:
     """One request, found by its id or a prefix, and the report of what became of it."""
 
@@ -82,8 +90,13 @@ class _Desk:
         try:
             return self.portal.get(id)
         except NotFound:
-            matches = [request for request in self.portal.pending() if request.id.startswith(id)]
+            pending = self.portal.pending()
+            matches = [request for request in pending if request.id.startswith(id)]
+            self._refuse_run_id(id, [request for request in pending if request.run_id == id])
             if not matches:
+                if near := get_close_matches(id.lower(), [r.id for r in pending], 1, _NEAR):
+                    meant = _described(self.portal.get(near[0]))
+                    raise NotFound(f"there is no request {id!r}; did you mean {meant}?") from None
                 raise
         if len(id) < _SHORTEST_PREFIX:
             raise InputError(f"{id!r} is too short; give {_SHORTEST_PREFIX} characters of the id")
@@ -91,6 +104,12 @@ class _Desk:
             ids = ", ".join(request.id for request in matches)
             raise InputError(f"{id!r} starts several ids; give one of {ids}")
         return matches[0]
+
+    def _refuse_run_id(self, id: str, requests: list[Request]) -> None:
+        if id.isprintable() and self.portal.store.get_run(id) is not None:
+            listed = ", ".join(map(_described, requests[:_MOST_LISTED]))
+            has = f"give the id of its request: {listed}" if requests else "it has no open request"
+            raise NotFound(f"{id!r} is a run, not a request; {has}") from None
 
     def require_fit(self, action: str) -> None:
         """The portal would refuse too, but only after the person had done their editing."""

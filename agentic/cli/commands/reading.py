@@ -1,6 +1,7 @@
 """The commands that read runs, without their plans' code."""
 
 from dataclasses import asdict
+from typing import Any
 
 import click
 
@@ -8,7 +9,10 @@ from agentic.cli import causes, completion, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.options import existing_store, json_option, store_option, store_to_list
 from agentic.cli.output import indented, say, say_json, table
-from agentic.errors import NotFound
+from agentic.cli.run_filters import run_filters, wanted
+from agentic.errors import InputError, NotFound
+from agentic.journal.result import RunResult
+from agentic.observers.inside import state_of
 from agentic.operations.runs import Runs
 from agentic.reading import story
 from agentic.reading.explanation import explain
@@ -20,7 +24,7 @@ _PAGE = 50
 
 @click.command()
 @click.option("--status", type=click.Choice([str(status) for status in RunStatus]))
-@click.option("--plan", metavar="NAME", help="Only this plan's runs.")
+@run_filters
 @click.option(
     "--limit",
     type=click.IntRange(1, 10**9),
@@ -29,21 +33,19 @@ _PAGE = 50
 )
 @store_option
 @json_option
-def runs(
-    status: str | None, plan: str | None, limit: int | None, store: str | None, as_json: bool
-) -> None:
+def runs(limit: int | None, store: str | None, as_json: bool, **filters: Any) -> None:
     """List runs, newest first."""
-    opened, page = store_to_list(store), limit or _PAGE
-    found = (
-        [] if opened is None else Runs(opened).list(status, plan, limit if as_json else page + 1)
-    )
+    given, opened, page = wanted(filters), store_to_list(store), limit or _PAGE
+    most = limit if as_json else page + 1
+    found = [] if opened is None else Runs(opened).list(limit=most, **given)
     if as_json:
         say_json([views.run_entry(run) for run in found])
     elif not found:
-        say("No run matches." if status or plan else "There are no runs: the store is empty.")
+        say(
+            "No run matches." if any(filters.values()) else "There are no runs: the store is empty."
+        )
     else:
-        rows = [(r.run_id, r.plan, r.status, views.local_time(r.created_at)) for r in found[:page]]
-        say(*table([("RUN", "PLAN", "STATUS", "STARTED"), *rows]))
+        say(*views.run_table(found[:page]))
         if len(found) > page:
             say("There are older runs; raise --limit to see them.")
 
@@ -85,13 +87,17 @@ def show(run_id: str, task_id: str | None, page: int, store: str | None, as_json
 
 @click.command()
 @click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
-@click.argument("task_id", metavar="TASK", shell_complete=completion.task_ids)
+@click.argument("task_id", metavar="[TASK]", required=False, shell_complete=completion.task_ids)
 @click.option("--all", "is_whole", is_flag=True, help="Every record behind it, however many.")
 @store_option
 @json_option
-def why(run_id: str, task_id: str, is_whole: bool, store: str | None, as_json: bool) -> None:
-    """Explain why a task ran, waits, failed or was skipped."""
+def why(run_id: str, task_id: str | None, is_whole: bool, store: str | None, as_json: bool) -> None:
+    """Explain why a task ran, waits, failed or was skipped.
+
+    Without TASK, it is the one that failed, or else the one that waits.
+    """
     opened = existing_store(store)
+    task_id = _task_in_question(Runs(opened).get(run_id)) if task_id is None else task_id
     if as_json:
         records = story.oldest_first(Runs(opened).why(run_id, task_id), run_id)
         by_id = {record.id: record for record in records}
@@ -103,3 +109,22 @@ def why(run_id: str, task_id: str, is_whole: bool, store: str | None, as_json: b
         rest = f" ({count(told.left_out, 'record')} left out; --all tells them)"
         rows = [(views.local_time(at), id, text) for at, id, text in told.history]
         say("", "What led to it" + rest * bool(told.left_out), *indented(table(rows)))
+
+
+def _task_in_question(run: RunResult) -> str:
+    if (left_flow := (run._state.root.error or {}).get("task")) and run.failure:
+        return str(left_flow)
+    states = {id: state_of(task) for id, task in run.tasks.items()}
+    for status in ("failed", "rejected", "waiting"):
+        ids = [id for id, task in states.items() if task.status == status and not task.tolerated]
+        if len(ids) == 1 and not run.failure:
+            return ids[0]
+        if ids:
+            break
+    if run.failure:
+        raise InputError(f"no task ended run {run.run_id!r}: its flow raised {run.failure}")
+    ids = ids or [id for id, task in states.items() if task.status == "failed"]
+    if len(ids) == 1:
+        return ids[0]
+    told = "; ".join([views.headline(run), *views.standstill_lines(run)])
+    raise InputError(f"{told}. Name a task: {suggest('', ids or states)}")

@@ -9,8 +9,10 @@ from agentic.cli.logs import keep_prints
 from agentic.cli.options import (
     budget_option,
     by_option,
+    deadline_option,
     group_option,
     json_option,
+    label_option,
     store_option,
     tasks_option,
 )
@@ -18,6 +20,7 @@ from agentic.cli.output import DONE, FAILED, exit_code, indented, reserve_stdout
 from agentic.cli.targets import load_plan, target_words
 from agentic.cli.values import read_budget, read_inputs
 from agentic.errors import InputError, NotFound, PlanChanged, PlanError
+from agentic.journal.terms import labels_from
 from agentic.plans.plan import Plan, RunOptions
 from agentic.stores.borrowing import borrowed
 from agentic.tasks.engine import engine
@@ -38,6 +41,8 @@ from agentic.text import count
 )
 @click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
 @click.option("--dry-run", is_flag=True, help="Say what each task would do, and write nothing.")
+@label_option
+@deadline_option
 @budget_option
 @executor_option
 @by_option
@@ -52,6 +57,8 @@ def run(
     run_id: str | None,
     wait: bool,
     dry_run: bool,
+    labels: tuple[str, ...],
+    deadline: float | None,
     budget: tuple[str, ...],
     executor: str,
     by: str | None,
@@ -68,13 +75,14 @@ def run(
     plan = load_plan(target, tasks)
     inputs = read_inputs(plan, pairs, file)
     if dry_run:
-        labels = plan.preview(run_id, store, inputs=inputs)
+        actions = plan.preview(run_id, store, inputs=inputs)
         if print_json:
-            print_json(labels)
+            print_json(actions)
         else:
-            say(*table((label, id) for id, label in labels.items()))
+            say(*table((action, id) for id, action in actions.items()))
         return
     options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
+    options["labels"], options["deadline"] = labels_from(labels), deadline
     options["budget"] = read_budget(budget)
     options["executor"] = open_executor(executor, [target, tasks])
     keep_prints()
