@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from agentic.observers.webhook import WebhookNotifier as WebhookNotifier
     from agentic.operations.presence import LiveWorker as LiveWorker
     from agentic.operations.runs import Runs as Runs
+    from agentic.operations.schedules.managing import Schedules as Schedules
     from agentic.operations.worker import RunWorker as RunWorker
     from agentic.planner import OpenAIModel as OpenAIModel
     from agentic.planner import TaskPlanner as TaskPlanner
@@ -112,6 +113,7 @@ _NAMES = {
     "engine.orchestrator": "PlanOrchestrator",
     "operations.presence": "LiveWorker",
     "operations.runs": "Runs",
+    "operations.schedules.managing": "Schedules",
     "operations.worker": "RunWorker",
     "tasks.context": "Context",
     "tasks.definition": "task",

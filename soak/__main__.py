@@ -18,7 +18,7 @@ import click
 
 from agentic import HumanInterventionPortal
 from agentic.stores import StoreProtocol, open_store
-from soak import actors, people
+from soak import actors, people, schedules
 from soak.audit import audit, endings
 from soak.ending import FINISHED
 from soak.figures import Hits, figures, mishaps
@@ -41,7 +41,7 @@ def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) ->
     inbox = [start(people.answer, scene, seed, name, answering_is_over) for name in PEOPLE]
     clerks = [
         start(clerk, scene, random.Random(f"{seed} {clerk.__name__}"), submitting_is_over)
-        for clerk in actors.CLERKS
+        for clerk in (*actors.CLERKS, schedules.tend)
     ]
     while all(clerk.is_alive() for clerk in clerks) and not store.list_runs(limit=1):
         time.sleep(0.05)
@@ -82,11 +82,16 @@ def soak(
         if store.list_runs(limit=1):
             scene.folder.rmdir()
             raise click.UsageError("the soak answers every request, so name a store with no runs")
+        beside = server and f"{server.database()}?lease={LEASE_SECONDS}"
+        schedules.prepare(scene, beside or str(scene.folder / "schedules.db"))
         with closing(Fleet(scene, workers, server)) as fleet:
             hits = inflict(fleet, store, faults, seed)
         ended = endings(scene, store)
     found = {name.replace("_", " "): lines for name, lines in vars(audit(scene, ended)).items()}
-    counts = figures(scene, ended, hits) | {name: len(lines) for name, lines in found.items()}
+    fired, misfired = schedules.audit(scene)
+    found |= misfired
+    counts = figures(scene, ended, hits) | fired
+    counts |= {name: len(lines) for name, lines in found.items()}
     if len(faults) >= FULL_SOAK_FAULTS:
         found["never happened"] = [name for name, times in mishaps(scene).items() if not times]
     return counts, found

@@ -11,7 +11,7 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from soak import actors
+from soak import schedules
 from soak.scene import Scene
 from tests.postgres.server import Server
 
@@ -37,7 +37,7 @@ class Fleet:
         self.scene = scene
         self.server = server
         self._in_flight = [shared_number() for _ in range(size)]
-        self._workers = [start(actors.work, scene, number) for number in self._in_flight]
+        self._workers = [start(schedules.work, scene, number) for number in self._in_flight]
         self._thaws: dict[int, threading.Timer] = {}
 
     def awake(self) -> list[int]:
@@ -58,7 +58,7 @@ class Fleet:
         self._kill(self._workers[index])
         in_flight = self._in_flight[index]
         runs, in_flight.value = in_flight.value, 0
-        self._workers[index] = start(actors.work, self.scene, in_flight)
+        self._workers[index] = start(schedules.work, self.scene, in_flight)
         return runs
 
     def suspend(self, index: int, seconds: float) -> int:

@@ -32,6 +32,7 @@ _COMMANDS = {
     "forking": "fork",
     "planning": "plan",
     "worker": "worker",
+    "scheduling": "schedules backfill",
     "serve": "serve",
     "mcp": "mcp",
     "completing": "completion",

@@ -11,6 +11,7 @@ from agentic.blackboard import Kernel
 from agentic.clock import Clock, as_iso
 from agentic.errors import InputError, StoreError
 from agentic.journal.names import RUN_RESTORED
+from agentic.operations.schedules.restoring import note_backup
 from agentic.stores import SqliteStore, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.stores.sqlite import resolve
@@ -79,6 +80,7 @@ def _write(source: StoreProtocol | Path, draft: Path) -> None:
 
 
 def _mark_all(store: StoreProtocol, at: str) -> int:
+    note_backup(store, at)
     marked, last = 0, None
     while rows := store.list_runs(None, None, _PAGE, last):
         marked += sum(_mark(store, row.run_id, at) for row in rows if row.status not in FINAL_RUNS)

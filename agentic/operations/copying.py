@@ -17,6 +17,9 @@ from agentic.errors import InputError
 from agentic.intervention.cancel import cancel_run
 from agentic.journal import names
 from agentic.journal.state import no_such_run
+from agentic.operations.schedules import restoring
+from agentic.operations.schedules.moving import start_schedule, stop_schedules
+from agentic.operations.schedules.state import is_schedule_trace
 from agentic.stores import Record, RequestRow, RunRow, transfer
 from agentic.stores.files import DamagedFile
 from agentic.stores.transfer import SqlStore, Trace
@@ -43,6 +46,7 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
     for run_id in run_ids:
         if source.get_run(run_id) is None:
             raise no_such_run(run_id)
+    schedules, staying = ([], {}) if run_ids else stop_schedules(source, target)
     persistent = source.list_persistent()
     bearers = dict.fromkeys(record.prov.trace_id for record in persistent)
     if run_ids:
@@ -55,6 +59,7 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
         rest |= dict.fromkeys(id for id in others if id.split(".")[:2] != cache.INDEX.split("."))
     # A stream goes only with its run.
     rest = {id: None for id in rest if not id.startswith(names.stream_trace(""))}
+    rest = {id: None for id in rest if not is_schedule_trace(id)}
     copier = _Copier(source, target)
     # First, so that no run arrives ahead of a hold; together, so that the newest stays newest.
     copier.copy(first, persistent)
@@ -65,7 +70,14 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
     ):
         if id not in bearers and source.last_seq(id):
             copier.copy([id], [])
-    return copier.report
+    report = copier.report
+    if not run_ids:
+        restoring.carry_over(source, target)
+    for left in schedules:
+        has_arrived = start_schedule(target, left)
+        (report.moved if has_arrived else report.present).append(f"schedule {left.name}")
+    report.refused |= {f"schedule {name}": why for name, why in staying.items()}
+    return report
 
 
 def _can_go_on(run: RunRow | None) -> bool:

@@ -24,6 +24,7 @@ from agentic.journal.result import RunResult
 from agentic.operations.due_runs import DueRuns
 from agentic.operations.presence import Presence
 from agentic.operations.reminders import Reminders
+from agentic.operations.schedules.firing import Firing
 from agentic.operations.suspects import Suspects
 from agentic.operations.worker_log import cause_of, log
 from agentic.operations.worker_log import logger as logger
@@ -82,6 +83,7 @@ class RunWorker:
             Run(plan.blueprint(), None, RunSettings.of(self._options))
         self._stops = 0
         self._is_listed = True
+        self._firing = Firing(self._plans, self._goes_on)
         self._driving: dict[str, Control] = {}
         # Claimed, and waiting for the worker to have no other run.
         self._to_try_alone: deque[tuple[RunRow, Claim]] = deque()
@@ -161,6 +163,7 @@ class RunWorker:
                 self._presence = Presence(store, self._plans)
                 with closing(self._presence):
                     self._beat()
+                    self._firing.open(store, loop)
                     yield store
         finally:
             self._at_work.release()
@@ -173,6 +176,7 @@ class RunWorker:
         try:
             while not self._stops:
                 try:
+                    self._firing.fire_due(raises=until_idle)
                     self._fill_slots(store)
                     reminders.send_due(store)
                     last_cause = None
@@ -249,6 +253,11 @@ class RunWorker:
             if self._is_listed:
                 log(logging.WARNING, "error", None, f"Cannot list this worker: {cause_of(error)}")
             self._is_listed = False
+
+    def _goes_on(self) -> bool:
+        """Between two due times, so that a long catch-up does not look like a dead worker."""
+        self._beat()
+        return not self._stops
 
     def _read_mail(self) -> None:
         self._beat()

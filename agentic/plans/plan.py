@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from agentic.durations import Seconds
     from agentic.journal.result import RunResult
     from agentic.plans.document_catalog import Tasks
+    from agentic.plans.schedule import Missed, Overlap, Schedule
     from agentic.stores import StoreLike
 
 ESCALATE = ("AuthenticationError", "PermissionDeniedError", "UnknownDomainError")
@@ -103,6 +104,7 @@ class Plan:
         self.escalate = frozenset(e if isinstance(e, str) else e.__name__ for e in escalate)
         self.input_validator = None if inputs is None else validator_for(inputs)
         self.steps: dict[str, Step] = {}
+        self.schedules: tuple[Schedule, ...] = ()
         self.revision = 0
         self._blueprint: Blueprint | None = None
         # By `id(fn)`: a callable need not be hashable, and its definition keeps it alive.
@@ -193,6 +195,29 @@ class Plan:
     async def asubmit(self, inputs: Any = None, **options: Unpack[SubmitOptions]) -> str:
         """`submit`, without stalling the event loop. Its `connection` may be an async one."""
         return await engine().asubmit(self, inputs, options)
+
+    def schedule(
+        self,
+        cron: str,
+        tz: str = "UTC",
+        inputs: Mapping[str, Any] | Callable[[datetime], Any] | None = None,
+        name: str | None = None,
+        missed: Missed = "latest",
+        overlap: Overlap = "skip",
+        **submit_options: Any,
+    ) -> Schedule:
+        """Have any worker with this plan submit one run for each due time."""
+        from agentic.plans.cron import Cron
+        from agentic.plans.schedule import Schedule
+
+        name = self.name if name is None else name
+        if any(other.name == name for other in self.schedules):
+            raise PlanError(
+                f"plan {self.name!r} already has a schedule {name!r}; give each its own name="
+            )
+        schedule = Schedule(name, Cron(cron, tz), inputs, missed, overlap, submit_options)
+        self.schedules += (schedule,)
+        return schedule
 
     def preview(
         self, run_id: str | None = None, store: StoreLike = None, *, inputs: Any = None

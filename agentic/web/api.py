@@ -59,9 +59,12 @@ _OF_QUEUE = ("labels", "priority", "order_key", "stuck")
 Route = TypeVar("Route", bound=Callable[..., Any])
 
 
+def takes(model: type[Body]) -> Json:
+    return {"requestBody": {"content": {"application/json": {"schema": model.model_json_schema()}}}}
+
+
 def _post(path: str, model: type[Body]) -> Callable[[Route], Route]:
-    content = {"application/json": {"schema": model.model_json_schema()}}
-    return router.post(path, openapi_extra={"requestBody": {"content": content}})
+    return router.post(path, openapi_extra=takes(model))
 
 
 def _link_next(request: Request, response: Response, *path: str, **cursor: str | int) -> None:

@@ -1,0 +1,146 @@
+"""`agentic schedules` and `agentic backfill`."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import date, datetime
+
+import click
+
+from agentic.cli import options
+from agentic.cli.output import FAILED, indented, say, say_json, table
+from agentic.cli.targets import load_plan
+from agentic.errors import InputError
+from agentic.operations.schedules.managing import Schedules, Skip, StoredSchedule, in_words
+from agentic.stores import open_store
+from agentic.text import count
+
+_SKIPS_IN_LIST = 3
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["show", "pause", "resume", "remove"]), required=False)
+@click.argument("name", required=False)
+@options.by_option
+@click.option("--note", metavar="TEXT", help="Why it is paused.")
+@options.store_option
+@options.json_option
+def schedules(
+    action: str | None,
+    name: str | None,
+    by: str | None,
+    note: str | None,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """List the schedules, with their next, last and skipped times; or act on one."""
+    if action is None:
+        opened = options.store_to_list(store)
+        found = [] if opened is None else Schedules(opened).list()
+        say_json([each.to_dict() for each in found]) if as_json else say(*_listing(found))
+        return
+    if name is None:
+        raise click.UsageError(f"name the schedule, as in `agentic schedules {action} nightly`")
+    stored = Schedules(options.existing_store(store))
+    if action == "remove":
+        stored.remove(name)
+        say_json({"removed": name}) if as_json else say(f"Removed the schedule {name}.")
+        return
+    if action == "pause":
+        one = stored.pause(name, by=by, note=note)
+    else:
+        one = stored.resume(name) if action == "resume" else stored.get(name)
+    say_json(one.to_dict()) if as_json else say(*_details(one, is_resumed=action == "resume"))
+
+
+def _listing(found: list[StoredSchedule]) -> list[str]:
+    if not found:
+        return ["There are no schedules. A worker stores those of its plans when it starts."]
+    rows = [
+        (
+            *(each.name, each.plan, each.cron, each.tz, each.status),
+            in_words(each.next_times[0]) if each.next_times and each.status != "paused" else "-",
+            _last(each),
+        )
+        for each in found
+    ]
+    lines = table([("NAME", "PLAN", "CRON", "ZONE", "STATUS", "NEXT", "LAST"), *rows])
+    for each in found:
+        if more := [*filter(None, [each.note]), *map(_skipped, each.skipped[-_SKIPS_IN_LIST:])]:
+            lines += ["", f"{each.name}:", *indented(more)]
+    return lines
+
+
+def _details(one: StoredSchedule, is_resumed: bool) -> list[str]:
+    state = one.status + f" ({one.note})" * bool(one.note)
+    if is_resumed and one.status == "overdue":
+        state = f"resumed, and a worker will catch up as missed={one.missed} says"
+    return [
+        f"Schedule {one.name} of plan {one.plan} is {state}.",
+        *indented(
+            [
+                f"{one.cron} in {one.tz}, missed={one.missed}, overlap={one.overlap}",
+                f"Last: {_last(one)}",
+                *(f"Next: {in_words(time)}" for time in one.next_times if one.status != "paused"),
+                *map(_skipped, one.skipped),
+            ]
+        ),
+    ]
+
+
+def _last(one: StoredSchedule) -> str:
+    return f"{in_words(one.last)}, {one.last_status or 'pruned'}" if one.last else "-"
+
+
+def _skipped(skip: Skip) -> str:
+    if skip.count == 1:
+        return f"Skipped {in_words(skip.first)}: {skip.reason}"
+    span = f"{in_words(skip.first)} to {in_words(skip.last)}"
+    return f"Skipped {skip.how_many} times, {span}: {skip.reason}"
+
+
+@click.command()
+@click.argument("target")
+@click.option("--from", "start", metavar="TIME", required=True, help="As in 2027-03-01.")
+@click.option("--to", "end", metavar="TIME", required=True, help="As in 2027-03-28T02:30.")
+@click.option("--name", help="One of the plan's schedules. Default: all.")
+@click.option("--dry-run", is_flag=True, help="List the runs, and submit none.")
+@options.store_option
+@options.json_option
+def backfill(
+    target: str,
+    start: str,
+    end: str,
+    name: str | None,
+    dry_run: bool,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Submit the past due times of a plan's schedule that have no run.
+
+    Both ends count, and a day counts whole. A time with no offset is in the schedule's zone.
+    """
+    span = _moment(start, "--from"), _moment(end, "--to")
+    plan = load_plan(target)
+    with open_store(store) as opened:
+        done = Schedules(opened).backfill(plan, *span, name=name, dry_run=dry_run)
+    if as_json:
+        say_json(asdict(done))
+    else:
+        say(
+            f"{'Would submit' if dry_run else 'Submitted'} {count(len(done.submitted), 'run')}, "
+            f"found {len(done.present)} there already, skipped {len(done.skipped)}.",
+            *indented(done.submitted),
+            *indented(f"{run_id} is skipped: {why}" for run_id, why in done.skipped.items()),
+        )
+    if done.skipped:
+        click.get_current_context().exit(FAILED)
+
+
+def _moment(text: str, option: str) -> date:
+    for kind in (date, datetime):
+        with suppress(ValueError):
+            return kind.fromisoformat(text)
+    raise InputError(
+        f"{option} {text} is no time; write it as in 2027-03-28, 2027-03-28T02:30 "
+        "or 2027-03-28T01:00Z"
+    )

@@ -1,0 +1,1 @@
+"""Schedules in a store: their state, firing them, and what people do with them."""
