@@ -11,7 +11,7 @@ from dataclasses import asdict
 from itertools import count
 from multiprocessing import parent_process
 
-from agentic import NotFound, RunResult, Runs, RunWorker
+from agentic import NotFound, RunBusy, RunResult, Runs, RunWorker
 from agentic.stores import ClaimLost, StoreProtocol
 from soak.ending import FINISHED, Ending, ending_of
 from soak.plan import PLANS, plan_of
@@ -119,6 +119,9 @@ def _fork_one(scene: Scene, store: StoreProtocol, source: str, id: str, redo: li
     redo = [name for name in redo if name in Runs(store).get(source).tasks]
     try:
         run = plan_of(id).fork(source, redo, run_id=id, store=store, resources={"scene": scene})
+    except RunBusy as error:
+        if "begun to be undone" not in str(error):
+            raise
     except ClaimLost as error:
         scene.note("fenced" if scene.has_leases else "errors", who="forker", error=repr(error))
     else:

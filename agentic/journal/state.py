@@ -237,8 +237,6 @@ class RunState:
             self.is_undoing = False
             if "then" in payload:
                 self.ending = {key: value for key, value in payload.items() if key != "status"}
-                if "note" in payload:
-                    self.quotas = []  # Whoever stopped it from outside took it out of their lines.
         elif kind == names.RUN_UNDO:
             self.is_undoing, self.is_past_budget = True, self.budget.rejected is not None
         elif kind == names.RUN_INPUTS:

@@ -165,7 +165,8 @@ class Tally:
                 if len(group.tasks) % PAGE_SIZE == 0:
                     group.chunks.append(_NOTHING)
                 group.tasks.append(task)
-            path = path.rpartition("/")[0]
+            # An undo has no part in how its task's sub-plan went.
+            path = "" if task.undoes else path.rpartition("/")[0]
 
     def update(self, changed: set[str]) -> list[str]:
         """Take in these tasks, and any new ones. Gives the parts that may now differ."""
@@ -216,7 +217,7 @@ class Tally:
         group, total = self._groups[path], self._groups[path].sum
         idle = "completed" if group.tasks and group.tasks[0].is_complete else "pending"
         page.steps.append(_described(path, self._graph[path], total, idle))
-        if "/" in path:
+        if "/" in path and not path.endswith(names.UNDO):
             return
         page.counts.update(total.counts)
         if total.started_ms is None:

@@ -94,7 +94,7 @@ class Standstill:
 
     def waits_for(self, row: RunRow) -> str | None:
         if row.status != "queued":
-            tags = self._tags(row) if row.status in ("running", "waiting") else []
+            tags = self._tags(row) if row.status not in FINISHED_RUNS else []
             return f"a place in the quota on {' and '.join(map(repr, tags))}" if tags else None
         terms = self.terms(row)
         if terms.not_before_ms is not None and self._store.clock.now_ms() < terms.not_before_ms:

@@ -21,6 +21,7 @@ from agentic import (
     task,
 )
 from agentic.engine import turns
+from agentic.reading.overview import overview
 from agentic.stores import SqliteStore
 from agentic.testing import VirtualClock
 from tests.support import boom, single, statuses, until
@@ -250,6 +251,9 @@ def test_every_kind_of_step_is_undone(hotels):
         "tool",
     ]
     assert {f"{id}~undo" for id in undone(result)} < set(Runs().get("r").tasks)
+    shown = overview(Runs().store, "r")
+    assert shown["counts"] == {"completed": 14, "failed": 1}
+    assert next(s for s in shown["steps"] if s["path"] == "sub")["counts"] == {"completed": 1}
 
 
 def test_a_stream_has_the_undos_chunks_and_ends_as_the_run_does(hotels):

@@ -56,6 +56,8 @@ class UndoRoot(Root):
             if run.is_cancelled:
                 end_tasks(self.journal)
             self.journal.stage_for_run(names.RUN_UNDO, {})
+            if run.quotas:
+                self.journal.stage_for_run(names.RUN_QUOTAS, {"tags": [], "left": run.quotas})
         for task in list(run.walk()):
             is_asking = task.is_task and task.status == "waiting" and not task.undoes
             if is_asking or undoing.is_in_doubt(task):
