@@ -18,7 +18,7 @@ from agentic.intervention.cancel import cancel_run
 from agentic.journal import names
 from agentic.journal.state import no_such_run
 from agentic.operations.schedules import restoring
-from agentic.operations.schedules.moving import start_schedule, stop_schedules
+from agentic.operations.schedules.moving import start_schedule, stop_schedules, unended_among
 from agentic.operations.schedules.state import is_schedule_trace
 from agentic.stores import Record, RequestRow, RunRow, transfer
 from agentic.stores.files import DamagedFile
@@ -74,8 +74,11 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
     if not run_ids:
         restoring.carry_over(source, target)
     for left in schedules:
-        has_arrived = start_schedule(target, left)
-        (report.moved if has_arrived else report.present).append(f"schedule {left.name}")
+        if run_id := unended_among(source, left.name, report.refused):
+            staying[left.name] = f"its run {run_id!r} stayed, so it fires nowhere; copy again"
+        else:
+            has_arrived = start_schedule(target, left)
+            (report.moved if has_arrived else report.present).append(f"schedule {left.name}")
     report.refused |= {f"schedule {name}": why for name, why in staying.items()}
     return report
 

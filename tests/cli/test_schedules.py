@@ -73,3 +73,9 @@ def test_backfill(cli):
     assert "no schedule 'x'" in backfill("2020-03-13", "2020-03-13", "--name", "x", code=2)
     span = ("--from", "2020-03-13", "--to", "2020-03-13")
     assert "has no schedule" in cli("backfill", "plans.py:refund", *span, code=2).output
+
+
+def test_check_prints_the_next_times_and_refuses_a_schedule_that_cannot_submit(cli, project):
+    assert "Schedule nightly is next due at 20" in cli("check", "jobs.py").output
+    (project / "bare.py").write_text(JOBS.replace(", inputs=inputs", ""))
+    assert "cannot submit a run" in cli("check", "bare.py", code=2).output

@@ -112,3 +112,14 @@ def test_a_schedule_stays_if_runs_are_named_or_its_name_is_taken(store, other):
     started(hourly(plan="rival", name="job"), other)
     assert "'rival'" in copy_runs(store, other).refused["schedule job"]
     assert Schedules(store).get("job").status == "active"
+
+
+def test_a_schedule_starts_in_the_target_only_with_its_unended_run(store, other):
+    after(1, store, started(plan := hourly(asks=True), store))
+    driver = store.claim(*ids(store))
+    assert "stayed" in copy_runs(store, other).refused["schedule job"]
+    assert Schedules(other).list() == []
+    driver.release()
+    assert copy_runs(store, other).moved == [*ids(store), "schedule job"]
+    after(1, other, started(plan, other))
+    assert ids(other) == ids(store) and Schedules(other).get("job").skipped

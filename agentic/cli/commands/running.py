@@ -106,6 +106,7 @@ def check(
     print_json = reserve_stdout() if as_json else None
     plan = load_plan(target, tasks)
     plan.check()
+    schedules = _schedules(plan)
     misfits = _misfits(plan, store) if with_runs else {}
     failed = {run_id: why for run_id, why in misfits.items() if why is not None}
     if print_json:
@@ -113,12 +114,23 @@ def check(
         print_json({"plan": plan.name, "ok": not failed, "steps": list(plan.steps), **runs})
     else:
         has = "its steps are its calls" if plan.kind == "flow" else count(len(plan.steps), "step")
-        say(f"Plan {plan.name} is valid: {has}")
+        say(f"Plan {plan.name} is valid: {has}", *schedules)
         for run_id, why in failed.items():
             say("", f"Run {run_id} no longer fits:", *indented(why.split("\n")))
         if with_runs:
             say("", f"Unfinished runs that fit: {len(misfits) - len(failed)} of {len(misfits)}")
     click.get_current_context().exit(FAILED if failed else DONE)
+
+
+def _schedules(plan: Plan) -> list[str]:
+    """Checks them, and gives a line for each."""
+    from agentic.operations.schedules.managing import in_words
+    from agentic.operations.schedules.submitting import scheduled_in
+
+    return [
+        f"Schedule {name} is next due at {', '.join(map(in_words, ours.schedule.next_times(3)))}"
+        for name, ours in scheduled_in([plan]).items()
+    ]
 
 
 def _misfits(plan: Plan, store: str | None) -> dict[str, str | None]:

@@ -5,13 +5,16 @@ Each stops in the source before the runs are copied, and starts in the target af
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from secrets import token_hex
 
 from agentic.operations.schedules.state import INDEX, State, plans_by_name, trace_of, update_index
+from agentic.plans.schedule import is_run_of
 from agentic.stores import StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.stores.transfer import SqlStore
+from agentic.tasks.status import FINISHED_RUNS
 
 
 def stop_schedules(source: SqlStore, target: SqlStore) -> tuple[list[State], dict[str, str]]:
@@ -36,6 +39,12 @@ def _stop(source: StoreProtocol, name: str, to: str) -> State | None:
             state.moved_to, state.move = to, token_hex(8)
             state.save(source)
     return state
+
+
+def unended_among(source: StoreProtocol, name: str, run_ids: Iterable[str]) -> str | None:
+    """The target cannot see such a run, so its own could overlap it."""
+    rows = (source.get_run(run_id) for run_id in run_ids if is_run_of(name, run_id))
+    return next((row.run_id for row in rows if row and row.status not in FINISHED_RUNS), None)
 
 
 @repeated_if_lost
