@@ -74,8 +74,8 @@ def copy_runs(source: SqlStore, target: SqlStore, run_ids: Collection[str] = ())
     if not run_ids:
         restoring.carry_over(source, target)
     for left in schedules:
-        if run_id := unended_among(source, left.name, report.refused):
-            staying[left.name] = f"its run {run_id!r} stayed, so it fires nowhere; copy again"
+        if behind := unended_among(source, left.name, report.refused):
+            staying[left.name] = f"its run {behind!r} stayed, so it fires nowhere; copy again"
         else:
             has_arrived = start_schedule(target, left)
             (report.moved if has_arrived else report.present).append(f"schedule {left.name}")

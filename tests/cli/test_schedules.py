@@ -42,7 +42,7 @@ def test_listing_pausing_and_resuming(cli, store_path):
     assert "ValueError: unlucky \\x1b[2J" in listing
 
     paused = cli("schedules", "pause", "nightly", "--by", "on-call", "--note", "moving").output
-    assert "is paused (paused by on-call: moving)" in paused
+    assert "is paused by on-call: moving" in paused
     cli("worker", "jobs.py", "--until-idle")
     [found] = json.loads(cli("schedules", "--json").output)
     assert (found["status"], found["last"]) == ("paused", None)

@@ -71,7 +71,7 @@ def _listing(found: list[StoredSchedule]) -> list[str]:
 
 
 def _details(one: StoredSchedule, is_resumed: bool) -> list[str]:
-    state = one.status + f" ({one.note})" * bool(one.note)
+    state = one.note if one.status == "paused" else ": ".join(filter(None, [one.status, one.note]))
     if is_resumed and one.status == "overdue":
         state = f"resumed, and a worker will catch up as missed={one.missed} says"
     return [

@@ -26,7 +26,7 @@ from agentic.stores import StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 
 _RETRY_SECONDS = 1.0
-_MISSED = "missed while no worker fired it"
+_MISSED = "missed in an outage or a pause"
 _OVERLAPS = "the run {} had not ended"
 
 
