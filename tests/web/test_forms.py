@@ -3,7 +3,7 @@ from datetime import date, datetime
 from typing import Literal
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, TypeAdapter
 
@@ -15,6 +15,11 @@ from tests.web.samples import Bank, Card, Line, asked
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.text() | st.floats(-1e30, 1e30)
 VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=4)
+ODD = [None, True, 0, 1.0, "", "<script>", "\r", "a\r\nb", "\t"]
+
+
+def nested(inner):
+    return st.lists(inner) | st.dictionaries(st.sampled_from(["", "items", "<script>"]), inner)
 
 
 def answered(schema, form, given=ABSENT):
@@ -98,6 +103,22 @@ def test_answers(schema, form, expected):
 )
 def test_an_edit_of_a_value_with_no_schema_keeps_its_types(given, form, expected):
     assert repr(answered(None, form, given)) == repr(expected)
+
+
+def test_a_schema_that_holds_itself_gives_a_small_form():
+    schema = {"type": "object", "properties": {key: {"$ref": "#"} for key in "ab"}}
+    schema["properties"]["c"] = {"type": "array", "items": {"$ref": "#"}, "minItems": 1}
+    assert len(list(answer_field("a", "Answer", schema, {}).walk())) < 20
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.recursive(st.sampled_from(ODD), nested, max_leaves=5))
+def test_any_value_has_a_card_and_is_answered_untouched(client, value):
+    id = single(ask("Well?", suggest=[value]), shown=value).run().requests[0].id
+    assert client.get(f"/requests/{id}").status_code == 200
+    assert client.post("/", data={"do": f"answer:{id}"}).status_code == 303
+    assert repr(HumanInterventionPortal().get(id).resolution["value"]) == repr([value])
+    assert "<script>" not in client.get(f"/requests/{id}").text + client.get("/decisions").text
 
 
 def test_rows_are_added_without_scripts_and_an_error_stands_beside_its_row(client):

@@ -83,7 +83,9 @@ def _is_long(value: Any) -> bool:
 
 def _may_be_left_out(spot: Spot) -> bool:
     is_optional = not spot.is_required and spot.given is ABSENT and "object" in spot.shape.types
-    return "null" in spot.shape.types or (is_optional and bool(spot.shape.required))
+    # Further in, it may be a model that holds itself.
+    is_shown_at_once = not spot.shape.required and len(spot.path) < 2
+    return "null" in spot.shape.types or (is_optional and not is_shown_at_once)
 
 
 def _is_ticked(shape: Shape, given: Any) -> bool:
@@ -149,7 +151,7 @@ class Rows(Field):
         super().__init__(spot)
         self._had = self._given_rows()
         places = len(self.shape.items[0])
-        least = max(places, self.shape.keyword("minItems", 0))
+        least = max(places, self.shape.keyword("minItems", 0) if spot.is_required else 0)
         first = range(min(len(self._had) if self.has_given else least, MOST_ROWS))
         self.original = ",".join(map(str, first))
         listed = re.findall(r"[0-9]{1,6}", form.get(self.name, self.original))[:MOST_ROWS]

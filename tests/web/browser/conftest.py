@@ -1,4 +1,5 @@
 import shutil
+from functools import cache
 
 import pytest
 
@@ -21,14 +22,21 @@ def prefix():
     return ""
 
 
-@pytest.fixture
-def open_tab(browser, store, prefix):
-    """Fails the test on a script error, or on anything that the content policy blocks."""
-    faults, contexts = [], []
+@pytest.fixture(scope="package")
+def context_for(browser):
+    """Each is kept, since opening one takes longer than most tests."""
+    return cache(lambda user, **options: browser.new_context(**options))
 
-    def open_tab(path="/", user="finance", link=None, **options):
-        contexts.append(browser.new_context(**options))
-        tab = contexts[-1].new_page()
+
+@pytest.fixture
+def open_tab(context_for, store, prefix):
+    """Fails the test on a script error, or on anything that the content policy blocks."""
+    faults, tabs = [], []
+
+    def open_tab(path="/", user="finance", link=None, viewport=None, dark=False, **options):
+        tabs.append(tab := context_for(user, **options).new_page())
+        tab.set_viewport_size(viewport or tab.viewport_size)
+        tab.emulate_media(color_scheme="dark" if dark else "light")
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
         tab.goto(link or f"{base}{path}?token={user}{KEY}")
@@ -37,6 +45,9 @@ def open_tab(browser, store, prefix):
 
     with served(store, prefix) as base:
         yield open_tab
-        for context in contexts:
-            context.close()
+        for context in {tab.context for tab in tabs}:
+            context.clear_cookies()
+            context.set_offline(False)
+            for tab in context.pages:
+                tab.close()
     assert faults == []

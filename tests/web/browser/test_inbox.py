@@ -24,7 +24,7 @@ def approvals(count):
     return [request.id for request in plan.run().requests]
 
 
-@pytest.mark.parametrize("options", [{"viewport": PHONE}, {"color_scheme": "dark"}])
+@pytest.mark.parametrize("options", [{"viewport": PHONE}, {"dark": True}])
 def test_every_page_passes_axe(open_tab, options):
     one_of_each()
     tab = open_tab(**options)
