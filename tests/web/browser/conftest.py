@@ -5,6 +5,8 @@ import pytest
 
 from tests.web.browsing import KEY, missing, served
 
+FLAGS = ["--disable-quic", "--disable-gpu", "--disable-software-rasterizer"]
+
 
 @pytest.fixture(scope="package")
 def browser():
@@ -14,7 +16,7 @@ def browser():
 
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture

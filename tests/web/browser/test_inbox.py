@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from agentic import HumanInterventionPortal, each, task
+from agentic import Holds, HumanInterventionPortal, each, task
 from tests.support import inc, single
 from tests.web.browsing import KEY, PHONE, assert_accessible
 from tests.web.samples import Order, asked, one_of_each
@@ -25,7 +25,7 @@ def approvals(count):
 
 
 @pytest.mark.parametrize("options", [{"viewport": PHONE}, {"dark": True}])
-def test_every_page_passes_axe(open_tab, options):
+def test_the_inboxs_pages_pass_axe(open_tab, options):
     one_of_each()
     tab = open_tab(**options)
     press(tab, "Add a row to Lines")
@@ -44,6 +44,16 @@ def test_every_page_passes_axe(open_tab, options):
     press(tab, "Sign out")
     expect(tab.get_by_role("button", name="Sign in")).to_have_css("font-weight", "600")
     assert_accessible(tab)
+
+
+def test_the_pages_that_steer_a_run_pass_axe(open_tab):
+    single(task(inc, approval=True, tags=["payments"]), n=1).run(run_id="r")
+    Holds().hold("payments")
+    tab = open_tab(viewport=PHONE)
+    inbox = tab.url
+    for path in ("holds", "runs", "runs/r", "runs/r/tasks/t"):
+        tab.goto(inbox + path)
+        assert_accessible(tab)
 
 
 def test_pasted_text_is_stored_as_it_is(open_tab):
