@@ -8,6 +8,7 @@ from starlette.testclient import TestClient
 
 from agentic import Approval, File, Holds, HumanInterventionPortal, Plan, ask, each, task
 from agentic.web import User, create_app
+from tests.schedules.support import hourly, started
 from tests.support import inc, single
 from tests.unknown import Charge
 from tests.web.samples import asked, one_of_each, over_budget, refused
@@ -107,10 +108,11 @@ def test_a_confirmation_keeps_the_boxes_that_were_ticked(client):
     assert all(f'name="{id}.{box}" checked' in page for box in ("force", "discard"))
 
 
-def test_no_form_acts_under_another_name_than_its_page_shows(client):
+def test_no_form_acts_under_another_name_than_its_page_shows(client, store):
     id = single(task(inc, approval=True), n=1).run(run_id="r").requests[0].id
     Holds().hold("pay")
-    for address in ("/", f"/requests/{id}", "/runs/r", "/holds"):
+    started(hourly(), store)
+    for address in ("/", f"/requests/{id}", "/runs/r", "/holds", "/schedules"):
         forms = re.findall(
             r'(?s)<form (?!id="sign-out")[^>]*"post".*?</form>', client.get(address).text
         )

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentic import Holds, HumanInterventionPortal, each, task
+from tests.schedules.support import hourly, started
 from tests.support import inc, single
 from tests.web.browsing import KEY, PHONE, assert_accessible
 from tests.web.samples import Order, asked, one_of_each
@@ -46,12 +47,13 @@ def test_the_inboxs_pages_pass_axe(open_tab, options):
     assert_accessible(tab)
 
 
-def test_the_pages_that_steer_a_run_pass_axe(open_tab):
+def test_the_pages_that_steer_a_run_pass_axe(open_tab, store):
+    started(hourly(), store)
     single(task(inc, approval=True, tags=["payments"]), n=1).run(run_id="r")
     Holds().hold("payments")
     tab = open_tab(viewport=PHONE)
     inbox = tab.url
-    for path in ("holds", "runs", "runs/r", "runs/r/tasks/t"):
+    for path in ("holds", "schedules", "runs", "runs/r", "runs/r/tasks/t"):
         tab.goto(inbox + path)
         assert_accessible(tab)
 
