@@ -36,8 +36,9 @@ class _Witness(logging.Handler):
         else:
             self._runs.discard(run_id)
         self._in_flight.value = len(self._runs)
-        if record.levelno >= logging.WARNING:
-            error = self.format(record)
+        error = self.format(record)
+        # The audit judges a run that was set aside.
+        if record.levelno >= logging.WARNING and "set aside" not in error:
             # Where claims are leases, this is the fence at work.
             is_fenced = self._scene.has_leases and f"{ClaimLost.__name__}: " in error
             topic = "fenced" if is_fenced else "errors"

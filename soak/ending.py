@@ -14,7 +14,7 @@ class Ending:
     inputs: Note
     status: str
     broken_chain: str | None = None
-    # As promised, an ordinary task fails once its process has been killed three times.
+    # As promised, a run fails after three kills inside one task, or three on taking it up.
     was_cut_off: bool = False
     output: str | None = None
     # The kind of each, by its id.
@@ -35,6 +35,10 @@ def ending_of(runs: Runs, run_id: str) -> Ending:
         return ending
     failures = (event for event in runs.events(run_id) if event.type == "failure_occurred")
     ending.was_cut_off = any(event.data["failure"]["type"] == "CutOff" for event in failures)
+    ending.was_cut_off |= any(
+        "set aside" in (record.payload.get("note") or "")
+        for record in runs.store.read_kind(run_id, "run:status")
+    )
     ending.output = run.outputs.get("pay")
     ending.open_requests = {request.id: request.kind for request in run.requests}
     portal = HumanInterventionPortal(runs.store)

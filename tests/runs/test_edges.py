@@ -151,7 +151,7 @@ def test_a_chain_costs_one_commit_for_each_task(store_path):
         turns = 0
 
         def shared_transaction(self, claims):
-            self.turns += 1
+            self.turns += len(claims)
             return super().shared_transaction(claims)
 
     plan = Plan("p")
