@@ -48,6 +48,9 @@ class Attempt:
     context: Context | None = None
     link: LocalLink | None = None
     log: TaskLog
+    # Its latest `context.progress`, and whether the driver is yet to take that.
+    report: dict[str, Any]
+    has_report = False
     # Set once it has timed out, and was sent its cancel.
     given_up_at: float | None = None
 
@@ -140,7 +143,14 @@ class Attempts:
         def tell(event: str, data: dict[str, Any]) -> None:
             if event == "spent":
                 self._mailbox.post(partial(self._spent, attempt, data))
-            elif event == "chunk" or self._observers.is_listening:
+                return
+            if event == "progress":
+                # However often it reports, one call waits for the driver.
+                attempt.report = data
+                if not attempt.has_report:
+                    attempt.has_report = True
+                    self._mailbox.post(partial(self._reported, attempt))
+            if event == "chunk" or self._observers.is_listening:
                 self._mailbox.post(partial(self._tell, attempt, event, data))
 
         run, failure = self._journal.state, state.failure
@@ -173,6 +183,11 @@ class Attempts:
     def _logged(self, attempt: Attempt, entries: Sequence[Logged]) -> None:
         if entries:
             self._journal.stage_logs(attempt.node.state, entries)
+
+    def _reported(self, attempt: Attempt) -> None:
+        attempt.has_report = False
+        if self._is_current(attempt):
+            self._journal.progress.take(attempt.node.state, **attempt.report)
 
     def _spent(self, attempt: Attempt, sums: Amounts) -> None:
         """It counts even if the run has given up on the attempt."""

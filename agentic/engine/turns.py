@@ -188,7 +188,7 @@ class Turns:
                 return True
         idle = None if is_cancelled else self._idle_status()
         is_idle = idle is not None and idle == self._idle and not journal.staged
-        is_owed = journal.owes_summary or self._owes_chunks()
+        is_owed = journal.owes_summary or self._owes_chunks() or journal.progress.is_due
         if journal.staged or journal.has_news or is_owed or (idle and not is_idle):
             is_idle = yield from self._commit([], idle)
         if is_idle and not (self._settings.wait and (run.status == "waiting" or run.is_undoing)):
@@ -323,7 +323,9 @@ class Turns:
         if is_idle and self._idle is None and not scheduler.has_work_ahead:
             return 0
         seconds = self._attempts.seconds_to_timeout() if self._attempts.timed else math.inf
-        store_at = min(journal.chunks_due_at, self._attempts.spending.due_at)
+        store_at = min(
+            journal.chunks_due_at, journal.progress.due_at, self._attempts.spending.due_at
+        )
         seconds = min(seconds, busy_for or math.inf, store_at - time.monotonic())
         due_ms = self._by_deadline(scheduler.next_due())
         # Nothing announces a free place, a lifted hold or a change of the store's clock.

@@ -8,6 +8,7 @@ from typing import Any, cast
 from agentic.tasks.amounts import TOKENS, Amounts
 from agentic.tasks.failure import Failure
 from agentic.tasks.state import Change, TaskState
+from agentic.text import brief
 
 FRESH_ATTEMPTS: Change = {"failures": 0, "cuts": 0, "fallback": False, "tolerated": False}
 _KEPT = (
@@ -146,8 +147,9 @@ def decided(decision: dict[str, Any], successor: dict[str, Any] | None = None) -
     return {"request": successor, "decision": decision}
 
 
-def held(record_id: str, note: str) -> Change:
-    return {"status": "waiting", "hold": record_id, "note": note}
+def held(record_id: str, note: str, parameters: Mapping[str, Any]) -> Change:
+    shown = {name: brief(parameters[name], 200) for name in [*parameters][:20]}
+    return {"status": "waiting", "hold": record_id, "note": note, "held_with": shown}
 
 
 def sleeping(seconds: float, due_ms: int) -> Change:

@@ -12,7 +12,7 @@ from agentic.errors import NotFound
 from agentic.inputs import traits
 from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import with_secrets_at
-from agentic.journal import links, names
+from agentic.journal import links, names, spans
 from agentic.journal.budget import Budget
 from agentic.journal.terms import Terms
 from agentic.stores import Record, RunRow, StoreProtocol
@@ -22,6 +22,7 @@ from agentic.tasks.status import ENDED, FINAL_RUNS, FINISHED_RUNS, RunStatus, Ta
 
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
+_WORKED = frozenset(("in_progress", "verifying", "completed"))
 _NO_TERMS = Terms()
 _UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended", "tokens", "spent"))
 _UNUSUAL |= {"may_have_acted", "kept_outputs"}
@@ -299,6 +300,8 @@ class RunState:
                 self.began_ms.setdefault(task.id, ts_ms)
             elif old_status == "waiting":
                 self.waiting -= 1
+            if old_status in _WORKED and status not in _WORKED:
+                spans.note_work(task, old_status, change, ts_ms)
             if "attempt" in change:
                 task.started_ms, task.read_at = ts_ms, self.changes
                 if task.decision is not None:

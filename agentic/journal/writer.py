@@ -17,7 +17,7 @@ from agentic.clock import as_iso
 from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.files.references import held
 from agentic.files.run_files import RunFiles
-from agentic.journal import changes, lines, links, logs, names, streams
+from agentic.journal import changes, lines, links, logs, names, progress, streams
 from agentic.journal.entries import Entry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb, budget_event
 from agentic.journal.packer import Packer
@@ -88,6 +88,7 @@ class Journal:
         self.chunks: list[streams.Emitted] = []
         self.logs: list[logs.Stored] = []
         self.chunks_due_at = math.inf
+        self.progress = progress.Reports()
         # What observers are yet to hear, if any listens.
         self.is_heard = True
         self.unheard: list[RunOrTaskChanged] = []
@@ -237,6 +238,8 @@ class Journal:
         has_moved |= state.is_undoing and bool(self.staged or starts)
         if self.logs:
             logs.write(self.store, state.run_id, self.logs)
+        if self.progress.is_due:
+            self.progress.write(self.store, state.run_id)
         if has_moved and not turn.is_idle:
             is_queued, moved_ms = state.status == "queued", state.updated_ms
             self._put_row(state.status, state.terms.due_ms(moved_ms) if is_queued else moved_ms)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from agentic.journal import links, names
 from agentic.journal.state import RunState
 from agentic.operations.runs import Runs
 from agentic.reading import story
+from agentic.reading.held import hold_note
 from agentic.stores import Record, StoreProtocol
 from agentic.stores.chain import SLOTS
 from agentic.tasks.failure import Failure
@@ -59,19 +61,22 @@ def explain(store: StoreProtocol, run_id: str, task_id: str, whole: bool = False
         Moment(as_datetime(r.prov.ts_ms), r.id, story.sentence(r, by_id))
         for r in links.made_whole(store, shown)
     ]
-    answer, *details = _Explainer(store, run_id).sentences(task_id)
+    answer, *details = _Explainer(store, run_id, _local_time).sentences(task_id)
     return Explanation(answer, details, history, len(records) - len(shown))
 
 
-def quick_answer(store: StoreProtocol, run_id: str, task_id: str) -> str | None:
+def quick_answer(
+    store: StoreProtocol, run_id: str, task_id: str, time: Callable[[int], str]
+) -> str | None:
     """The first sentence alone. That reads the whole run, so a large run gives None."""
     if sum(store.count(run_id, slot) for slot in SLOTS) > _MOST_QUICK_RECORDS:
         return None
-    return _Explainer(store, run_id).sentences(task_id)[0]
+    return _Explainer(store, run_id, time).sentences(task_id)[0]
 
 
 class _Explainer:
-    def __init__(self, store: StoreProtocol, run_id: str) -> None:
+    def __init__(self, store: StoreProtocol, run_id: str, time: Callable[[int], str]) -> None:
+        self._store, self._time = store, time
         self._run = RunState(run_id)
         self._decisions: dict[str, dict[str, Any]] = {}
         self._last_status: dict[str, Any] = {}
@@ -157,9 +162,7 @@ class _Explainer:
         if task.status in RUNNING and not task.attempt:
             return "is checking a cached output"
         if task.status in RUNNING:
-            return (
-                f"began attempt {task.attempt} at {_time(task.started_ms)}, {self._trigger(task)}"
-            )
+            return f"began attempt {task.attempt} at {self._time(task.started_ms)}, {self._trigger(task)}"
         return self._completion(task) if task.is_complete else self._wait(task)
 
     def _cancellation(self, task: TaskState) -> str:
@@ -210,13 +213,14 @@ class _Explainer:
                 f"is waiting for {_NEEDS[request['kind']]}, in request {request['id']}: {question}"
             )
         if task.hold:
-            return f"cannot start: {task.note}"
+            note = hold_note(self._store, task)
+            return f"{'cannot start' if note == task.note else 'has not started'}: {note}"
         if (request := self._run.budget.request) and not (task.awaits or task.due_ms):
             question = brief(request["question"], 300)
             return f"is waiting for a higher budget, in request {request['id']}: {question}"
         if task.decision:
             return f"goes on when the run is next driven: {story.decided(task.decision)}"
-        until = f" until {_time(task.due_ms)}" if task.due_ms else ""
+        until = f" until {self._time(task.due_ms)}" if task.due_ms else ""
         if task.status == "retrying":
             return f"is waiting{until} to be tried again"
         if task.status == "waiting":
@@ -296,7 +300,7 @@ def _listed(ids: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(ids[:-1]), *ids[-1:]]))
 
 
-def _time(ms: int) -> str:
+def _local_time(ms: int) -> str:
     return f"{as_datetime(ms).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from agentic.errors import InputError, NotFound
 from agentic.intervention.holds import Holds
-from agentic.journal import names
+from agentic.journal import logs, names, progress, spans
 from agentic.journal.budget import Budget
 from agentic.journal.state import RunState, find_run
 from agentic.journal.summary import (
+    FORM,
     HEAD,
+    OPEN_GROUP,
     PAGE_SIZE,
+    TOLERATED,
     Part,
     Row,
     Tally,
@@ -25,18 +29,15 @@ from agentic.journal.summary import (
     steps_part,
     tasks_part,
 )
+from agentic.reading.standing import WORST_FIRST, status_of, status_unopened
 from agentic.reading.task_detail import Excerpt, settle, shown_status, task_detail
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.options import is_count
 from agentic.tasks.status import TaskStatus
-from agentic.text import suggest
+from agentic.text import shorten, suggest
 
 __all__ = ["PAGE_SIZE", "members", "overview", "task_detail", "totals", "version"]
 
-_WORST_FIRST = (
-    *("failed", "rejected", "waiting", "retrying", "in_progress", "verifying"),
-    *("cancelled", "pending", "completed", "skipped"),
-)
 _ROW_FIELDS = ("id", "status", "attempts", "started_ms", "ended_ms")
 # A summary that is behind for longer than this has lost its driver.
 _PATIENCE_MS = 2000
@@ -46,9 +47,11 @@ _Parts = Callable[[str], Part | None]
 
 
 def version(store: StoreProtocol, run_id: str) -> str:
-    """Changes whenever the run does, and again when its stored summary catches up."""
+    """Changes whenever the run does, when its tasks log or report, and when its summary follows."""
     head = store.get_summary(find_run(store, run_id).run_id, HEAD)
-    return f"{store.last_seq(run_id)}.{head['seq'] if head else 0}"
+    told = (store.latest(names.stream_trace(run_id), k) for k in (logs.LOGS, progress.PROGRESS))
+    told_seq = max(record.seq if record else 0 for record in told)
+    return f"{store.last_seq(run_id)}.{head['seq'] if head else 0}.{told_seq}"
 
 
 def overview(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]:
@@ -72,11 +75,24 @@ def overview(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]
         "counts": _shown_counts(tallied, head["counts"]),
         "spent": head.get("spent", {}),
         "budget": Budget.load(store, run_id).limits,
-        "steps": [_shown_step(tallied, step) for step in steps],
+        "steps": [_shown_step(tallied, step, parts) for step in steps],
+        "progress": _progress(store, run, head),
         "critical_path": head["critical_path"],
         "critical_path_is_cut": head["critical_path_is_cut"],
         **_paging(head["total"], page),
         **_flow_result(store, run),
+    }
+
+
+def _progress(store: StoreProtocol, run: RunRow, head: Part) -> dict[str, Any]:
+    """By task, for those that are running and have reported any."""
+    if "in_progress" not in _shown_counts(run, head["counts"]):
+        return {}
+    return {
+        id: {"done": report["done"], "total": report["total"]}
+        for id, report in progress.latest(store, run.run_id).items()
+        if (task := Excerpt(store, run.run_id, id).task).status == "in_progress"
+        and task.attempt == report["attempt"]
     }
 
 
@@ -100,15 +116,78 @@ def members(
     run = find_run(store, run_id)
     tallied, head, parts = _summary(store, run)
     skip, total, rows = (page - 1) * PAGE_SIZE, 0, list[Row]()
-    for counts, read in _chunks(store, run, path, head, parts):
+    for counts, read in (chunks := _chunks(store, run, path, head, parts)):
         shown = _shown_counts(tallied, counts)
         count = sum(shown.values()) if status is None else shown.get(status, 0)
         if count and total + count > skip and len(rows) < PAGE_SIZE:
             found = ([id, shown_status(tallied, its), *rest] for id, its, *rest in read())
             rows += [row for row in found if status in (None, row[1])][max(0, skip - total) :]
         total += count
-    tasks = [dict(zip(_ROW_FIELDS, row, strict=True)) for row in rows[:PAGE_SIZE]]
-    return {"tasks": tasks, **_paging(total, page)}
+    tasks = [_shown_row(row) for row in rows[:PAGE_SIZE]]
+    for task in tasks:
+        has_erred = task["status"] in ("failed", "retrying", "waiting")
+        failure = Excerpt(store, run_id, task["id"]).task.failure if has_erred else None
+        task["error"] = failure and shorten(f"{failure['type']}: {failure['message']}", 300)
+    return {
+        "tasks": tasks,
+        "counts": _shown_counts(tallied, sum((Counter(c) for c, _ in chunks), Counter[str]())),
+        "items": _shown_items(tallied, (parts(index_part(path)) or {}).get("items", {})),
+        **_paging(total, page),
+    }
+
+
+def tasks_with(store: StoreProtocol, run_id: str, status: str) -> Iterator[dict[str, Any]]:
+    """The run's tasks that have this status, read as far as the caller goes."""
+    _, head, parts = _summary(store, run := find_run(store, run_id))
+    for step in _outer_steps(head, parts):
+        if status in step["counts"]:
+            for counts, read in _chunks(store, run, step["path"], head, parts):
+                if status in counts:
+                    yield from (_shown_row(row) for row in read() if row[1] == status)
+
+
+def neighbours(store: StoreProtocol, run_id: str, task_id: str) -> tuple[str | None, str | None]:
+    """The tasks before and after it, in the order of the run's steps."""
+    _, head, parts = _summary(store, run := find_run(store, run_id))
+    steps, path = _outer_steps(head, parts), names.step_path(task_id).partition("/")[0]
+
+    def stretches(step: Part | None) -> list[Callable[[], list[Row]]]:
+        found = _chunks(store, run, step["path"], head, parts) if step else []
+        return [read for counts, read in found if counts]
+
+    before = None
+    for step in steps:
+        if step["path"] == path:
+            break
+        before = step if step["counts"] else before
+    else:
+        return None, None
+    after = next((later for later in steps if later["counts"]), None)
+    first, own = stretches(before)[-1:], stretches(step)
+    reads = [*first, *own, *stretches(after)[:1]]
+    # An item that has its index for a key is most likely in that stretch.
+    index = re.match(r"[^/\[]+\[(\d{1,9})\]", task_id)
+    likely = len(first) + (int(index[1]) // PAGE_SIZE if index else 0)
+    for n in sorted(range(len(first), len(first) + len(own)), key=lambda n: n != likely):
+        if any(row[0] == task_id for row in reads[n]()):
+            ids = [None, *(row[0] for read in reads[max(0, n - 1) : n + 2] for row in read()), None]
+            return ids[ids.index(task_id) - 1], ids[ids.index(task_id) + 1]
+    return None, None
+
+
+def _outer_steps(head: Part, parts: _Parts) -> Iterator[Part]:
+    for page in range(-(-head["total"] // PAGE_SIZE)):
+        steps = steps_of(parts(steps_part(page)) or {})
+        yield from (step for step in steps if "/" not in step["path"])
+
+
+def _shown_row(row: Row) -> dict[str, Any]:
+    more = {"work": _shown_work(row[5]), "is_tolerated": row[6]}
+    return dict(zip(_ROW_FIELDS, row, strict=False)) | more
+
+
+def _shown_work(work: list[list[int]]) -> list[list[int | None]]:
+    return [[start, None if end == spans.OPEN else end] for start, end in work]
 
 
 def totals(store: StoreProtocol) -> dict[str, Any]:
@@ -146,6 +225,8 @@ def _summary(store: StoreProtocol, run: RunRow) -> tuple[RunRow, Part, _Parts]:
 
 
 def _is_current(store: StoreProtocol, run: RunRow, head: Part) -> bool:
+    if head.get("form") != FORM:
+        return False
     if run.status == "running" and 0 <= store.clock.now_ms() - head["at_ms"] < _PATIENCE_MS:
         return True
     return not any(map(_alters_summary, store.read(run.run_id, head["seq"])))
@@ -183,20 +264,39 @@ def _chunks(
 
 def _shown_counts(run: RunRow, counts: Mapping[str, int]) -> dict[str, int]:
     shown: dict[str, int] = {}
-    for status in sorted(counts, key=_WORST_FIRST.index):
+    for status in sorted(counts, key=WORST_FIRST.index):
         name = shown_status(run, status)
         shown[name] = shown.get(name, 0) + counts[status]
     return shown
 
 
-def _shown_step(run: RunRow, step: Part) -> Part:
+def _shown_items(run: RunRow, items: Mapping[str, int]) -> dict[str, int]:
+    counts = Counter[str]()
+    for standing, count in items.items():
+        counts[{TOLERATED: "failed", OPEN_GROUP: "in_progress"}.get(standing, standing)] += count
+    return _shown_counts(run, counts)
+
+
+def _shown_step(run: RunRow, step: Part, parts: _Parts) -> Part:
     counts = _shown_counts(run, step["counts"])
-    # With no tasks: a fan-out over nothing, or a step of a sub-plan that has not opened.
-    worst = min(counts, key=_WORST_FIRST.index, default=None) or shown_status(run, step["idle"])
-    shown = {key: value for key, value in step.items() if key != "idle"}
+    if own := step["own"]:
+        status, is_tolerated = status_of(own, counts, run.status == "completed")
+    else:
+        status = status_unopened(
+            step["path"], lambda p: (parts(index_part(p)) or {}).get("own", {})
+        )
+        is_tolerated = False
+    shown = {key: value for key, value in step.items() if key != "own"}
     if step["layers"] == ["calls", "task"] and sum(counts.values()) == 1:
         shown["layers"] = ["task"]
-    return shown | {"counts": counts, "total": sum(counts.values()), "status": worst}
+    return shown | {
+        "counts": counts,
+        "total": sum(counts.values()),
+        "items": _shown_items(run, step["items"]),
+        "work": _shown_work(step["work"]),
+        "status": shown_status(run, status),
+        "is_tolerated": is_tolerated,
+    }
 
 
 def _check_page(page: int) -> None:

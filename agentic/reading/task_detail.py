@@ -10,10 +10,11 @@ from itertools import islice
 from typing import Any, cast
 
 from agentic.errors import NotFound
-from agentic.journal import links, names
+from agentic.journal import links, names, progress
 from agentic.journal.request import Request
 from agentic.journal.state import RunState, find_run
 from agentic.journal.summary import row_of
+from agentic.reading.held import hold_note
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, RUNNING, TaskStatus
@@ -123,7 +124,7 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
     if not task_id or not (excerpt.records or _is_planned(store, excerpt)):
         raise NotFound(f"run {run_id!r} has no task {task_id!r}")
     step = excerpt.step_of(task) if task.call else excerpt.graph.get(path, {})
-    _, _, _, started_ms, ended_ms = row_of(excerpt, task)
+    _, _, _, started_ms, ended_ms, _, _ = row_of(excerpt, task)
     settle(run, task)
     status = str(task.status)
     if not task.is_task:
@@ -139,7 +140,8 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
         "status": status,
         "started_ms": started_ms,
         "ended_ms": ended_ms,
-        "note": task.note,
+        "note": _note(store, excerpt),
+        "progress": _progress(store, run_id, task),
         "cached": task.cached,
         "undone": Excerpt(store, run_id, task_id + names.UNDO).task.is_complete,
         "parameters": dict(excerpt.parameters()),
@@ -153,6 +155,20 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
         "why": [_reason(record) for record in why[:_MOST_REASONS]],
         "why_is_cut": len(why) > _MOST_REASONS,
     }
+
+
+def _note(store: StoreProtocol, excerpt: Excerpt) -> str | None:
+    """What a hold wrote lasts only while the task is held."""
+    task = excerpt.task
+    noted = next((r.payload for r in reversed(excerpt.records) if "note" in r.payload), {})
+    if "hold" not in noted:
+        return task.note
+    return hold_note(store, task) if task.hold and task.status == "waiting" else None
+
+
+def _progress(store: StoreProtocol, run_id: str, task: TaskState) -> dict[str, Any] | None:
+    report = progress.latest(store, run_id).get(task.id) if task.status == "in_progress" else None
+    return report if report and report.pop("attempt") == task.attempt else None
 
 
 def _is_planned(store: StoreProtocol, excerpt: Excerpt) -> bool:

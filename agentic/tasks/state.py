@@ -34,6 +34,7 @@ class Change(TypedDict, total=False):
     lost: bool
     due_ms: int | None
     hold: str
+    held_with: Mapping[str, str]
     awaits: str
     event: int
     tool: dict[str, Any] | None
@@ -122,6 +123,7 @@ class TaskState:
     lost = False  # it was skipped for a failure or a rejection above it
     due_ms: int | None = None  # when its retry, sleep or wait ends
     hold: str | None = None  # the record of the constraint that keeps it from starting
+    held_with: Mapping[str, str] = {}  # the parameters of that start, as JSON cut short
     awaits: str | None = None  # the name of the outside event that it waits for
     event: int | None = None  # which event of that name it took
     tool: dict[str, Any] | None = None  # what `choose` picked: name and options
@@ -169,6 +171,7 @@ class TaskState:
     output_record = ""
     started_ms = 0
     updated_ms = 0
+    worked: tuple[tuple[int, int], ...] = ()  # its attempts, but for one that runs or completed it
     # Positions among the run's changes, which tell what fresh evidence has overtaken.
     read_at = 0
     changed_at = 0

@@ -25,7 +25,8 @@ def start_refused(start: Start, verdict: ValidationResult) -> None:
         note = verdict.detail
         if (constraint := node.journal.store.get(records[0])) and constraint.scope == "persistent":
             note = Hold.of(constraint).task_note()
-        node.record(changes.held(records[0], note), records)
+        parameters = start.known.get("parameters", node.state.parameters)
+        node.record(changes.held(records[0], note, parameters), records)
         return
     evidence = list(_evidence(node.journal.kernel, node.run.run_id, verdict))[:_MOST_EVIDENCE]
     failure = Failure(verdict.code, verdict.detail).to_dict()
