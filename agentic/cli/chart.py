@@ -81,7 +81,8 @@ def tree_lines(
         is_timed = step["started_ms"] and step["ended_ms"]
         took = span(step["ended_ms"] - step["started_ms"]) if is_timed else ""
         first, *rest = [*_folded(step), *results(step)] or [""]
-        rows.append([label, step["status"].replace("_", " "), took, first])
+        status = step["status"].replace("_", " ") + ", tolerated" * step["is_tolerated"]
+        rows.append([label, status, took, first])
         rows += [["", "", "", line] for line in rest]
     return canvas.table(rows)
 

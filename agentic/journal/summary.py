@@ -311,6 +311,7 @@ class Tally:
             "form": FORM,
             "shape": self.shape,
             "goal": self._state.outline["goal"],
+            "is_flow": bool(self._state.declared.get("flow")),
             "total": len(self._paths),
             "counts": dict(counts),
             "spent": as_numbers(self._state.spent),

@@ -162,7 +162,8 @@ class _Explainer:
         if task.status in RUNNING and not task.attempt:
             return "is checking a cached output"
         if task.status in RUNNING:
-            return f"began attempt {task.attempt} at {self._time(task.started_ms)}, {self._trigger(task)}"
+            began = self._time(task.started_ms)
+            return f"began attempt {task.attempt} at {began}, {self._trigger(task)}"
         return self._completion(task) if task.is_complete else self._wait(task)
 
     def _cancellation(self, task: TaskState) -> str:

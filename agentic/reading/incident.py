@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from agentic.journal import names
-from agentic.journal.logs import LogEntry, LogReader
+from agentic.journal.logs import LOGS, LogEntry, LogReader
 from agentic.reading import overview
 from agentic.reading.task_detail import Excerpt
 from agentic.stores import StoreProtocol
@@ -41,13 +41,17 @@ def failures(store: StoreProtocol, run: Json) -> list[Json]:
     ]
 
 
+def has_logs(store: StoreProtocol, run_id: str) -> bool:
+    return store.latest(names.stream_trace(run_id), LOGS) is not None
+
+
 def last_logs(
     store: StoreProtocol, run_id: str, ids: Collection[str], most: int
 ) -> dict[str, tuple[list[LogEntry], int]]:
     """For each task, with those inside it: its last entries, and how many it has."""
     kept = {id: deque[LogEntry](maxlen=most) for id in ids}
     counts = dict.fromkeys(ids, 0)
-    for entry in LogReader(store, run_id, None).read() if ids else ():
+    for entry in LogReader(store, run_id, None).read() if ids and has_logs(store, run_id) else ():
         for id in ids:
             if entry.task_id == id or entry.task_id.startswith((f"{id}[", f"{id}/")):
                 kept[id].append(entry)

@@ -68,6 +68,7 @@ def overview(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]
         "plan": run.plan,
         "status": run.status,
         "goal": head["goal"],
+        "is_flow": head["is_flow"],
         "created_ms": run.created_ms,
         "updated_ms": run.updated_ms,
         "version": seen,
@@ -131,7 +132,7 @@ def members(
     return {
         "tasks": tasks,
         "counts": _shown_counts(tallied, sum((Counter(c) for c, _ in chunks), Counter[str]())),
-        "items": _shown_items(tallied, (parts(index_part(path)) or {}).get("items", {})),
+        "items": _shown_items(tallied, path, parts(index_part(path)) or {}),
         **_paging(total, page),
     }
 
@@ -149,7 +150,7 @@ def tasks_with(store: StoreProtocol, run_id: str, status: str) -> Iterator[dict[
 def neighbours(store: StoreProtocol, run_id: str, task_id: str) -> tuple[str | None, str | None]:
     """The tasks before and after it, in the order of the run's steps."""
     _, head, parts = _summary(store, run := find_run(store, run_id))
-    steps, path = _outer_steps(head, parts), names.step_path(task_id).partition("/")[0]
+    steps, path = _outer_steps(head, parts), _outer_path(names.step_path(task_id))
 
     def stretches(step: Part | None) -> list[Callable[[], list[Row]]]:
         found = _chunks(store, run, step["path"], head, parts) if step else []
@@ -175,10 +176,15 @@ def neighbours(store: StoreProtocol, run_id: str, task_id: str) -> tuple[str | N
     return None, None
 
 
+def _outer_path(path: str) -> str:
+    """An undo is counted apart from the sub-plan that its task is in."""
+    return path if path.endswith(names.UNDO) else path.partition("/")[0]
+
+
 def _outer_steps(head: Part, parts: _Parts) -> Iterator[Part]:
     for page in range(-(-head["total"] // PAGE_SIZE)):
         steps = steps_of(parts(steps_part(page)) or {})
-        yield from (step for step in steps if "/" not in step["path"])
+        yield from (step for step in steps if _outer_path(step["path"]) == step["path"])
 
 
 def _shown_row(row: Row) -> dict[str, Any]:
@@ -270,11 +276,17 @@ def _shown_counts(run: RunRow, counts: Mapping[str, int]) -> dict[str, int]:
     return shown
 
 
-def _shown_items(run: RunRow, items: Mapping[str, int]) -> dict[str, int]:
-    counts = Counter[str]()
-    for standing, count in items.items():
+def _shown_items(run: RunRow, path: str, step: Part) -> dict[str, int]:
+    """A fan-out's items, or a flow's several calls of one name."""
+    counts, own = Counter[str](), step.get("own", {})
+    is_repeated = "/" not in path and sum(own.values()) > 1
+    for standing, count in (step.get("items") or (own if is_repeated else {})).items():
         counts[{TOLERATED: "failed", OPEN_GROUP: "in_progress"}.get(standing, standing)] += count
     return _shown_counts(run, counts)
+
+
+def _own(parts: _Parts, path: str) -> dict[str, int]:
+    return dict((parts(index_part(path)) or {}).get("own", {}))
 
 
 def _shown_step(run: RunRow, step: Part, parts: _Parts) -> Part:
@@ -282,17 +294,14 @@ def _shown_step(run: RunRow, step: Part, parts: _Parts) -> Part:
     if own := step["own"]:
         status, is_tolerated = status_of(own, counts, run.status == "completed")
     else:
-        status = status_unopened(
-            step["path"], lambda p: (parts(index_part(p)) or {}).get("own", {})
-        )
-        is_tolerated = False
+        status, is_tolerated = status_unopened(step["path"], partial(_own, parts)), False
     shown = {key: value for key, value in step.items() if key != "own"}
     if step["layers"] == ["calls", "task"] and sum(counts.values()) == 1:
         shown["layers"] = ["task"]
     return shown | {
         "counts": counts,
         "total": sum(counts.values()),
-        "items": _shown_items(run, step["items"]),
+        "items": _shown_items(run, step["path"], step),
         "work": _shown_work(step["work"]),
         "status": shown_status(run, status),
         "is_tolerated": is_tolerated,

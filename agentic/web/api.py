@@ -220,6 +220,23 @@ def list_events(
     return [event.to_dict() for event in found[:limit]]
 
 
+@router.get("/runs/{run_id:path}/logs")
+def list_logs(
+    request: Request,
+    response: Response,
+    store: Store,
+    run: Run,
+    task_id: str | None = None,
+    skip: Skip = 0,
+    limit: Limit = 100,
+) -> list[Json]:
+    """A page of what the run's tasks logged, or only this one and those inside it."""
+    found = Runs(store).logs(run.run_id, task_id)[skip:]
+    if found[limit:]:
+        _link_next(request, response, "runs", run.run_id, "logs", skip=skip + limit)
+    return [entry.to_dict() for entry in found[:limit]]
+
+
 @_post("/runs/{run_id:path}/cancel", Noted)
 def cancel(store: Store, run: Run, by: By, body: Annotated[Noted, body_of(Noted)]) -> Json:
     cancel_unfinished(store, run.run_id, by, body.note)

@@ -12,7 +12,19 @@ from starlette.staticfiles import StaticFiles
 
 from agentic.errors import AgenticError, InputError, Problem
 from agentic.stores import StoreLike, open_store
-from agentic.web import api, files, inbox, metrics, past, run_pages, schedules, streams, transcripts
+from agentic.web import (
+    api,
+    files,
+    hold_pages,
+    inbox,
+    metrics,
+    past,
+    run_list,
+    run_pages,
+    schedules,
+    streams,
+    transcripts,
+)
 from agentic.web.access import SignIn
 from agentic.web.guard import LOOPBACK, Guard
 from agentic.web.rendering import refusal
@@ -45,7 +57,8 @@ def create_app(
     )
     app.state.store = open_store(store)
     app.state.stopping = threading.Event()
-    for module in (files, streams, api, metrics, inbox, past, run_pages, transcripts, schedules):
+    pages = inbox, past, run_list, run_pages, hold_pages, transcripts, schedules
+    for module in (files, streams, api, metrics, *pages):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("agentic.web", "static")]))
     app.add_exception_handler(AgenticError, refusal)

@@ -1,46 +1,75 @@
-"""The pages of runs, steps, tasks and holds."""
+"""The pages of a run, and of its steps, tasks, logs and values."""
 
-from typing import Any
+import secrets
+from functools import partial
+from itertools import islice
+from typing import Any, Literal
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Request, Response
-from starlette.responses import RedirectResponse
+from starlette.responses import PlainTextResponse, RedirectResponse
 
-from agentic.errors import InputError, NotFound
+from agentic.errors import NotFound
 from agentic.intervention.holds import Holds
-from agentic.intervention.tags import unknown_tags
-from agentic.journal import links
+from agentic.journal import links, names
+from agentic.journal.result import RunResult
+from agentic.journal.state import RunState
 from agentic.operations.runs import Runs
-from agentic.reading import overview, story
+from agentic.operations.standstill import Standstill
+from agentic.reading import incident, overview, story
 from agentic.reading.explanation import quick_answer
+from agentic.reading.held import stopped_in
+from agentic.reading.task_detail import Excerpt
 from agentic.reading.transcript import has_transcript
-from agentic.stores import StoreProtocol
-from agentic.tasks.status import FINISHED_RUNS, RunStatus, TaskStatus
-from agentic.web import drawing
+from agentic.stores import RunRow, StoreProtocol
+from agentic.tasks.status import FINISHED_RUNS, TaskStatus
+from agentic.web import rendering, step_words
 from agentic.web.api import cancel_unfinished
 from agentic.web.arguments import By, Form, Page, Run, Store, TaskId
-from agentic.web.rendering import link, status_of
-from agentic.web.rendering import page as render
+from agentic.web.graph import graph
+from agentic.web.rendering import link
+from agentic.web.timeline import timeline
+from agentic.web.values import as_json
 
-_PAGE_SIZE = 50
+_LOG_PAGE = 500
+_LAST_LOGS = 100
+_MOST_WAITS = 5
 
 router = APIRouter(include_in_schema=False)
+render = partial(rendering.page, say=step_words)
 
 
-@router.get("/runs")
-def runs(
-    request: Request, store: Store, status: str = "", plan: str = "", before: str | None = None
+@router.get("/logs/{run_id:path}")
+def logs(
+    request: Request, store: Store, run: Run, task: str | None = None, page: Page = 1
 ) -> Response:
-    found = Runs(store).list(status or None, plan or None, _PAGE_SIZE + 1, before=before)
+    version = overview.version(store, run.run_id)
+    found = Runs(store).logs(run.run_id, task)
     return render(
         request,
-        "runs.html",
-        runs=found[:_PAGE_SIZE],
-        statuses=list(RunStatus),
-        filters={"status": status, "plan": plan},
-        is_first=before is None,
-        next_before=found[_PAGE_SIZE - 1].run_id if found[_PAGE_SIZE:] else None,
+        "logs.html",
+        run=run,
+        version=version,
+        task_id=task,
+        entries=found[(page - 1) * _LOG_PAGE : page * _LOG_PAGE],
+        paging={"page": page, "pages": -(-len(found) // _LOG_PAGE)},
     )
+
+
+@router.get("/values/{run_id:path}")
+def whole_value(
+    store: Store, run: Run, of: Literal["input", "versions", "output"], task: str | None = None
+) -> Response:
+    """What a page cuts short."""
+    if task is not None:
+        detail = overview.task_detail(store, run.run_id, task)
+        value = detail["parameters" if of == "input" else of]
+    elif of == "versions":
+        raise NotFound("only a task's input has versions")
+    else:
+        result = Runs(store).get(run.run_id)
+        value = result.inputs if of == "input" else result.output
+    return PlainTextResponse(as_json(value))
 
 
 @router.get("/runs/{run_id:path}/tasks/{task_id:path}")
@@ -52,9 +81,20 @@ def task(request: Request, store: Store, run: Run, task_id: TaskId) -> Response:
     why = [
         (record, story.sentence(record, records)) for record in links.made_whole(store, in_order)
     ]
-    answer = quick_answer(store, run.run_id, task_id)
+    # The page writes the sentence's times as it does all others. No user's text has this mark.
+    mark = secrets.token_hex()
+    answer = quick_answer(store, run.run_id, task_id, lambda ms: f"{mark}{ms}{mark}")
     return render(
-        request, "task.html", run=run, version=version, task=detail, why=why, answer=answer
+        request,
+        "task.html",
+        run=run,
+        version=version,
+        task=detail,
+        why=why,
+        answer=answer and answer.split(mark),
+        logs=incident.last_logs(store, run.run_id, [task_id], _LAST_LOGS)[task_id],
+        neighbours=overview.neighbours(store, run.run_id, task_id),
+        now_ms=store.clock.now_ms(),
     )
 
 
@@ -62,15 +102,20 @@ def task(request: Request, store: Store, run: Run, task_id: TaskId) -> Response:
 def step(
     request: Request, store: Store, run: Run, path: str, status: str = "", page: Page = 1
 ) -> Response:
+    version, path = overview.version(store, run.run_id), unquote(path)
+    members = overview.members(store, run.run_id, path, status or None, page)
+    is_buried = "failed" in members["counts"] and members["pages"] > 1 and page == 1 and not status
     return render(
         request,
         "step.html",
         run=run,
-        version=overview.version(store, run.run_id),
-        path=unquote(path),
+        version=version,
+        path=path,
         status=status,
         statuses=list(TaskStatus),
-        members=overview.members(store, run.run_id, unquote(path), status or None, page),
+        members=members,
+        failed=overview.members(store, run.run_id, path, "failed") if is_buried else None,
+        now_ms=store.clock.now_ms(),
     )
 
 
@@ -80,52 +125,54 @@ def cancel(request: Request, store: Store, run: Run, by: By, form: Form) -> Resp
     return RedirectResponse(link(request, "runs", run.run_id), 303)
 
 
+@router.post("/runs/{run_id:path}/resume")
+def resume(request: Request, store: Store, run: Run, by: By, form: Form) -> Response:
+    Runs(store).resume(run.run_id, by=by, note=form.get("note") or None)
+    return RedirectResponse(link(request, "runs", run.run_id), 303)
+
+
 @router.get("/runs/{run_id:path}")
 def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Response:
-    found = overview.overview(store, run.run_id, page)
-    bars, span = drawing.timeline(found, store.clock.now_ms())
+    run_id, found = run.run_id, overview.overview(store, run.run_id, page)
+    is_finished = found["status"] in FINISHED_RUNS
+    result = RunResult(run, partial(RunState.load, store, run_id), Standstill(store))
+    lanes, span = timeline(found, store.clock.now_ms(), bool(result.stuck))
+    holds = Holds(store).list() if "waiting" in found["counts"] and not is_finished else []
     return render(
         request,
         "run.html",
         run=found,
+        result=result,
         version=found["version"],
-        is_finished=found["status"] in FINISHED_RUNS,
-        graph=drawing.graph(found["steps"]),
-        has_transcript=has_transcript(store, run.run_id, found["steps"]),
-        bars=bars,
+        is_finished=is_finished,
+        is_in_line=not is_finished and _is_in_line(store, run),
+        is_undone=store.latest(run_id, names.RUN_UNDO) is not None,
+        failures=incident.failures(store, found),
+        steered=incident.steered(store, found),
+        waits=[] if is_finished else _waits(store, run_id),
+        inputs=incident.inputs(store, run_id),
+        outputs={} if found["is_flow"] else incident.last_outputs(store, found),
+        has_logs=incident.has_logs(store, run_id),
+        has_transcript=has_transcript(store, run_id, found["steps"]),
+        graph=graph(found["steps"]),
+        lanes=lanes,
         span=span,
-        **_holds(store),
+        holds=holds,
+        stopped=stopped_in(store, holds, [run_id]),
     )
 
 
-@router.get("/holds")
-def holds(request: Request, store: Store) -> Response:
-    return render(request, "holds.html", complaint=None, typed={}, **_holds(store))
+def _is_in_line(store: StoreProtocol, run: RunRow) -> bool:
+    """Whether to ask for `waits_for`, which reads the whole run."""
+    quotas = store.latest(run.run_id, names.RUN_QUOTAS)
+    return run.status == "queued" or bool(quotas and quotas.payload["tags"])
 
 
-@router.post("/holds")
-def hold_or_release(request: Request, store: Store, by: By, form: Form, run: str = "") -> Response:
-    note = form.get("note") or None
-    try:
-        if "release" in form:
-            # Never the whole tag: someone may have held it since the page was drawn.
-            Holds(store).release(_tag_of(store, form["release"]), only=[form["release"]], by=by)
-        else:
-            tag = Holds(store).hold(form.get("tag", "").strip(), by=by, note=note).tag
-            run = "" if unknown_tags(store, [tag]) else run
-    except (InputError, NotFound) as error:
-        values = {"complaint": str(error), "typed": form, **_holds(store)}
-        return render(request, "holds.html", status_of(error), **values)
-    return RedirectResponse(link(request, "runs", run) if run else link(request, "holds"), 303)
-
-
-def _tag_of(store: StoreProtocol, record_id: str) -> str:
-    for hold in Holds(store).list():
-        if hold.record_id == record_id:
-            return hold.tag
-    raise NotFound("that hold is no longer in force, so nothing was lifted")
-
-
-def _holds(store: StoreProtocol) -> dict[str, Any]:
-    found = Holds(store).list()
-    return {"holds": found, "unknown_tags": unknown_tags(store, (hold.tag for hold in found))}
+def _waits(store: StoreProtocol, run_id: str) -> list[Any]:
+    """The first tasks that wait for a time or an event."""
+    found = (
+        Excerpt(store, run_id, row["id"]).task
+        for status in ("retrying", "waiting")
+        for row in islice(overview.tasks_with(store, run_id, status), _MOST_WAITS)
+    )
+    return [task for task in found if (task.due_ms or task.awaits) and not task.request]

@@ -149,8 +149,8 @@ def test_holds_and_cancel_by_api_and_by_form(client):
     assert plan.run(run_id="r").status == plan.run(run_id="s").status == "waiting"
     assert "is held by finance" in client.get("/runs/r").text
     assert client.post("/runs/s/cancel", data={"note": "no"}).status_code == 303
-    released = client.post("/holds?run=r", data={"release": hold["record_id"]})
-    assert released.headers["location"] == "/runs/r"
+    released = client.post("/holds", data={"release": hold["record_id"]})
+    assert released.headers["location"] == "/holds"
     assert [plan.run(run_id=id).status for id in "rs"] == ["completed", "cancelled"]
     client.post("/holds", data={"tag": "pay/eu"})
     assert [hold["tag"] for hold in client.get("/api/holds").json()] == ["pay/eu"]

@@ -102,7 +102,7 @@ def test_the_api_and_the_pages_warn_of_a_tag_that_no_plan_has(client):
     held = client.post("/api/holds", json={"tag": "Payments"}).json()
     assert "did you mean 'payments'" in held["warning"] and held["known_tags"] == ["payments"]
     assert client.get("/api/holds").json()[1] == held
-    assert held["warning"] in words(client.get("/runs/r"))
+    assert held["warning"] in words(client.get("/holds"))
     assert 'value="why"' in client.post("/holds", data={"tag": "type", "note": "why"}).text
 
 

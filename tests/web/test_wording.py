@@ -18,9 +18,11 @@ def test_a_task_page_leads_with_its_cause(client):
 
 def test_a_task_page_does_not_read_a_large_run(client, store, monkeypatch):
     single(inc, n=each(list(range(600)))).run(run_id="r")
-    monkeypatch.setattr(type(store), "read", None)
+    read, records = type(store).read, []
+    monkeypatch.setattr(type(store), "read", lambda *a: (records.extend(r := read(*a)), r)[1])
     page = client.get("/runs/r/tasks/t[7]")
     assert page.status_code == 200 and "ran and completed" not in page.text
+    assert len(records) < 5
 
 
 def test_a_bad_decimal_is_refused_in_words(client):

@@ -66,7 +66,8 @@ async function updateRegions() {
 }
 
 let stream;
-let update;
+let update = updateRegions;
+let isWatching = false;
 let isUpdating = false;
 let shown = main.dataset.version;
 let latest = shown;
@@ -90,10 +91,16 @@ async function catchUp() {
   isUpdating = false;
 }
 
+// For what changes with no news from the server.
+export function readAgain() {
+  shown = null;
+  return catchUp();
+}
+
 // A browser has six connections to a server, so a hidden tab gives its stream up.
 function listen() {
   stream?.close();
-  if (document.hidden || !update) return;
+  if (document.hidden || !isWatching) return;
   const source = (stream = new EventSource(main.dataset.stream));
   source.addEventListener("change", (event) => {
     latest = JSON.parse(event.data).version;
@@ -105,8 +112,7 @@ function listen() {
     setOffline(stream.readyState !== source.OPEN);
     if (source !== stream || source.readyState !== source.CLOSED) return;
     // It was refused, and a browser does not try again. Reading the page tells why.
-    shown = null;
-    catchUp();
+    readAgain();
     listen();
   };
 }
@@ -114,6 +120,7 @@ function listen() {
 // `refresh` brings the page up to date, or gives false to be called again.
 export function watch(refresh) {
   update = refresh;
+  isWatching = true;
   listen();
 }
 

@@ -108,7 +108,7 @@ def test_long_values_stay_on_a_phones_screen_and_every_step_is_drawn(open_tab):
     for path in ("/", "/runs/wide/tasks/s0", "/runs/wide"):
         tab = open_tab(path, viewport={"width": 360, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
-    assert tab.locator(".scroll").evaluate("box => box.scrollHeight == box.clientHeight")
+    assert tab.locator("#graph").evaluate("box => box.scrollHeight == box.clientHeight")
 
 
 def test_a_card_closed_elsewhere_shows_the_edit_and_keeps_what_was_typed(open_tab):
