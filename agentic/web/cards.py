@@ -17,15 +17,15 @@ from agentic.stores import RequestRow
 from agentic.text import as_name
 from agentic.web import wording
 from agentic.web.desk import UsersDesk
-from agentic.web.fields import (
-    ABSENT,
-    Field,
+from agentic.web.fields.field import Field
+from agentic.web.fields.forms import (
+    Mistyped,
     answer_field,
     answer_value,
     changed_values,
     parameter_fields,
 )
-from agentic.web.fields.forms import Mistyped
+from agentic.web.fields.shape import ABSENT
 from agentic.web.values import label_of
 
 _MOST_SOURCES = 5

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, TypeAdapter
 
 from agentic import HumanInterventionPortal, InputError, Plan, ask, each, secret, task
-from agentic.web.fields import ABSENT, answer_field, answer_value, changed_values, parameter_fields
 from agentic.web.fields.boxes import Box
+from agentic.web.fields.forms import answer_field, answer_value, changed_values, parameter_fields
+from agentic.web.fields.shape import ABSENT
 from tests.support import echo, inc, single
 from tests.web.samples import Bank, Card, Line, asked
 
