@@ -1,6 +1,7 @@
 """The pages of a run, and of its steps, tasks, logs and values."""
 
 import secrets
+from collections import Counter
 from functools import partial
 from itertools import islice
 from typing import Any, Literal
@@ -22,7 +23,7 @@ from agentic.reading.held import stopped_in
 from agentic.reading.task_detail import Excerpt
 from agentic.reading.transcript import has_transcript
 from agentic.stores import RunRow, StoreProtocol
-from agentic.tasks.status import FINISHED_RUNS, TaskStatus
+from agentic.tasks.status import FINISHED_RUNS, RUNNING, TaskStatus
 from agentic.web import rendering, step_words
 from agentic.web.api import cancel_unfinished
 from agentic.web.arguments import By, Form, Page, Run, Store, TaskId
@@ -136,6 +137,8 @@ def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Respons
     run_id, found = run.run_id, overview.overview(store, run.run_id, page)
     is_finished = found["status"] in FINISHED_RUNS
     result = RunResult(run, partial(RunState.load, store, run_id), Standstill(store))
+    if result.stuck:
+        found = _interrupted(found)
     lanes, span = timeline(found, store.clock.now_ms(), bool(result.stuck))
     holds = Holds(store).list() if "waiting" in found["counts"] and not is_finished else []
     return render(
@@ -160,6 +163,22 @@ def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Respons
         holds=holds,
         stopped=stopped_in(store, holds, [run_id]),
     )
+
+
+def _interrupted(run: dict[str, Any]) -> dict[str, Any]:
+    """What a stuck run's records call running is not."""
+
+    def renamed(status: str) -> str:
+        return "interrupted" if status in RUNNING else status
+
+    def recounted(counts: dict[str, int]) -> Counter[str]:
+        return sum((Counter({renamed(s): n}) for s, n in counts.items()), Counter[str]())
+
+    steps = [
+        step | {"status": renamed(step["status"]), "counts": recounted(step["counts"])}
+        for step in run["steps"]
+    ]
+    return run | {"steps": steps, "counts": recounted(run["counts"]), "progress": {}}
 
 
 def _is_in_line(store: StoreProtocol, run: RunRow) -> bool:

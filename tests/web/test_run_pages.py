@@ -179,6 +179,17 @@ def test_the_time_after_a_crash_is_not_work():
     assert timeline(overview(store, "r"), clock.ms)[0][0].work_seconds == 0.005
 
 
+def test_nothing_is_running_in_a_stuck_run(client, store):
+    def dies():
+        raise KeyboardInterrupt
+
+    (plan := Plan("p")).add("work", dies)
+    with pytest.raises(KeyboardInterrupt):
+        plan.run(run_id="r", store=store)
+    shown = words(client.get("/runs/r"))
+    assert "its driver died" in shown and "work interrupted" in shown
+
+
 def test_the_latest_progress_is_stored_once_and_shown_while_it_runs(client, store):
     plan = slow(gate := threading.Event())
     (thread := threading.Thread(target=lambda: plan.run(run_id="r", store=store))).start()
