@@ -20,7 +20,8 @@ test: $(VENV)/installed-dev $(if $(shell command -v npm),axe)
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-lowest: $(LOWEST)/installed
-	$(LOWEST)/bin/pytest $(PYTEST_ARGS)
+	$(LOWEST)/bin/pytest $(PYTEST_ARGS) --ignore tests/integrations \
+		-k 'not (mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat)'
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -56,5 +57,6 @@ $(LOWEST)/installed: pyproject.toml
 	sed -n '/^\[project\]/,/^\[dependency-groups\]/p' $< | grep -oE '"[a-z][^" ]*>=[0-9.]+"' \
 		| sed -E 's/"//g; s/(\[.*\])?>=/==/' | sort -u > $(LOWEST)/floors.txt
 	$(LOWEST)/bin/python -m pip install --quiet "pip>=25.1"
-	$(LOWEST)/bin/python -m pip install --quiet -c $(LOWEST)/floors.txt --editable ".[all]" --group dev
+	$(LOWEST)/bin/python -m pip install --quiet -c $(LOWEST)/floors.txt --group test \
+		--editable ".[arrow,dask,gym,notify,openai,otel,postgres,web]"
 	@touch $@
