@@ -21,7 +21,7 @@ PUBLIC = {
         File NotAllowed
         OpenTelemetryObserver OutcomeUnknown OutputError Plan PlanChanged PlanError PlanOrchestrator
         Quotas Request RequestClosed RunBusy RunFailed RunResult RunStatus RunWorker Runs Step
-        LiveWorker Schedules
+        LiveWorker LogEntry Schedules
         StoreError Subscription Task TaskLogger TaskPlanner TaskStatus VerificationError
         VerificationHub VerificationResult WebhookNotifier ask carry choose each interpolate secret
         signals sleep task wait_for Call Flow Rejected TaskFailed flow

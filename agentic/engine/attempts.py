@@ -361,7 +361,7 @@ class Attempts:
             state, is_cancelled = node.state, node.run.is_cancelled
             if is_cancelled and call and not call.is_over and call.withdraw():
                 self._abandon(attempt)
-                node.record({**changes.cancelled(), **changes.acted(state, False)})
+                node.record(changes.withdrawn(state))
             elif not (spare_once and (state.is_followed if is_cancelled else state.once)):
                 self._abandon(attempt)
                 if not (state.once or is_cancelled):

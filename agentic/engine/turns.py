@@ -20,7 +20,7 @@ from agentic.engine.starter import Starter
 from agentic.engine.steps.sub_plan import Root
 from agentic.intervention import decisions
 from agentic.intervention.cancel import end_tasks
-from agentic.journal import names
+from agentic.journal import changes, names
 from agentic.journal.writer import IdleStatus
 from agentic.stores import Record
 from agentic.stores.fleet import watching
@@ -268,6 +268,10 @@ class Turns:
         # The observers may have taken long enough for a cancel to come, or a lease to lapse.
         if once and is_heard and not journal.may_still_start():
             attempts.once.forget_unlaunched()
+            yield from self._commit([], None)
+            for start, verdict in zip(starts, turn.verdicts, strict=False):
+                if verdict.ok:
+                    start.node.record(changes.withdrawn(start.node.state))
             return False
         for start, verdict in zip(starts, turn.verdicts, strict=False):
             if verdict.ok:

@@ -120,6 +120,11 @@ def as_it_was(status: str) -> Change:
     return {"status": status, "was": None}
 
 
+def withdrawn(task: TaskState) -> Change:
+    """Its start was stored, and its function never called."""
+    return {**cancelled(), **acted(task, False)}
+
+
 def cancelled() -> Change:
     return {"status": "cancelled"}
 
