@@ -4,22 +4,26 @@ VERSION = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_ver
 VENV := $(if $(filter python3,$(PYTHON)),.venv,.venv-$(VERSION))
 LOWEST := .venv-lowest-$(VERSION)
 BIN := $(VENV)/bin
-PYTEST_ARGS ?= -q -n 2
+PYTEST_ARGS ?= -q -n 3 --dist worksteal
 
 AXE := build/axe/node_modules/axe-core/axe.min.js
 
-.PHONY: demo axe test test-lowest lint bench soak soak-postgres
+.PHONY: demo axe test test-lowest compiled lint bench soak soak-postgres
 
 demo: $(VENV)/installed
 	@$(BIN)/python examples/licence_audit.py
 
 axe: $(AXE)
 
+# Under PYTHONDONTWRITEBYTECODE, each of the many processes that tests start would compile it all.
+compiled:
+	@$(PYTHON) -m compileall -q agentic soak
+
 # Without npm, the tests that need axe-core skip.
-test: $(VENV)/installed-dev $(if $(shell command -v npm),axe)
+test: $(VENV)/installed-dev compiled $(if $(shell command -v npm),axe)
 	$(BIN)/pytest $(PYTEST_ARGS)
 
-test-lowest: $(LOWEST)/installed
+test-lowest: $(LOWEST)/installed compiled
 	$(LOWEST)/bin/pytest $(PYTEST_ARGS) --ignore tests/integrations \
 		-k 'not (mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat)'
 
@@ -29,13 +33,13 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/installed-dev
+bench: $(VENV)/installed-dev compiled
 	$(BIN)/python -m benchmarks
 
-soak: $(VENV)/installed
+soak: $(VENV)/installed compiled
 	$(BIN)/python -m soak
 
-soak-postgres: $(VENV)/installed-dev
+soak-postgres: $(VENV)/installed-dev compiled
 	$(BIN)/python -m soak --postgres --workers 4 --faults 200
 
 $(AXE):

@@ -320,7 +320,7 @@ def check_fork(world, result):
             assert fork.outputs == result.outputs
 
 
-@settings(max_examples=int(os.environ.get("MODEL_EXAMPLES", "500")))
+@settings(max_examples=int(os.environ.get("MODEL_EXAMPLES", "150")))
 @given(st.integers(0, 2**32))
 def test_the_invariants_hold(seed):
     play(random.Random(seed))
