@@ -93,6 +93,7 @@ def inbox_cost(store: SqliteStore) -> float:
 def idle_cost(plan: Plan, store: SqliteStore) -> float:
     """Processor time for each second of waiting."""
     with RunWorker([plan], store):
+        time.sleep(0.5)  # As it starts, it reads each unfinished run's row once.
         start = time.process_time()
         time.sleep(IDLE_SECONDS)
         return (time.process_time() - start) / IDLE_SECONDS

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -17,3 +19,8 @@ def store_path(tmp_path, monkeypatch):
     path = tmp_path / "agentic.db"
     monkeypatch.setenv("AGENTIC_STORE", str(path))
     return path
+
+
+def pytest_collection_finish():
+    """Each full collection would walk all that pandas, Dask and the agent frameworks import."""
+    gc.freeze()
