@@ -8,7 +8,7 @@ import pytest
 
 from agentic import HumanInterventionPortal, Plan, Runs, RunWorker, task
 from agentic.stores.contract.support import add
-from agentic.stores.fleet import TransactionLost
+from agentic.stores.fleet import TransactionLost, repeated_if_lost
 from tests.durability import test_every_write as every_write
 from tests.durability import test_processes as processes
 from tests.durability.faults import Faults, assert_sound
@@ -124,6 +124,13 @@ def test_opening_waits_for_a_server_that_says_it_is_restarting(server, url, monk
         until(is_refusing)
         with connect(url) as store:
             assert add(store) == "percepts:t:1"
+
+
+def test_a_retry_in_an_inner_block_leaves_the_loss_to_the_outermost(server, store):
+    with pytest.raises(TransactionLost), store.transaction("t"), ThreadPoolExecutor(1) as other:
+        server.drop_connections()
+        other.submit(add, store, kind="overtook").result()
+        repeated_if_lost(store.get_run)("r")
 
 
 def test_a_cut_transaction_that_was_overtaken_stores_nothing(server, store):

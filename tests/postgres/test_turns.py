@@ -42,7 +42,7 @@ def test_a_stale_turn_stores_nothing_and_the_next_sees_the_truth(store, other, c
 
 def test_a_stale_turn_cannot_be_saved_by_catching_the_error(store, other, claim):
     add(other, kind="news")
-    with pytest.raises(Exception, match="undid"), store.transaction("t", claim):
+    with pytest.raises(TransactionLost), store.transaction("t", claim):
         add(store)
         with suppress(TransactionLost):
             kinds(store)

@@ -64,6 +64,7 @@ class Transaction:
         self._fences: set[Fence] = set()
         self._has_written = False
         self._has_failed = False
+        self._why_lost: str | None = None
         self._receipt: tuple[int, int] | None = None
         self._guesses: dict[str, tuple[Fence, Head]] = {}
         self._guessed_revision = ""
@@ -128,10 +129,11 @@ class Transaction:
         self._has_failed = False
 
     def _overtaken(self) -> TransactionLost:
-        return TransactionLost(
-            f"another writer got ahead of a transaction on {self._pool.name}; "
-            "none of it was stored, so try again"
-        )
+        return self._lose(f"another writer got ahead of a transaction on {self._pool.name}")
+
+    def _lose(self, why: str) -> TransactionLost:
+        self._why_lost = why
+        return TransactionLost(f"{why}; none of it was stored, so try again")
 
     def write(self, sql: str, *values: object) -> None:
         self._queue_gathered()
@@ -232,6 +234,9 @@ class Transaction:
         return self._patiently(lambda: self._try(statements, is_commit))
 
     def _patiently(self, attempt: Callable[[], Rows]) -> Rows:
+        if self._why_lost is not None:
+            # Also to a retry in an inner block, so that the outermost one hears it and starts over.
+            raise self._lose(self._why_lost)
         if self._has_failed or self._pid != os.getpid():
             raise StoreError(
                 f"an earlier error or a fork undid this transaction on {self._pool.name}; "
@@ -277,9 +282,9 @@ class Transaction:
                 continue
             if statements[-1][0] == _ENTER:
                 _require_claims(rows)
-            raise TransactionLost(
+            raise self._lose(
                 f"a transaction on {self._pool.name} was cut off, and another writer changed what "
-                "it had read; none of it was stored, so try again"
+                "it had read"
             )
 
 
