@@ -22,6 +22,7 @@ from agentic.tasks.status import ENDED, FINISHED_RUNS, RUNNING
 
 _FIRST_SECONDS = 5.0
 _PART = "taken"
+_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 2_000, 3_600_000
 
 
 class SetAside(AgenticError):
@@ -42,7 +43,7 @@ class Suspects:
         if time.monotonic() < self._until:
             seq, noted = store.last_seq(run_id), store.get_summary(run_id, _PART) or {}
             deaths = noted["times"] if noted.get("seq") == seq else 0
-            if deaths >= MOST_CUTS:
+            if deaths >= MOST_CUTS and not noted.get("has_paused"):
                 self.set_aside[run_id] = error = self._set_aside(row, claim, deaths)
                 raise error
             self._deaths[run_id] = seq, deaths
@@ -78,7 +79,13 @@ class Suspects:
         )
         with store.transaction(run_id, claim):
             if row.status == "undoing" and store.get_run(run_id) == row:
-                store.put_run(replace(row, wake_ms=None, held_under=None))
+                # An undo is never given up: the deaths may have had another cause.
+                pause_ms = min(_FIRST_PAUSE_MS << (deaths - MOST_CUTS), _LONGEST_PAUSE_MS)
+                store.put_run(
+                    replace(row, wake_ms=store.clock.now_ms() + pause_ms, held_under=None)
+                )
+                noted = {"seq": store.last_seq(run_id), "times": deaths, "has_paused": True}
+                store.put_summary(run_id, _PART, noted)
             elif store.get_run(run_id) == row:
                 status = undoing.ending(RunState.load(store, run_id), "failed", note=why)
                 Kernel(store=store).append(

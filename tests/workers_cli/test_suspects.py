@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentic import HumanInterventionPortal, Plan, Runs, RunWorker, ask, sleep
+from agentic import HumanInterventionPortal, Plan, Runs, RunWorker, ask, sleep, task
 from agentic.clock import ManualClock
 from agentic.stores import MemoryStore
 from tests.support import inc, run_script, script, single, until
@@ -37,6 +37,23 @@ def test_only_the_run_that_kills_the_worker_fails(tmp_path, where):
     assert statuses == dict.fromkeys("0124", "completed") | {"3": "failed"}
     assert ("set aside" in lives[3].stdout) == (where == "apply")
     assert Runs().verify("3").ok
+
+
+def test_an_undo_is_tried_again_however_many_workers_died_on_it():
+    store, undone = MemoryStore(clock := ManualClock(10**10)), []
+    plan = Plan("trip")
+    plan.add("go", ask("Go?")).after(
+        plan.add("book", task(lambda: 1, undo=lambda output: undone.append(output)))
+    )
+    plan.run(run_id="r", store=store)
+    Runs(store).cancel("r")
+    store.put_summary("r", "taken", {"seq": store.last_seq("r"), "times": 4})
+    assert "set aside" in str(RunWorker(plan, store).run_until_idle()["r"])
+    clock.ms += 3_999
+    assert (RunWorker(plan, store).run_until_idle(), undone) == ({}, [])
+    clock.ms += 1
+    RunWorker(plan, store).run_until_idle()
+    assert (Runs(store).get("r").status, undone) == ("cancelled", [1])
 
 
 @pytest.mark.parametrize("is_working", [False, True])
