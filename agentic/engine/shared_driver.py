@@ -7,7 +7,6 @@ driver goes on with the other runs on a new one.
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 from collections.abc import Hashable
@@ -16,6 +15,7 @@ from typing import Any
 
 from agentic.engine.driver import Driven, Driver
 from agentic.executors.threads import Threads
+from agentic.posix import at_fork
 
 _LOOK_SECONDS = 0.02
 # After two slow turns within this time, all turns are taken aside for as long.
@@ -98,5 +98,4 @@ def _start_afresh() -> None:
     _drivers.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+at_fork(after_in_child=_start_afresh)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from agentic.posix import at_fork
 from agentic.stores.opening import DEFAULT_PATH, StoreLike, open_store
 from agentic.stores.protocol import StoreProtocol
 from agentic.stores.sqlite import resolve
@@ -84,5 +85,4 @@ def _start_afresh() -> None:
     _by_location.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+at_fork(after_in_child=_start_afresh)
