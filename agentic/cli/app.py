@@ -9,35 +9,12 @@ import click
 from agentic.cli.output import BAD_INPUT, INTERRUPTED, complain
 from agentic.errors import AgenticError
 
-# Module in `commands` to the commands that it defines, in the order of `--help`.
-_COMMANDS = {
-    "running": "run check",
-    "queueing": "submit resume workers",
-    "drawing": "graph",
-    "people": "inbox approve reject answer retry skip",
-    "history": "decisions",
-    "sending": "send",
-    "reading": "runs show why",
-    "logs": "logs",
-    "listening": "events",
-    "notifying": "notify",
-    "managing": "cancel prune delete",
-    "files": "save",
-    "copying": "copy",
-    "backups": "backup mark-restored",
-    "governing": "hold release holds",
-    "verifying": "verify",
-    "stats": "stats",
-    "quota": "quota",
-    "forking": "fork",
-    "planning": "plan",
-    "worker": "worker",
-    "scheduling": "schedules backfill",
-    "serve": "serve",
-    "mcp": "mcp",
-    "completing": "completion",
-}
-_MODULE_OF = {name: module for module, names in _COMMANDS.items() for name in names.split()}
+# Each is defined in the module of its name in `commands`.
+_COMMANDS = """
+    run check submit resume workers graph inbox approve reject answer retry skip decisions send runs
+    show why logs events notify cancel prune delete save copy backup mark-restored hold release
+    holds verify stats quota fork plan worker schedules backfill serve mcp completion
+""".split()  # noqa: SIM905
 
 
 def _without_passwords(message: str) -> str:
@@ -47,15 +24,15 @@ def _without_passwords(message: str) -> str:
 
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULE_OF)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULE_OF:
+        if cmd_name not in _COMMANDS:
             from agentic.text import suggest
 
-            ctx.fail(f"there is no command {cmd_name!r}; {suggest(cmd_name, _MODULE_OF)}")
-        module = import_module(f"agentic.cli.commands.{_MODULE_OF[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+            ctx.fail(f"there is no command {cmd_name!r}; {suggest(cmd_name, _COMMANDS)}")
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"agentic.cli.commands.{name}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -86,6 +86,10 @@ def spent_lines(spent: dict[str, float], budget: dict[str, float]) -> list[str]:
     return [f"Spent {in_words(spent, budget)}"] if spent or budget else []
 
 
+def restored_runs(marked: int) -> str:
+    return f"{count(marked, 'unfinished run')} will ask before any once task starts."
+
+
 def _is(status: str) -> str:
     if status in ("completed", "failed"):
         return status

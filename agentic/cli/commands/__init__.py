@@ -1,1 +1,1 @@
-"""One module for each small group of commands. `agentic.cli.app` lists them."""
+"""One module for each command, under its name. `agentic.cli.app` lists them."""

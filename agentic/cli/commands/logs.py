@@ -1,4 +1,4 @@
-"""The command that prints what a run's tasks logged."""
+"""`agentic logs`."""
 
 import json
 

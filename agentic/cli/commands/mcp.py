@@ -1,4 +1,4 @@
-"""The command that serves plans to an MCP client."""
+"""`agentic mcp`."""
 
 import sys
 from contextlib import redirect_stdout

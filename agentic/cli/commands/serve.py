@@ -1,4 +1,4 @@
-"""The command that serves the web inbox."""
+"""`agentic serve`."""
 
 import os
 import secrets

@@ -1,4 +1,4 @@
-"""The command that gives figures across runs."""
+"""`agentic stats`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The command that drives runs as they become due."""
+"""`agentic worker`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`agentic plan`: from a goal in words to an approved run."""
+"""`agentic plan`."""
 
 import json
 import re

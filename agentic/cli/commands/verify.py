@@ -1,4 +1,4 @@
-"""The command that checks a run's hash chain."""
+"""`agentic verify`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The command that draws a plan."""
+"""`agentic graph`."""
 
 import sys
 from contextlib import redirect_stdout

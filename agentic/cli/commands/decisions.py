@@ -1,4 +1,4 @@
-"""The command that lists past decisions."""
+"""`agentic decisions`."""
 
 from datetime import datetime
 from typing import Any

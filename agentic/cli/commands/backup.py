@@ -1,10 +1,11 @@
-"""The commands that back a store up, and make a restored one safe."""
+"""`agentic backup`."""
 
 import os
 from pathlib import Path
 
 import click
 
+from agentic.cli import views
 from agentic.cli.options import existing_store, json_option, store_option
 from agentic.cli.output import say, say_json
 from agentic.operations import backup as backups
@@ -12,7 +13,6 @@ from agentic.stores import StoreProtocol
 from agentic.stores.opening import DEFAULT_PATH
 from agentic.stores.sqlite import resolve
 from agentic.stores.url import is_meant_for_postgres
-from agentic.text import count
 
 
 @click.command()
@@ -28,22 +28,7 @@ def backup(destination: str, store: str | None, as_json: bool) -> None:
     if as_json:
         say_json({"path": destination, "marked": marked})
     else:
-        say(f"Backed up to {destination}. In that copy, {_asking(marked)}")
-
-
-@click.command("mark-restored")
-@store_option
-@json_option
-def mark_restored(store: str | None, as_json: bool) -> None:
-    """Make a store safe that was restored from a dump or a file copy.
-
-    Run it before any worker: each run that can go on then asks before it starts a `once` task.
-    """
-    marked = backups.mark_restored(existing_store(store))
-    if as_json:
-        say_json({"marked": marked})
-    else:
-        say(f"From now on, {_asking(marked)}")
+        say(f"Backed up to {destination}. In that copy, {views.restored_runs(marked)}")
 
 
 def _source(store: str | None) -> StoreProtocol | Path:
@@ -51,7 +36,3 @@ def _source(store: str | None) -> StoreProtocol | Path:
     location = (os.environ.get("AGENTIC_STORE") or DEFAULT_PATH) if store is None else store
     file = None if is_meant_for_postgres(location) else resolve(location)
     return file if file and file.is_file() else existing_store(store)
-
-
-def _asking(marked: int) -> str:
-    return f"{count(marked, 'unfinished run')} will ask before any once task starts."

@@ -1,4 +1,4 @@
-"""The command that posts requests to a webhook, a chat or email."""
+"""`agentic notify`."""
 
 import logging
 from typing import Any, Literal

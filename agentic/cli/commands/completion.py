@@ -1,4 +1,4 @@
-"""The command that prints a shell's completion script."""
+"""`agentic completion`."""
 
 import click
 from click.shell_completion import get_completion_class

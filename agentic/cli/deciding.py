@@ -1,4 +1,4 @@
-"""The inbox, and the decisions on its requests."""
+"""What the commands that decide a request share."""
 
 from collections.abc import Callable
 from difflib import get_close_matches
@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from agentic.cli import completion, options, views
-from agentic.cli.editing import edit_answer, edit_parameters
+from agentic.cli.editing import edit_parameters
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import indented, say, say_json
-from agentic.cli.values import read_answer, read_edits
+from agentic.cli.values import read_edits
 from agentic.errors import InputError, NotFound
 from agentic.intervention import decisions
 from agentic.intervention.portal import HumanInterventionPortal
@@ -24,7 +24,7 @@ _MOST_LISTED = 10
 # How alike two ids must be. Random ones are far less so.
 _NEAR = 0.75
 
-_edit_option = click.option(
+edit_option = click.option(
     "--edit",
     "in_editor",
     is_flag=True,
@@ -32,35 +32,8 @@ _edit_option = click.option(
 )
 
 
-@click.command()
-@click.option(
-    "--run-id", metavar="ID", shell_complete=completion.run_ids, help="Only this run's requests."
-)
-@click.option("--plan", metavar="NAME", help="Only this plan's requests.")
-@click.option("--by", metavar="NAME", help="Only those that this person may decide.")
-@options.group_option
-@options.store_option
-@options.json_option
-def inbox(store: str | None, as_json: bool, **filters: Any) -> None:
-    """List the open requests, oldest first."""
-    if filters["groups"] and filters["by"] is None:
-        filters["by"] = options.os_user()
-    opened = options.store_to_list(store)
-    requests = [] if opened is None else HumanInterventionPortal(opened).pending(**filters)
-    if as_json:
-        say_json([request.to_dict() for request in requests])
-    elif requests:
-        say(count(len(requests), "open request"), *views.inbox_lines(requests, NextSteps(store)))
-    else:
-        say(
-            "No open request matches."
-            if filters["by"] or filters["plan"]
-            else "The inbox is empty."
-        )
-
-
-def _decision(function: Callable[..., None]) -> Callable[..., None]:
-    """The argument and options of every decision, which `_Desk` takes."""
+def decision_options(function: Callable[..., None]) -> Callable[..., None]:
+    """The argument and options of every decision, which `Decision` takes."""
     shared = (options.json_option, options.store_option, options.note_option)
     signature = (options.group_option, options.by_option)
     for decorate in (
@@ -76,7 +49,7 @@ def _described(request: Request) -> str:
     return f"{request.id} ({request.kind} for {request.task_id} in run {request.run_id})"
 
 
-class _Desk:
+class Decision:
     """One request, found by its id or a prefix, and the report of what became of it."""
 
     def __init__(self, id: str, store: str | None, as_json: bool, **signature: Any) -> None:
@@ -147,60 +120,3 @@ class _Desk:
             say("A worker or a `run --wait` picks this up. Without one, resume the run:")
         say(f"  {self._steps.resuming(decided.run_id)}")
         say(f"where TARGET is plan {decided.plan}: its file.py:name, or its document and --tasks.")
-
-
-@click.command()
-@_decision
-@options.set_option
-@_edit_option
-def approve(edits: tuple[str, ...], in_editor: bool, **shared: Any) -> None:
-    """Let a task start, with any changes to its parameters, or raise a budget."""
-    desk = _Desk(**shared)
-    desk.report("Approved", desk.start("approve", edits, in_editor))
-
-
-@click.command()
-@_decision
-def reject(**shared: Any) -> None:
-    """Refuse an approval, a question or a higher budget."""
-    desk = _Desk(**shared)
-    desk.report("Rejected", desk.portal.reject(desk.request.id, **desk.signature))
-
-
-@click.command(cls=options.TakesValue)
-@_decision
-@click.argument("value", required=False)
-@_edit_option
-def answer(value: str | None, in_editor: bool, **shared: Any) -> None:
-    """Answer a question, or give a failed task's output."""
-    if value is None and not in_editor:
-        raise click.UsageError("give the answer as VALUE, or pass --edit")
-    desk = _Desk(**shared)
-    desk.require_fit("answer")
-    given = None if value is None else read_answer(value, desk.request)
-
-    def submit(answer: Any) -> Request:
-        return desk.portal.answer(desk.request.id, answer, **desk.signature)
-
-    desk.report(
-        "Answered", edit_answer(desk.request, given, submit) if in_editor else submit(given)
-    )
-
-
-@click.command()
-@_decision
-@options.set_option
-@_edit_option
-@click.option("--force", is_flag=True, help="Even if its first start may still be running.")
-def retry(edits: tuple[str, ...], in_editor: bool, force: bool, **shared: Any) -> None:
-    """Start again a task that failed or was cut off."""
-    desk = _Desk(**shared)
-    desk.report("Retried" + " by force" * force, desk.start("retry", edits, in_editor, force=force))
-
-
-@click.command()
-@_decision
-def skip(**shared: Any) -> None:
-    """Leave out a task that failed or was cut off."""
-    desk = _Desk(**shared)
-    desk.report("Skipped", desk.portal.skip(desk.request.id, **desk.signature))

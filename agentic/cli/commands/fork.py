@@ -1,4 +1,4 @@
-"""The command that starts a run from another's outputs."""
+"""`agentic fork`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The command that takes runs to another store."""
+"""`agentic copy`."""
 
 from dataclasses import asdict
 from typing import cast

@@ -1,4 +1,4 @@
-"""The command that sends an outside event to a run."""
+"""`agentic send`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The command that lists stored events."""
+"""`agentic events`."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The command that saves a file from a task's output."""
+"""`agentic save`."""
 
 import shutil
 from pathlib import Path

@@ -1,0 +1,58 @@
+"""`agentic resume`."""
+
+from typing import Any
+
+import click
+
+from agentic.cli import completion, options, views
+from agentic.cli.next_steps import NextSteps
+from agentic.cli.output import BAD_INPUT, complain, indented, say, say_json
+from agentic.cli.report import fork_lines
+from agentic.cli.run_filters import run_filters, wanted
+from agentic.errors import InputError, NotFound
+from agentic.journal.result import RunResult
+from agentic.operations.runs import Runs
+from agentic.text import count
+
+
+@click.command()
+@click.argument("run_ids", metavar="[RUN]...", nargs=-1, shell_complete=completion.run_ids)
+@click.option("--status", type=click.Choice(["failed"]), help="Every failed run that matches.")
+@run_filters
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest.")
+@options.by_option
+@options.note_option
+@options.store_option
+@options.json_option
+def resume(
+    run_ids: tuple[str, ...],
+    by: str | None,
+    note: str | None,
+    store: str | None,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """Queue failed runs again, for a worker."""
+    if any(filters.values()) if run_ids else not filters["status"]:
+        raise InputError("name the runs, or else give --status failed and any other filters")
+    runs, steps = Runs(options.existing_store(store)), NextSteps(store)
+    # Oldest first, so that those with one order key keep their order.
+    ids = run_ids or [run.run_id for run in reversed(runs.list(**wanted(filters)))]
+    resumed: list[RunResult] = []
+    refused = 0
+    for run_id in dict.fromkeys(ids):
+        try:
+            resumed.append(runs.resume(run_id, by=by, note=note))
+        except (InputError, NotFound) as error:
+            refused += 1
+            complain(f"Error: {error}")
+    if as_json and not refused:
+        say_json([views.run_entry(run) for run in resumed])
+    elif not as_json and (resumed or not refused):
+        say(f"Queued {count(len(resumed), 'run')} again.")
+        for run in resumed:
+            say(f"  {run.run_id}", *indented(indented(fork_lines(run, steps))))
+        if lacking := {run.plan for run in resumed} - {p for w in runs.workers() for p in w.plans}:
+            say(f"No live worker has {', '.join(sorted(lacking))}; `agentic worker` starts one.")
+    if refused:
+        click.get_current_context().exit(BAD_INPUT)
