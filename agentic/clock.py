@@ -8,6 +8,7 @@ class Clock:
     """The system's clock. Give a store a subclass to control time."""
 
     def now_ms(self) -> int:
+        """The time, in milliseconds since the Unix epoch."""
         return time.time_ns() // 1_000_000
 
     def idle_until(self, due_ms: int) -> float:
@@ -20,6 +21,7 @@ class ManualClock(Clock):
 
     def __init__(self, ms: int = 1_000_000) -> None:
         self.ms = ms
+        """The time that it shows, in milliseconds since the Unix epoch."""
 
     def now_ms(self) -> int:
         return self.ms

@@ -35,12 +35,14 @@ class Problem:
 class _ProblemsError(AgenticError, ValueError):
     def __init__(self, summary: str, problems: Iterable[Problem] = ()) -> None:
         self.summary = summary
+        """The message, without the list of problems."""
         self.problems = list(problems)
         lines = [f"  - {problem}" for problem in self.problems[:_PROBLEMS_SHOWN]]
         if len(self.problems) > _PROBLEMS_SHOWN:
             lines.append(f"  ... and {len(self.problems) - _PROBLEMS_SHOWN} more")
         super().__init__("\n".join([f"{summary}:", *lines]) if lines else summary)
         self.problems = self.problems or [Problem("", summary)]
+        """Each thing that is wrong, with its `path` and `message`."""
 
 
 class InputError(_ProblemsError):
@@ -77,13 +79,16 @@ class RunFailed(AgenticError):
     def __init__(self, message: str, result: RunResult) -> None:
         super().__init__(message)
         self.result = result
+        """The failed run."""
 
 
 class TaskFailed(AgenticError):
     """A flow's call failed for good. It is also an instance of the error's own classes."""
 
     failure: Failure
+    """Why the call's last attempt failed."""
     task_id: str
+    """The id of the call."""
     _stored: dict[str, Any]
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import griffe
 import pytest
 
 import agentic
@@ -69,6 +70,52 @@ PUBLIC = {
         WorkersFailed WriteMode as_task
     """,
 }
+# Public too: names in modules that have no `__all__`, and the types that public calls take or give.
+ALSO_PUBLIC = {
+    "agentic.clock": "Clock",
+    "agentic.integrations.mcp": "ToolError tools",
+    "agentic.plans.flow_words": "AskOptions FlowOptions FlowWords",
+    "agentic.plans.plan": "RunOptions SubmitOptions",
+    "agentic.schemas": "load",
+    "agentic.stores.base": "BaseStore",
+    "agentic.tasks.definition": "TaskDefinition",
+    "agentic.tasks.options": "TaskOptions",
+}
+
+
+@pytest.fixture(scope="module")
+def source():
+    """The package as the API reference reads it, which includes the docstrings of fields."""
+    return griffe.load("agentic", search_paths=[Path(agentic.__file__).parents[1]])
+
+
+def public_objects(source):
+    for module, names in [*PUBLIC.items(), *ALSO_PUBLIC.items()]:
+        for name in names.split():
+            found = source.modules_collection[f"{module}.{name}"]
+            yield found.final_target if found.is_alias else found
+
+
+def test_every_public_name_and_member_has_a_docstring(source):
+    protocols = [source["stores.protocol.StoreProtocol"], source["stores.files.FileStore"]]
+    missing = set()
+    for found in public_objects(source):
+        if not found.docstring:
+            missing.add(found.path)
+        if not found.is_class:
+            continue
+        # An override is described by what it overrides, and a store's method by the protocols.
+        classes = [found, *found.mro()]
+        classes += protocols if any(each.name == "BaseStore" for each in classes) else []
+        described = {
+            name for each in classes for name, member in each.members.items() if member.docstring
+        }
+        missing |= {
+            f"{found.path}.{name}"
+            for name in found.all_members.keys() - described
+            if not name.startswith(("_", "test_"))
+        }
+    assert sorted(missing) == []
 
 
 def typed_imports():

@@ -22,7 +22,9 @@ class Vocabulary:
         for name, feature in features.items():
             check_callable(feature, f"the vocabulary's {name!r}")
         self.features = dict(features)
+        """The functions, by name."""
         self.hard = frozenset([hard] if isinstance(hard, str) else hard)
+        """The names whose refusals are never risked."""
         if unknown := self.hard - self.features.keys():
             raise AgentValueError(
                 f"hard= names {sorted(unknown)}, but the vocabulary has only {sorted(features)}"
@@ -30,6 +32,7 @@ class Vocabulary:
         self._parts = [(n, f"the vocabulary's {n!r}", f) for n, f in features.items()]
 
     def situation(self, state: Any, args: dict[str, Any]) -> Situation:
+        """Internal: each function's value for this state and these arguments."""
         values = []
         for name, part, feature in self._parts:
             try:

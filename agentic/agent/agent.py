@@ -111,14 +111,19 @@ class Agent:
             if function is not None:
                 check_callable(function, name)
         self.env = env
+        """The environment that it acts in."""
         self.knowledge = knowledge
+        """What it has learned, with its goals and gates."""
         self.risk = risk or Protect()
+        """The policy for actions that may be refused."""
         self._s2 = s2 if isinstance(s2, SlowPath | None) else SlowPath(s2)
         self._budget, self._key, self._gain, self._ask = budget, key, gain, ask
         self._seed, self._max_options = seed, max_options
         self.log = DecisionLog(storage)
+        """Internal: the stored decisions."""
         self._planner = Planner(knowledge, seed)
         self.episodes: list[Episode] = []
+        """The episodes that this object has played, oldest first."""
         self._pending: tuple[Survey, int] | None = None
 
     def new_episode(self, seed: Any = None, map: str | None = None) -> None:
@@ -283,6 +288,7 @@ class Agent:
         return self.log.replay()
 
     def report(self) -> dict[str, Any]:
+        """Its `episodes`, their `totals`, the name of its `risk` policy, and its `knowledge`."""
         counts = sum((episode.counts for episode in self.episodes), Counter[str]())
         return {
             "episodes": [episode.result() for episode in self.episodes],

@@ -14,17 +14,29 @@ class Outcome:
     """What a step led to. A refusal (`accepted=False`) keeps the state."""
 
     state: Any
+    """The state after the step."""
     accepted: bool = True
+    """False if the environment refused the action."""
     effect: Any = None
+    """The environment's own account of the step. The agent learns from states instead."""
     done: bool = False
+    """Whether the episode has ended."""
     info: dict[str, Any] = field(default_factory=dict)
+    """Anything else that the environment has to say."""
 
 
 @runtime_checkable
 class Environment(Protocol):
-    def reset(self, seed: Any, /) -> Any: ...
-    def actions(self, state: Any, /) -> Sequence[Any]: ...
-    def step(self, action: Any, /) -> Outcome: ...
+    """What an agent acts in."""
+
+    def reset(self, seed: Any, /) -> Any:
+        """Begin an episode, and give its first state."""
+
+    def actions(self, state: Any, /) -> Sequence[Any]:
+        """The actions on offer in this state."""
+
+    def step(self, action: Any, /) -> Outcome:
+        """Take the action, and say what it led to."""
 
 
 class Action(NamedTuple):

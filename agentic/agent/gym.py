@@ -34,6 +34,7 @@ class GymEnvironment:
         except ImportError as error:
             raise GymnasiumMissing(needs_extra("GymEnvironment", "gym")) from error
         self.env: Any = gymnasium.make(env) if isinstance(env, str) else env
+        """The Gymnasium environment."""
         space = getattr(self.env, "action_space", None)
         if not isinstance(space, gymnasium.spaces.Discrete):
             raise AgentTypeError(f"the agent needs a Discrete action space, not {space!r}")
@@ -47,12 +48,15 @@ class GymEnvironment:
         self._state: Any = None
 
     def reset(self, seed: int | None = None) -> Any:
+        """Begin an episode, and give its first state."""
         return self._read(*self.env.reset(seed=seed))
 
     def actions(self, state: Any) -> list[str]:
+        """The names of the actions that the latest mask allows."""
         return [name for i, name in enumerate(self._numbers) if self._mask is None or self._mask[i]]
 
     def step(self, action: str) -> Outcome:
+        """Take the named action. The episode is done once it terminates or is truncated."""
         before = self._state
         observation, reward, terminated, truncated, info = self.env.step(self._numbers[action])
         state = self._read(observation, info)

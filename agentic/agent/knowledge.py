@@ -36,14 +36,23 @@ class Knowledge:
         if not isinstance(vocabulary, Vocabulary):
             vocabulary = Vocabulary({} if vocabulary is None else vocabulary)
         self.vocabulary = vocabulary
+        """The named functions that refusals are blamed on."""
         self.agenda = Agenda()
+        """The goals and gates. `agenda.gate(name, check, blocks=)` adds a gate."""
         self.model = ActionModel(vocabulary, severity)
+        """Internal: what predicts refusals from the vocabulary."""
         self.failures = None if failures is None or failures is False else FailureMemory(failures)
+        """Internal: the recent refusals, if they are remembered."""
         self.skills: dict[str, list[str]] = {}
+        """For each goal, the actions that finished it."""
         self.maps = MapFacts()
+        """Internal: what each action did at each place."""
         self.world = World()
+        """Internal: the learned effects and places."""
         self.map = DEFAULT_MAP
+        """Internal: the name of the episode's map."""
         self.key: Callable[[Any], Any] | None = None
+        """Internal: the episode's function from a state to its place."""
         self._last_sight = Sight(None, "null")
         self._position, self._digest = 0, b""
         self._unfinished: Experience | None = None
@@ -64,6 +73,7 @@ class Knowledge:
         return self
 
     def new_episode(self, map: str = DEFAULT_MAP, key: Callable[[Any], Any] | None = None) -> None:
+        """Begin an episode on this map, with no goal done. `key` names a state's place."""
         self.key, self._unfinished = key, None
         self.agenda.done = frozenset()
         self._enter(map, key is not None, self.world.episode + 1)
@@ -75,6 +85,7 @@ class Knowledge:
             self.failures.tick("episodes")
 
     def sight(self, state: Any) -> Sight:
+        """Internal: a frozen copy of the state, with its place."""
         copy = frozen(state, "the environment's state")
         at = canonical(copy) if self.key is None else self.key_of(state)
         # A step starts where the last one ended, and the same object saves comparing them again.
@@ -83,6 +94,7 @@ class Knowledge:
         return self._last_sight
 
     def key_of(self, state: Any) -> str:
+        """Internal: the name of the place that the state is in."""
         if self.key is None:
             return canonical(frozen(state, "the environment's state"))
         at = frozen(call("key=", self.key, state), "what key= returned")
@@ -91,6 +103,7 @@ class Knowledge:
         return at if isinstance(at, str) else canonical(at)
 
     def predict(self, at: str, action: Action, situation: Situation) -> Prediction:
+        """Internal: whether the action will be accepted here, and the risk."""
         if self.vocabulary.features:
             return self.model.predict(action.name, situation)
         fact = self.maps.get(self.map, at, action.key)
@@ -104,6 +117,7 @@ class Knowledge:
         return Prediction("refuse", 0.5 * self.model.severity, 1, "refused here last time")
 
     def verdict(self, at: str, action: Action, situation: Situation) -> str:
+        """Internal: `accept`, `refuse` or `unknown`."""
         if situation:
             return self.model.verdict(action.name, situation)
         return self.predict(at, action, situation).verdict
@@ -200,6 +214,7 @@ class Knowledge:
         return {"position": self._position, "hash": self._digest[:8].hex()}
 
     def report(self) -> dict[str, Any]:
+        """What is known: `store`, `agenda`, `skills`, `maps`, `actions` and `failures`."""
         return {
             "store": self.position(),
             "agenda": self.agenda.report(),

@@ -17,13 +17,20 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 @dataclass(frozen=True)
 class Decision:
+    """One stored choice of the agent."""
+
     n: int
+    """Its number in the log."""
     id: str
-    # "s1", "s2", "fallback" or "person".
+    """The id of its record."""
     by: str
+    """Who chose: `s1`, `s2`, `fallback` or `person`."""
     answer: int
+    """The `i` of the option that it chose."""
     action: str
+    """The key of the action that it chose."""
     facts: dict[str, Any]
+    """The options, and all else that the choice was made from."""
 
 
 def facts_of(options: list[Option], context: dict[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,7 @@ class AskPerson:
         self._observers = list(observers)
 
     def about(self, options: list[Option], at: str, map: str) -> Reply:
+        """Internal: ask which option to take, and wait for the reply."""
         choices = {f"take {o.action}": o.i for o in options if not o.is_forbidden}
         answers = [*choices, LOOK_AGAIN]
         question = ask(_QUESTION, {"type": "string", "enum": answers}, self._expires)

@@ -18,8 +18,11 @@ class RiskBudget:
     """Takes a predicted refusal when the gain is worth it, up to a total risk in each episode."""
 
     max_risk_per_episode: float = 1.0
+    """The most risk that one episode may take in all."""
     min_gain_ratio: float = 1.0
+    """The least gain for each unit of risk."""
     min_support: int = 3
+    """With fewer observations than this behind a prediction, System 2 decides."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

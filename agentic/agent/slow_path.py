@@ -12,9 +12,13 @@ class Budget:
     """System 2 is not asked once a limit is reached. None is no limit."""
 
     usd: float | None = None
+    """The most dollars in an episode, as given to `SlowPath.charge`."""
     calls: int | None = None
+    """The most turns in an episode."""
     ms: float | None = None
+    """The most milliseconds in an episode."""
     tokens: int | None = None
+    """The most tokens in an episode, as given to `SlowPath.charge`."""
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
@@ -45,6 +49,7 @@ class SlowPath:
 
     _function: Callable[[dict[str, Any]], int | None] | None = None
     meter: Meter | None = None
+    """Internal: what the episode has spent."""
 
     def __init__(self, function: Callable[[dict[str, Any]], int | None] | None = None) -> None:
         if type(self).think is SlowPath.think:
@@ -52,10 +57,12 @@ class SlowPath:
         self._function = function
 
     def think(self, facts: dict[str, Any]) -> int | None:
+        """Give the `i` of one of `facts["options"]`, or None to abstain."""
         assert self._function is not None
         return self._function(facts)
 
     def charge(self, usd: float = 0.0, tokens: int = 0) -> None:
+        """Count what this turn cost against the episode's budget."""
         if not is_amount(usd) or not is_amount(tokens):
             raise AgentValueError(f"charge takes amounts of 0 or more, not {usd!r} and {tokens!r}")
         if self.meter:

@@ -36,14 +36,17 @@ class Kernel:
             conflict_confidence_threshold, "conflict_confidence_threshold"
         )
         self.store = MemoryStore() if store is None else open_store(store)
+        """The store that holds its records."""
         self._gates = Gates(self.store, minimum, threshold)
 
     @property
     def min_confidence(self) -> float:
+        """The least confidence of a percept that supports a belief."""
         return self._gates.min_confidence
 
     @property
     def conflict_confidence_threshold(self) -> float:
+        """The confidence that a percept with `conflict` needs to support a belief."""
         return self._gates.conflict_confidence_threshold
 
     def write(

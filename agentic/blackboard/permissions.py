@@ -10,6 +10,7 @@ from agentic.stores.record import Slot, WriteMode
 Role = Literal[
     "kernel", "tool", "planner", "symbolic_validator", "evidence_validator", "sim_validator"
 ]
+"""Who writes a record. The caller names its own."""
 
 
 class WriteDenied(AgenticError, PermissionError):
@@ -30,6 +31,7 @@ PERMISSIONS: Mapping[Role, Mapping[Slot, frozenset[WriteMode]]] = MappingProxyTy
         "kernel": _may("COMMIT", "beliefs", "predictions", "actions"),
     }
 )
+"""For each role, the modes in which it may write to each slot."""
 
 
 def check_permission(role: Role, slot: Slot, mode: WriteMode) -> None:

@@ -10,8 +10,12 @@ _counting = threading.Lock()
 
 @dataclass
 class Session:
+    """Makes trace ids for episodes that belong together."""
+
     session_id: str = field(default_factory=lambda: os.urandom(6).hex())
+    """What its trace ids have in common. Random by default."""
     metadata: dict[str, Any] = field(default_factory=dict)
+    """Yours to use. It is not stored."""
     _episodes: int = field(default=0, init=False, repr=False, compare=False)
 
     def episode_trace_id(self) -> str:

@@ -9,10 +9,16 @@ from agentic.blackboard.payloads import PROPOSALS, names
 
 @dataclass
 class ValidationResult:
+    """The verdict of the kernel or of a validator."""
+
     ok: bool
+    """Whether it passed."""
     code: str
+    """The verdict's name, such as `STALE_EVIDENCE`."""
     detail: str
+    """The reason, in words."""
     context: dict[str, Any] = field(default_factory=dict)
+    """What it rests on or made, such as `records` or `record_id`."""
 
 
 def refusal(code: str, detail: str, **context: Any) -> ValidationResult:
@@ -29,6 +35,7 @@ class EvidenceValidator:
     def validate_belief_commit(
         self, belief_payload: Mapping[str, Any], percepts: Mapping[str, Any]
     ) -> ValidationResult:
+        """Judge a belief's `depends_on` against the `percepts` slot of a view."""
         for kind in names(belief_payload, "depends_on"):
             percept = _committed(percepts, kind)
             if percept is None:
@@ -52,6 +59,7 @@ class SymbolicValidator:
         committed_beliefs: Mapping[str, Any],
         constraints: Mapping[str, Any],
     ) -> ValidationResult:
+        """Judge an action against the `beliefs` and `constraints` slots of a view."""
         for kind in names(action, "requires_beliefs"):
             belief = _committed(committed_beliefs, kind)
             if belief is None:

@@ -46,7 +46,9 @@ class Files:
     def __init__(self, root: Path, max_bytes: int, overwrite: bool) -> None:
         disk = _Disk(root, max_bytes, overwrite)
         self.read = task(disk.read)
+        """The task that reads a JSON, JSON Lines, YAML, CSV or TSV file below the root."""
         self.write = task(disk.write)
+        """The task that writes such a file, atomically."""
 
 
 @dataclass(frozen=True)

@@ -79,29 +79,43 @@ class Api:
     """
 
     base_url: str
+    """The URL that paths are joined to."""
     # What an empty path asks for: with a slash at its end, it is another resource.
     given_url: str
+    """Internal: the URL as it was given."""
     auth: Auth | None
+    """The credential that each request carries."""
     headers: dict[str, str]
+    """Fixed headers that are not secret."""
     rate: float | None
+    """The most requests per second."""
     cache: float | None
+    """Seconds to keep the replies to `get`."""
     retries: int
+    """Further attempts, after a failure that is safe to repeat."""
     timeout: float
+    """Seconds for connecting, for each read, and for the body to be complete."""
     max_bytes: int
+    """The largest body of a reply."""
 
     def get(self, path: str = "", **options: Any) -> AnyDefinition:
+        """A task that sends GET. It is retried, and may be cached."""
         return self._task("GET", path, **options)
 
     def post(self, path: str = "", **options: Any) -> AnyDefinition:
+        """A `once` task that sends POST."""
         return self._task("POST", path, **options)
 
     def put(self, path: str = "", **options: Any) -> AnyDefinition:
+        """A `once` task that sends PUT."""
         return self._task("PUT", path, **options)
 
     def patch(self, path: str = "", **options: Any) -> AnyDefinition:
+        """A `once` task that sends PATCH."""
         return self._task("PATCH", path, **options)
 
     def delete(self, path: str = "", **options: Any) -> AnyDefinition:
+        """A `once` task that sends DELETE."""
         return self._task("DELETE", path, **options)
 
     def _task(

@@ -11,7 +11,9 @@ class HttpError(AgenticError):
     ) -> None:
         super().__init__(message)
         self.status = status
+        """The reply's status code, or None if no reply came."""
         self.retry_after = retry_after
+        """The seconds that the server asked to wait, if it did."""
 
 
 class ServiceUnavailable(HttpError):

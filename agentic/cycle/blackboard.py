@@ -13,15 +13,26 @@ from agentic.text import suggest
 
 
 class BlackboardKey(StrEnum):
+    """The keys of a `CognitiveBlackboard`. The library gives none of them a behaviour."""
+
     STATES = auto()
+    """The states observed."""
     GOALS = auto()
+    """The goals pursued."""
     PLANS = auto()
+    """The plans made."""
     ACTIONS = auto()
+    """The actions chosen."""
     DISCREPANCY = auto()
+    """Where the world differs from what was expected."""
     META_MONITOR = auto()
+    """What it observed of its own cycle."""
     META_ASSESS = auto()
+    """The agent's judgement of its own cycle."""
     META_CONTROL = auto()
+    """The changes that it makes to its own cycle."""
     CUSTOM = auto()
+    """Anything else."""
 
     @classmethod
     def _missing_(cls, value: object) -> NoReturn:
@@ -34,7 +45,9 @@ class BlackboardSnapshot:
     """Read-only. `data` is keyed by the keys' values, such as "goals"."""
 
     data: Mapping[str, Any]
+    """A deep copy of the values."""
     cycle_id: str = ""
+    """The cycle that it was taken in."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", MappingProxyType(dict(self.data)))
@@ -51,18 +64,23 @@ class CognitiveBlackboard:
         self._data: dict[BlackboardKey, Any] = {}
 
     async def set(self, key: BlackboardKey | str, value: Any) -> None:
+        """Set the key. The value is not copied."""
         self._data[BlackboardKey(key)] = value
 
     async def get(self, key: BlackboardKey | str) -> Any | None:
+        """The key's value, not a copy; None if it is unset."""
         return self._data.get(BlackboardKey(key))
 
     async def get_or_default(self, key: BlackboardKey | str, default: Any) -> Any:
+        """The key's value, or `default` if it is unset."""
         return self._data.get(BlackboardKey(key), default)
 
     async def clear(self) -> None:
+        """Unset every key."""
         self._data.clear()
 
     async def keys(self) -> list[BlackboardKey]:
+        """The keys that are set."""
         return list(self._data)
 
     async def snapshot(self, cycle_id: str = "") -> BlackboardSnapshot:

@@ -14,12 +14,14 @@ class CycleHistory:
         if type(max_size) is not int or max_size < 1:
             raise CycleError(f"max_size must be a whole number, 1 or more, not {max_size!r}")
         self.max_size = max_size
+        """The most traces that it keeps."""
         self._traces: list[CycleTrace] = []
 
     def __len__(self) -> int:
         return len(self._traces)
 
     def add(self, trace: CycleTrace) -> None:
+        """Add the newest trace."""
         if not isinstance(trace, CycleTrace):
             raise CycleError(
                 f"a history holds CycleTraces, not a {type(trace).__name__}; "
@@ -34,6 +36,7 @@ class CycleHistory:
         return self._traces[-1 - n] if 0 <= n < len(self._traces) else None
 
     def get_latest(self) -> CycleTrace | None:
+        """The newest trace, or None if there is none."""
         return self.get_n_prev_cycle(0)
 
     def get_phase_output_across_cycles(

@@ -12,7 +12,10 @@ _EXPECTATION_KEYS = ("expectations", "expectation_violations", "expectation_fire
 
 @runtime_checkable
 class TracePruner(Protocol):
-    def prune(self, trace: CycleTrace) -> CycleTrace: ...
+    """Cuts a trace down."""
+
+    def prune(self, trace: CycleTrace) -> CycleTrace:
+        """A trace with only the phases that matter."""
 
 
 class SinceAnomalyPruner:
@@ -20,9 +23,12 @@ class SinceAnomalyPruner:
 
     def __init__(self, anomaly_keys: Iterable[str] | None = None, *, first: bool = False) -> None:
         self.anomaly_keys = _keys(_ANOMALY_KEYS if anomaly_keys is None else anomaly_keys)
+        """The keys of a phase's output that mark an anomaly."""
         self.first = first
+        """Whether it cuts at the first anomaly, not the last."""
 
     def prune(self, trace: CycleTrace) -> CycleTrace:
+        """A copy from the anomaly on. With no anomaly, it has no phases."""
         phases = _phases(trace)
         places = [n for n, phase in enumerate(phases) if _flags(phase, self.anomaly_keys)]
         return _keeping(trace, phases[places[0 if self.first else -1] :] if places else [])
@@ -33,8 +39,10 @@ class WhereExpectationFiredPruner:
 
     def __init__(self, expectation_keys: Iterable[str] | None = None) -> None:
         self.expectation_keys = _EXPECTATION_KEYS + _keys(expectation_keys or ())
+        """The keys of a phase's output that mark an expectation."""
 
     def prune(self, trace: CycleTrace) -> CycleTrace:
+        """A copy with only the phases that flagged an expectation."""
         return _keeping(trace, [p for p in _phases(trace) if _flags(p, self.expectation_keys)])
 
 

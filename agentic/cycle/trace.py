@@ -14,10 +14,16 @@ class CycleError(AgenticError, ValueError):
 
 
 class OODAPhase(StrEnum):
+    """The four parts of a cycle."""
+
     OBSERVE = "OBSERVE"
+    """Taking in the world."""
     ORIENT = "ORIENT"
+    """Making sense of what was observed."""
     DECIDE = "DECIDE"
+    """Choosing what to do."""
     ACT = "ACT"
+    """Doing what was chosen."""
 
     @classmethod
     def _missing_(cls, value: object) -> NoReturn:
@@ -40,9 +46,13 @@ class PhaseResult:
     """`ooda_phase` may be given by name."""
 
     phase_name: str
+    """The name by which `CycleTrace.get_phase_output` finds it."""
     ooda_phase: OODAPhase
+    """The part of the cycle that it belongs to."""
     output: dict[str, Any] = field(default_factory=dict)
+    """What the phase produced."""
     recorded_at: datetime = field(default_factory=_now)
+    """When it was recorded, in UTC."""
 
     def __post_init__(self) -> None:
         self.ooda_phase = OODAPhase(self.ooda_phase)
@@ -56,11 +66,18 @@ class PhaseResult:
 
 @dataclass
 class CycleTrace:
+    """What one cycle did, phase by phase."""
+
     cycle_id: str
+    """The cycle's name."""
     phase_results: list[PhaseResult] = field(default_factory=list)
+    """Its phases, oldest first."""
     achieved_goals: list[str] = field(default_factory=list)
+    """The goals that it reached."""
     started_at: datetime = field(default_factory=_now)
+    """When it began, in UTC."""
     finalized_at: datetime | None = None
+    """When it ended, in UTC; None until then."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.phase_results, list | tuple) or not all(

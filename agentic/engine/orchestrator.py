@@ -33,13 +33,16 @@ class PlanOrchestrator:
         self, plan_id: str, store: StoreLike = None, observers: Iterable[Any] = ()
     ) -> None:
         self.plan_id = plan_id
+        """The name of the plan that its tasks form."""
         self.tasks: dict[str, Task] = {}
+        """The tasks that were added, by id."""
         self._observers = list(observers)
         self._dependencies: dict[str, list[str]] = {}
         self._agents: dict[str, Agent] = {}
         self._place: dict[str, Any] = {"store": store}
 
     def attach(self, journal: Journal, scheduler: Scheduler) -> None:
+        """Internal: listen to the run's journal."""
         self._scheduler = scheduler
         journal.status_change.connect(self.on_status_change, weak=False)
 

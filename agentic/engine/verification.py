@@ -41,6 +41,7 @@ class VerificationHub:
         if not all(map(callable, checks)):
             raise PlanError("VerificationHub takes functions, as in VerificationHub(check, other)")
         self.checks = checks
+        """The functions that it applies to every task."""
 
     def attach(self, journal: Journal, threads: Threads, loop: EventLoop) -> None:
         """Make this the run's own hub, which applies each task's checks and the other hubs'."""

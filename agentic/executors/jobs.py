@@ -129,9 +129,11 @@ class JobExecutor(Executor, ABC):
         self._lock = threading.RLock()
 
     def submit(self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
+        """Schedule `fn(*args, **kwargs)`, as any `concurrent.futures.Executor` does."""
         return self._accept(Job(partial(fn, *args, **kwargs), getattr(fn, "__name__", "call")))
 
     def submit_call(self, call: Call) -> Job:
+        """Internal: schedule a task's attempt."""
         if call.context is None:
             return self._accept(
                 Job(replace(call, files=None), call.function.name, None, call.files)
@@ -156,6 +158,7 @@ class JobExecutor(Executor, ABC):
             self._close(wait=False)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Take no more work, and close. With `wait`, first let the open calls end."""
         with self._lock:
             self._is_shut = True
         jobs = self._open.copy()

@@ -65,14 +65,17 @@ class File:
 
     @property
     def name(self) -> str:
+        """Its file name."""
         return self._name
 
     @property
     def media_type(self) -> str:
+        """Its media type, such as `text/csv`."""
         return self._media_type
 
     @property
     def size(self) -> int:
+        """Its length in bytes."""
         return self._content.size
 
     def open(self) -> io.BufferedReader:
@@ -80,6 +83,7 @@ class File:
         return self._content.open()
 
     def read(self) -> bytes:
+        """All of its bytes. For a large file, use `open`."""
         with self.open() as stream:
             return stream.read(self.size)
 

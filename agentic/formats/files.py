@@ -18,7 +18,9 @@ class Document:
 
     def __init__(self, text: str, source: str, *, is_yaml: bool) -> None:
         self.source = source
+        """The name that errors give for it."""
         self.value: Any = parse_yaml(text, source) if is_yaml else parse_json(text, source)
+        """The parsed value."""
         self._text = text
         self._is_yaml = is_yaml
 

@@ -18,9 +18,13 @@ class ContextManager:
         environment: Mapping[str, Any] | None = None,
     ) -> None:
         self.plan_id = plan_id
+        """The name that envelopes give for the plan."""
         self.goal = goal
+        """The plan's goal."""
         self.user_context = dict(user_context or {})
+        """The run's whole user context."""
         self.environment = dict(environment or {})
+        """What every envelope says of the surroundings."""
 
     def context_for(
         self, previous: Mapping[str, str] | None = None, keys: Collection[str] | None = None

@@ -65,7 +65,9 @@ class InputTemplate:
 
     def __init__(self, **parameters: Any) -> None:
         self.parameters = parameters
+        """The parameters, with their fields unfilled."""
         self.fields = list(dict.fromkeys(_fields_in(parameters)))
+        """The names in braces, each once, in order."""
 
     def __call__(self, **values: Any) -> dict[str, Any]:
         _require_names("the input template", self.fields, values)

@@ -35,6 +35,7 @@ class InputTransformer:
         )
 
     def transform(self, template: Any) -> Any:
+        """A copy of the template, with each reference replaced by its value."""
         kind = type(template)
         if kind is Reference:
             return self._follow(template)

@@ -49,7 +49,9 @@ class InputValidator:
             if problems:
                 raise PlanError("the schema is not valid", problems)
         self.schema: Schema = strict_json.copy(schema)
+        """The JSON Schema."""
         self.also = tuple(also)
+        """Further judges of a value that the schema accepts."""
         self._is_trusted = trusted
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,6 +75,7 @@ class InputValidator:
         return self.validate(value, what=what, skip=skip)
 
     def refuse_secrets(self, value: Any, what: str) -> None:
+        """Internal: raise `InputError` if a secret's place holds a plain value."""
         if self.secrets and (problems := self.secrets.problems(value)):
             raise InputError(f"{what} is not valid", problems)
 
@@ -106,6 +109,7 @@ class InputValidator:
 
     @cached_property
     def secrets(self) -> SecretPlaces:
+        """Internal: the places in the schema that take secrets."""
         return SecretPlaces.of(self.schema)
 
     @cached_property

@@ -68,8 +68,11 @@ class Hold:
 
 
 class Holds:
+    """A stop switch for every task with a tag, in every run of a store."""
+
     def __init__(self, store: StoreLike = None) -> None:
         self.store = open_store(store)
+        """The store that it acts on."""
         self._kernel = Kernel(store=self.store)
 
     def list(self) -> builtins.list[Hold]:

@@ -44,6 +44,7 @@ class HumanInterventionPortal:
 
     @cached_property
     def store(self) -> StoreProtocol:
+        """The store that it acts on."""
         return open_store(self._store_given)
 
     def on_intervention_requested(self, task: TaskState, request: dict[str, Any]) -> None:
@@ -51,6 +52,7 @@ class HumanInterventionPortal:
         self.store.put_request(decisions.row_for(request))
 
     def update(self, event_type: str, task: Task, *args: Any) -> Any:
+        """As an observer: call `notify` with each new request."""
         if event_type == "intervention_requested" and self._notify is not None:
             return self._notify(args[0])
         return None
@@ -140,6 +142,7 @@ class HumanInterventionPortal:
     def reject(
         self, id: str, *, by: str | None = None, groups: Groups = (), note: str | None = None
     ) -> Request:
+        """Refuse an approval, a question or a higher budget."""
         return self._resolve(id, "reject", by, groups, note)
 
     def answer(
@@ -177,6 +180,7 @@ class HumanInterventionPortal:
     def skip(
         self, id: str, *, by: str | None = None, groups: Groups = (), note: str | None = None
     ) -> Request:
+        """Leave out a task that failed, or whose outcome is unknown."""
         return self._resolve(id, "skip", by, groups, note)
 
     @repeated_if_lost

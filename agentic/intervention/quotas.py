@@ -37,11 +37,15 @@ def quotas_among(constraints: Iterable[Record]) -> dict[str, Quota]:
 
 
 class Quotas:
+    """How many tasks with a tag may run at once, in all the runs of a store."""
+
     def __init__(self, store: StoreLike = None) -> None:
         self.store = open_store(store)
+        """The store that it acts on."""
         self._kernel = Kernel(store=self.store)
 
     def list(self) -> dict[str, int]:
+        """Each tag that has a quota, with its limit."""
         quotas = quotas_among(self._kernel.constraints_in_force())
         return {tag: quota.at_most for tag, quota in quotas.items()}
 
@@ -58,6 +62,7 @@ class Quotas:
         warn_if_unknown(self.store, tag)
 
     def clear(self, tag: str, *, by: str | None = None, note: str | None = None) -> None:
+        """Remove the tag's quota. Raises `NotFound` if it has none."""
         if tag not in (quotas := self.list()):
             raise NotFound(f"there is no quota on {tag!r}; {suggest(str(tag), quotas)}")
         self._write(tag, None, by, note)

@@ -100,13 +100,20 @@ class Event:
     """A stored event. `run_changed` has no task; `data` is JSON, under the signal's keywords."""
 
     type: str
+    """Its name, such as `status_change`."""
     run_id: str
+    """The run that it happened in."""
     task_id: str | None
+    """The task that it happened to, or None for the run itself."""
     data: dict[str, Any]
+    """Its details, as JSON."""
     at: datetime
+    """When it happened, in UTC."""
     record_id: str
+    """The id of the record that holds it."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The event as JSON values."""
         return {**vars(self), "at": self.at.isoformat(timespec="milliseconds")}
 
 

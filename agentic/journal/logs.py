@@ -27,12 +27,18 @@ class LogEntry:
     """One message that a task logged or printed."""
 
     task_id: str
+    """The task that logged it."""
     attempt: int
+    """The attempt that logged it."""
     level: str
+    """The name of its level."""
     message: str
+    """Its text."""
     at: datetime
+    """When it was logged, in UTC."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The entry as JSON values."""
         return {**vars(self), "at": self.at.isoformat()}
 
 

@@ -40,55 +40,74 @@ def actions_for(kind: str, may_retry: bool, may_skip: bool) -> tuple[str, ...]:
 
 @dataclass(frozen=True, repr=False)
 class Request:
+    """Something that a person must decide."""
+
     id: str
+    """What the portal's methods take."""
     run_id: str
+    """The run that asks."""
     task_id: str
+    """The task that waits for it."""
     plan: str
+    """The name of the run's plan."""
     kind: str
+    """`approval`, `question`, `failure`, `unknown` or `budget`."""
     question: str
+    """The words that the person reads."""
     parameters: dict[str, Any]
-    # What an edit must meet; for a question, what the answer must meet.
+    """The task's parameters."""
     schema: Any
-    # What `answer` must meet.
+    """What an edit must meet; for a question, what the answer must meet."""
     answer_schema: Any
+    """What `answer` must meet."""
     failure: Failure | None
-    # If the kernel refused the start: the records behind that, as they stood.
+    """For `failure` and `unknown`: what went wrong."""
     evidence: list[dict[str, Any]]
+    """If the kernel refused the start: the records behind that, as they stood."""
     created_at: datetime
+    """When it opened, in UTC."""
     expires_at: datetime | None
+    """When it expires, in UTC."""
     count: int
-    # Each with `by`, `note` and `at`, and any `groups`.
+    """How many different people must approve."""
     approvals: list[dict[str, Any]]
-    # Once it is closed: `action`, `by`, `note` and `at`, and any `edits` or `value`.
+    """Who has approved so far: each with `by`, `note` and `at`, and any `groups`."""
     resolution: dict[str, Any] | None
-    # For `unknown`: the start was not known to have ended when the request opened.
+    """Once it is closed: `action`, `by`, `note` and `at`, and any `edits` or `value`."""
     may_be_running: bool = False
-    # The `output` or `failure` that it gave after the run had given up on it.
+    """For `unknown`: the start was not known to have ended when the request opened."""
     late: dict[str, Any] | None = None
+    """The `output` or `failure` that it gave after the run had given up on it."""
     run_cancelled: bool = False
-    # Who alone may decide, who may not, and what they may change. None sets no limit.
+    """Whether its run is cancelled."""
     to: list[str] | None = None
+    """The names and groups that alone may decide. None allows anyone."""
     not_by: list[str] | None = None
+    """The names and groups that may not decide."""
     editable: list[str] | None = None
-    # Who may decide too, and from when. `escalated` is true once they have been told.
+    """The parameters that may be changed. None allows all."""
     escalate_to: list[str] | None = None
+    """Who may decide too, from `escalates_at` on."""
     escalates_at: datetime | None = None
+    """When it escalates, in UTC."""
     escalated: bool = False
-    # How often observers have heard `intervention_reminded` for it.
+    """Whether people have been told of the escalation."""
     reminders: int = 0
-    # For a question: what fills the form. It answers nothing.
+    """How often observers have heard `intervention_reminded` for it."""
     suggestion: Any = None
-    # For an approval: its question warns of something, such as a second start.
+    """For a question: what fills the form. It answers nothing."""
     warns: bool = False
-    # False for a flow's call whose output cannot be None.
+    """For an approval: its question warns of something, such as a second start."""
     may_skip: bool = True
-    # False for a task of a run that is cancelled or being undone.
+    """False for a flow's call whose output cannot be None."""
     may_retry: bool = True
-    # For a failure: the `output` that a check refused. `answer` may give it all the same.
+    """False for a task of a run that is cancelled or being undone."""
     refused: dict[str, Any] | None = None
+    """For a failure: the `output` that a check refused. `answer` may give it all the same."""
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Request:
+        """Internal: read a stored request."""
         body = strict_json.copy(stored)
         failure, expires_ms = body.get("failure"), body.get("expires_ms")
         routing = body.get("routing", {})
@@ -135,6 +154,7 @@ class Request:
         return actions_for(self.kind, self.may_retry, self.may_skip)
 
     def to_dict(self) -> dict[str, Any]:
+        """The request as JSON values."""
         return {
             **strict_json.copy(vars(self)),
             "failure": self.failure and self.failure.to_dict(),

@@ -39,8 +39,11 @@ class RunResult:
         self, row: RunRow, load: Callable[[], RunState], outlook: Outlook | None = None
     ) -> None:
         self.run_id = row.run_id
+        """The run's id."""
         self.plan = row.plan
+        """The name of its plan or flow."""
         self.status = RunStatus(row.status)
+        """Where the run stands."""
         self._row = row
         self._load = load
         self._outlook = outlook
@@ -49,6 +52,7 @@ class RunResult:
     def of(
         cls, state: RunState, status: RunStatus | None = None, outlook: Outlook | None = None
     ) -> RunResult:
+        """Internal: the result of a run in this state."""
         plan, status = state.plan or "", status or state.status
         times = state.created_ms, state.updated_ms, None
         row = RunRow(state.run_id, plan, status, *times, None, *state.terms.for_row())
@@ -60,30 +64,37 @@ class RunResult:
 
     @property
     def created_at(self) -> datetime:
+        """When the run was first stored, in UTC."""
         return as_datetime(self._row.created_ms)
 
     @property
     def updated_at(self) -> datetime:
+        """When the run last changed, in UTC."""
         return as_datetime(self._row.updated_ms)
 
     @property
     def priority(self) -> str:
+        """`high`, `normal` or `low`."""
         return PRIORITIES[self._row.priority]
 
     @property
     def order_key(self) -> str | None:
+        """Runs with the same key go one at a time, in order."""
         return self._row.order_key
 
     @property
     def labels(self) -> dict[str, str]:
+        """The texts that the run can be found by."""
         return dict(json.loads(self._row.labels or "{}"))
 
     @property
     def not_before(self) -> datetime | None:
+        """The earliest time at which the run may start, in UTC."""
         return None if (ms := self._terms.not_before_ms) is None else as_datetime(ms)
 
     @property
     def deadline(self) -> datetime | None:
+        """When the run is cancelled if it has not ended, in UTC."""
         return None if (ms := self._terms.deadline_ms) is None else as_datetime(ms)
 
     @cached_property
@@ -113,6 +124,7 @@ class RunResult:
 
     @property
     def inputs(self) -> dict[str, Any]:
+        """A copy of the run's inputs."""
         inputs: dict[str, Any] = strict_json.copy(self._state.root.parameters)
         return inputs
 

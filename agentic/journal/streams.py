@@ -35,11 +35,16 @@ class Chunk:
     """One `context.emit`. To go on from it, pass its `cursor` as `after`."""
 
     cursor: int
+    """Its place in the run's stream."""
     task_id: str
+    """The task that emitted it."""
     attempt: int
+    """The attempt that emitted it."""
     value: Any
+    """What was emitted."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The chunk as JSON values."""
         return dict(vars(self))
 
 

@@ -43,7 +43,9 @@ class Background:
         if isinstance(observer, VerificationHub):
             raise PlanError("a VerificationHub decides on outputs; pass it without Background")
         self.observer = observer
+        """The observer that it feeds."""
         self.dropped = 0
+        """How many events were dropped."""
         self._update = update_of(observer)
         self._room = queue
         self._drops = overflow == "drop"
@@ -55,11 +57,13 @@ class Background:
         return f"Background({self.observer!r})"
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
+        """As an observer: queue a task's event, with a snapshot of the task."""
         if self._update is not None:
             snapshot = frozen_task(task)
             self._offer(_Delivery(self._update, (event_type, snapshot, *args)))
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
+        """As an observer: queue a change of the run's status."""
         if (hook := getattr(self.observer, "run_changed", None)) is not None:
             self._offer(_Delivery(hook, (frozen_run(run), old, new)))
 

@@ -80,11 +80,13 @@ class ExecutionHistoryStore:
 
     def __init__(self, store: StoreLike = None) -> None:
         self.store = None if store is None else open_store(store)
+        """The store whose runs it counts, if it was given one."""
         self._lock = Lock()
         self._plans: dict[str, dict[str, _Tally]] = {}
         self._cursor: str | None = None
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
+        """As an observer: count an attempt that ended."""
         has_failed = event_type == "failure_occurred"
         has_succeeded = event_type == "status_change" and args[1] == "completed"
         if not (has_failed or (has_succeeded and args[0] in RUNNING and task.cached is None)):

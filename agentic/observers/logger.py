@@ -50,6 +50,7 @@ class TaskLogger:
         self._handler = None if stream is None else self._handler_for(stream)
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
+        """As an observer: log a task's event."""
         level = logging.INFO
         facts: dict[str, Any]
         match event_type, args:
@@ -84,6 +85,7 @@ class TaskLogger:
         )
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
+        """As an observer: log a change of the run's status."""
         fields = {"event_type": "run_changed", "run_id": run.run_id, "task_id": None}
         self._log(
             logging.INFO,

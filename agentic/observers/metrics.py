@@ -89,10 +89,12 @@ class MetricsCollector:
         self._runs: dict[str | None, _Run] = {}
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
+        """As an observer: measure a task's event."""
         with self._lock:
             self._run(task.run_id).hear(event_type, task, args)
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
+        """As an observer: note the run's new status."""
         with self._lock:
             self._run(run.run_id).status = str(new)
 

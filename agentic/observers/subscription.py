@@ -38,6 +38,7 @@ class DeliveryError(AgenticError):
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        """The least wait before the next try, in seconds."""
 
 
 class _Cursor(NamedTuple):
@@ -56,9 +57,11 @@ class Subscription:
         if isinstance(observer, VerificationHub):
             raise PlanError("a VerificationHub cannot check stored events; pass it to plan.run")
         self.name = name
+        """The name under which the store keeps its place."""
         self._observer = observer
         self._update = update_of(observer)
         self.store = open_store(store)
+        """The store that it reads."""
         self._owns_store = self.store is not store
         # Claims go by run id, and no run id holds a tab.
         self._key = f"subscription\t{name}"

@@ -45,9 +45,11 @@ class OpenTelemetryObserver:
         return f"{trace_id_of(run_state(run)):032x}"
 
     def prepare_attempt(self, task: Task) -> None:
+        """Internal: make the attempt's span the current one."""
         self._spans.enter(run_state(task), _attempt_key(task))
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
+        """As an observer: send the spans of a task's attempts and waits."""
         key = id(run_state(task)), task.id
         match event_type, args:
             case "failure_occurred", (failure,):
@@ -63,6 +65,7 @@ class OpenTelemetryObserver:
                 self._wait_ended(task, request)
 
     def run_changed(self, run: RunResult, old: str, new: str) -> None:
+        """As an observer: send the run's spans."""
         state = run_state(run)
         if old == "queued":
             # The one moment that every run has exactly once: a failed run can end again, and a

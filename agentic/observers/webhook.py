@@ -54,8 +54,12 @@ class WebhookNotifier(Subscription):
             raise InputError('to must be one name or group, as in to="finance"')
         self._channel = channel_for(url, format, seconds, dict(headers or {}))
         self._base, self._to = notices.checked_base(link), to
-        self.posted = self.skipped = 0
+        self.posted = 0
+        """How many notices it has posted."""
+        self.skipped = 0
+        """How many notices were dealt with before their turn."""
         self.refused: list[str] = []
+        """The ids of the requests and runs whose notices the endpoint would not take."""
         if name is None:
             whose = self._channel.address + (f"\n{as_name(to)}" if to else "")
             name = f"webhook-{format}-{hashlib.sha256(whose.encode()).hexdigest()[:12]}"

@@ -29,15 +29,22 @@ class LiveWorker:
     """Its times are real, whatever the store's clock."""
 
     id: str
+    """The worker's id."""
     host: str
+    """The name of its machine."""
     pid: int
+    """Its process id."""
     plans: list[str]
-    # The ids of the runs that it has in hand.
+    """The names of the plans that it serves."""
     runs: list[str]
+    """The ids of the runs that it has in hand."""
     started_at: datetime
+    """When it started."""
     last_seen: datetime
+    """When it last reported to the store."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The worker as JSON values."""
         times = {"started_at": self.started_at, "last_seen": self.last_seen}
         return vars(self) | {k: at.isoformat(timespec="milliseconds") for k, at in times.items()}
 

@@ -52,8 +52,11 @@ _PRUNE_BATCH = 500
 
 
 class Runs:
+    """The runs in a store, from any process and without the plans' code."""
+
     def __init__(self, store: StoreLike = None) -> None:
         self.store = open_store(store)
+        """The store that it acts on."""
 
     def list(
         self,
@@ -93,6 +96,7 @@ class Runs:
         return [RunResult(r, partial(RunState.load, store, r.run_id), outlook) for r in rows]
 
     def get(self, run_id: str) -> RunResult:
+        """The run as it stands now. Raises `NotFound` if there is none."""
         state = RunState.load(self.store, find_run(self.store, run_id).run_id)
         return RunResult.of(state, outlook=Standstill(self.store))
 

@@ -27,12 +27,18 @@ INVALID = "the plan is not valid"
 
 @dataclass(frozen=True)
 class Proposal:
+    """A model's draft of a plan, which has passed validation."""
+
     goal: str
+    """What the plan is to achieve."""
     document: dict[str, Any]
+    """The plan document."""
     inputs: dict[str, Any]
-    # How many replies it took, and what they cost together.
+    """The inputs that it will run with."""
     attempts: int
+    """How many replies it took."""
     tokens: int
+    """What all the replies cost together."""
 
     def __str__(self) -> str:
         return describe(self.document, self.inputs, {})

@@ -15,22 +15,31 @@ class ModelError(AgenticError):
 
 @dataclass(frozen=True)
 class Prompt:
-    # Each with `role` and `content`, as chat endpoints take them.
+    """What the planner gives a model."""
+
     messages: list[dict[str, str]]
-    # The JSON Schema of a draft, within the rules of strict structured output.
+    """What the planner gives a model."""
+    """Each with `role` and `content`, as chat endpoints take them."""
     schema: dict[str, Any]
-    # What `token_limit` leaves for the reply; None if there is no limit.
+    """The JSON Schema of a draft, within the rules of strict structured output."""
     max_tokens: int | None
+    """What `token_limit` leaves for the reply; None if there is no limit."""
 
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model gives the planner."""
+
     content: str | dict[str, Any]
-    # Prompt and reply together. None has the planner estimate them.
+    """The draft, as JSON text or parsed."""
     tokens: int | None = None
+    """Prompt and reply together. None has the planner estimate them."""
     truncated: bool = False
+    """Whether the reply was cut off at its token limit."""
     refusal: str | None = None
+    """The model's reason, if it declined."""
 
 
 Answer = Reply | str | dict[str, Any]
 Model = Callable[[Prompt], Answer | Awaitable[Answer]]
+"""A sync or async function from a `Prompt` to a `Reply`, or to its content."""

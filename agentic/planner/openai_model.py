@@ -43,6 +43,7 @@ class OpenAIModel:
         if not is_count(max_tokens):
             raise InputError(f"max_tokens must be 1 or more, not {max_tokens!r}")
         self.name = name
+        """The model's name at the endpoint."""
         self._base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
         self._api_key = api_key
         self._max_tokens = max_tokens

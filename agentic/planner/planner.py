@@ -62,6 +62,7 @@ class TaskPlanner:
             raise PlanError(f"redrafts takes a whole number from 0 to {MOST_REDRAFTS}")
         self._redrafts = redrafts
         self.name = Plan(name).name
+        """The name of the plans that it drafts."""
         self._catalog = _catalog(tasks)
         self._drafter = Drafter(self._catalog, model, name, attempts, token_limit, max_steps)
 

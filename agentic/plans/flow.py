@@ -41,15 +41,19 @@ class Flow(Plan, Generic[P, R]):
     """What `@flow` gives. It goes wherever a `Plan` does."""
 
     kind = "flow"
+    """Internal: the engine's class of step for it."""
     # What runs for a call of that name and work. Only `replace_step` changes it.
     stand_in: Callable[[str, Any], Any] = staticmethod(lambda name, work: work)
+    """Internal: gives what runs for a call."""
 
     def __init__(self, fn: Callable[P, R], name: str | None = None, **options: Any) -> None:
         if is_definition(fn) or isinstance(fn, Plan) or not callable(fn):
             raise PlanError("@flow takes a plain function, and options by name: @flow(name=...)")
         self.fn = fn
+        """The bare function."""
         # Its hints, which are read on first use so that they may name what is defined later.
         self.definition: AnyDefinition = TaskDefinition(TaskFunction(fn), {})
+        """Internal: the function with its hints."""
         self._options = {"name": name, **options}
         super().__init__(self.definition.name if name is None else name, **options)
         del self.input_validator
@@ -57,12 +61,14 @@ class Flow(Plan, Generic[P, R]):
 
     @cached_property
     def input_validator(self) -> InputValidator:  # type: ignore[override]
+        """Validates a run's inputs by the function's hints."""
         if supplied := self.definition.function.hints.context_parameter:
             raise PlanError(f"flow {self.name!r} cannot take {supplied}: only a task has a Context")
         return _HintedInputs(self.definition)
 
     @property
     def is_async(self) -> bool:
+        """Whether the function is `async def`."""
         return self.definition.function.hints.is_async
 
     def check(self) -> None:

@@ -29,23 +29,41 @@ _NO_PLAN = Plan("flow")
 
 
 class FlowOptions(TypedDict, total=False):
+    """The options of `@flow`."""
+
     name: str
+    """The name that its runs are stored under. Default: the function's."""
     goal: str
+    """What it is for, in words."""
     observers: Iterable[Any]
+    """The observers of each of its runs."""
     escalate: Iterable[str | type[BaseException]]
+    """The error classes, or their names, that open a `failure` request."""
     version: int
+    """The version of its inputs, from 1."""
     upgrade: Callable[[dict[str, Any], int], Any]
+    """`upgrade(inputs, version)` gives the inputs for the next version."""
 
 
 class AskOptions(TypedDict, total=False):
+    """The options of `flow.ask`."""
+
     show: Mapping[str, Any] | None
+    """Values to show with the question."""
     to: Given[Names]
+    """The names and groups that alone may answer. Default: anyone."""
     not_by: Given[Names]
+    """The names and groups that may not answer."""
     remind: Given[Seconds]
+    """The time between reminders."""
     escalate_after: Given[Seconds]
+    """The time after which `escalate_to` may answer too."""
     escalate_to: Given[Names]
+    """The names and groups that the question escalates to."""
     default: Any
+    """The answer if the question expires."""
     suggest: Any
+    """A value that fills the form. It answers nothing."""
 
 
 class _Callable(Generic[P]):
@@ -161,9 +179,13 @@ class FlowWords:
     """`@flow` makes a plan of a sync or async function, whose calls to tasks are its steps."""
 
     step = _Step(_step)
+    """`flow.step(name, fn, **parameters)`: call any function as a task of that name."""
     ask = _Ask(_ask)
+    """`flow.ask(question, schema=None, expires=None, **options)`: a person's answer."""
     sleep = _Callable(_sleep)
+    """`flow.sleep(seconds)`: a stored timer. The run waits with no process."""
     wait_for = _Callable(_wait_for)
+    """`flow.wait_for(name, schema=None, expires=None)`: the value of an outside event."""
 
     @overload
     def __call__(self, fn: Callable[P, R], /, **options: Unpack[FlowOptions]) -> Flow[P, R]: ...
@@ -199,3 +221,4 @@ class FlowWords:
 
 
 flow = FlowWords()
+"""The decorator that makes a `Flow` of a function, and all that a flow can do besides calls."""

@@ -42,38 +42,64 @@ _BUILTIN_CALLS = {
 
 
 class RunOptions(TypedDict, total=False):
+    """The options of `run`, `arun`, `fork`, `perform` and `execute_plan`."""
+
     run_id: str | None
+    """An id that exists resumes that run. Default: the plan's name and a random suffix."""
     store: StoreLike
+    """A path, a URL or a store. Default: `$AGENTIC_STORE`, else `.agentic/agentic.db`."""
     observers: Iterable[Any]
+    """Observers of this call, after the plan's own."""
     user_context: Mapping[str, Any] | None
+    """A JSON object for the tasks' envelopes. It is stored."""
     resources: Mapping[str, Any] | None
+    """What tasks find in `Context.resources`. It is not stored."""
     executor: Executor | None
+    """Where functions are called, in place of the threads."""
     concurrency: int
+    """The most tasks at once. Default: 16."""
     wait: bool
+    """True blocks through requests, timers, events and holds, and never returns `waiting`."""
     check: bool
+    """By default a failed run raises `RunFailed`. False returns it."""
     budget: Mapping[str, float | Decimal] | None
+    """Limits on what the run spends, such as `{"usd": 2}`. It is stored."""
     labels: Mapping[str, str] | None
+    """Texts to find the run by."""
     deadline: Seconds | None
+    """How long the run may take before it is cancelled."""
 
 
 class SubmitOptions(TypedDict, total=False):
+    """The options of `submit` and `asubmit`."""
+
     run_id: str | None
+    """An id is queued once. Default: the plan's name and a random suffix."""
     store: StoreLike
+    """A path, a URL or a store. Default: `$AGENTIC_STORE`, else `.agentic/agentic.db`."""
     user_context: Mapping[str, Any] | None
+    """A JSON object for the tasks' envelopes. It is stored."""
     budget: Mapping[str, float | Decimal] | None
+    """Limits on what the run spends, such as `{"usd": 2}`."""
     priority: str
+    """`high`, `normal` or `low`: the order in which workers take up runs."""
     not_before: datetime | Seconds | None
+    """The time, or the delay, before which the run does not start."""
     order_key: str | None
+    """Runs with the same key go one at a time, in order."""
     labels: Mapping[str, str] | None
+    """Texts to find the run by."""
     deadline: Seconds | None
+    """How long the run may take before it is cancelled."""
     connection: Any
+    """Your own database connection, whose transaction then includes the submit."""
 
 
 class Plan:
     """Build it once with `add`. It then serves any number of runs, also at the same time."""
 
-    # The engine's class of step for it.
     kind = "plan"
+    """Internal: the engine's class of step for it."""
 
     def __init__(
         self,
@@ -97,15 +123,25 @@ class Plan:
         if isinstance(escalate, str):
             raise PlanError(f"escalate takes a list of names: escalate=[{escalate!r}]")
         self.name = name
+        """The name that runs are stored under, and that workers know it by."""
         self.goal = goal
+        """What it is for, in words. Envelopes carry it."""
         self.version = version
+        """The version of its inputs."""
         self.upgrade = upgrade
+        """Converts the inputs of a run that began under an older version."""
         self.observers = observers if not isinstance(observers, Iterable) else list(observers)
+        """The observers of each of its runs."""
         self.escalate = frozenset(e if isinstance(e, str) else e.__name__ for e in escalate)
+        """The names of the error classes that open a `failure` request."""
         self.input_validator = None if inputs is None else validator_for(inputs)
+        """Validates a run's inputs; None if `inputs=` was not given."""
         self.steps: dict[str, Step] = {}
+        """Its steps, by id."""
         self.schedules: tuple[Schedule, ...] = ()
+        """The schedules that were declared on it."""
         self.revision = 0
+        """Internal: counts its changes."""
         self._blueprint: Blueprint | None = None
         # By `id(fn)`: a callable need not be hashable, and its definition keeps it alive.
         self._definitions: dict[int, AnyDefinition] = {}
@@ -138,7 +174,12 @@ class Plan:
     def add(
         self, id: str, fn: Callable[..., Any] | Plan | builtins.Builtin, /, **parameters: Any
     ) -> Step:
-        """Add a step. Each reference among its parameters makes it depend on another."""
+        """Add a step. Each reference among its parameters makes it depend on another.
+
+        `fn` is a function, a task, a plan or a built-in such as `ask(...)`. Every keyword is one of
+        its parameters. Options go on the task, with `@task(...)` or `with_options`, and conditions
+        and loops on the `Step` that this returns.
+        """
         if not isinstance(id, str) or not _STEP_ID.fullmatch(id) or id == "input":
             raise PlanError(
                 f"{id!r} cannot be a step's id; use up to 200 letters, digits, _ and -, "
@@ -165,6 +206,7 @@ class Plan:
         self.blueprint()
 
     def blueprint(self, enclosing: tuple[Plan, ...] = ()) -> Blueprint:
+        """Internal: the validated form that runs use."""
         if self._blueprint is None or not self._blueprint.is_current:
             self._blueprint = Blueprint(self, enclosing)
         return self._blueprint

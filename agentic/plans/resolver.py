@@ -20,11 +20,13 @@ class DependencyResolver:
             self.add(step, needed)
 
     def add(self, step: str, dependencies: Iterable[str] = ()) -> None:
+        """Add a step, with the steps that must come before it."""
         self._position.setdefault(step, len(self._position))
         self._graph.add_node(step)
         self._graph.add_edges_from((needed, step) for needed in dependencies)
 
     def problems(self) -> list[Problem]:
+        """The missing steps and the cycles."""
         import networkx
 
         problems = [

@@ -49,19 +49,32 @@ class Step:
         self, plan: Plan, id: str, work: AnyDefinition | Plan | Builtin, parameters: dict[str, Any]
     ) -> None:
         self.plan = plan
+        """The plan that it belongs to."""
         self.id = id
+        """Its name in the plan."""
         self.work = work
+        """Internal: what it runs."""
         self.description = work.description if isinstance(work, TaskDefinition) else ""
+        """What it does, for people and planners."""
         # The parameters as JSON with references. `each` and `carry` are noted and unwrapped.
         self.template: dict[str, Any] = {}
+        """Internal: its parameters, as JSON with references."""
         self.fanned: str | None = None
+        """Internal: the parameter that `each` fills."""
         self.fan_key: str | None = None
+        """Internal: the field that names each item."""
         self.carried: str | None = None
+        """Internal: the parameter that `carry` fills."""
         self.loop: Loop | None = None
+        """Internal: how it repeats."""
         self.is_optional = False
+        """Internal: whether its sub-plan completes without it."""
         self.conditions: list[Reference] = []
+        """Internal: the references in `when`."""
         self.predecessors: list[Reference] = []
+        """Internal: the steps in `after`."""
         self.problems: list[Problem] = []
+        """Internal: what is wrong with its definition."""
         if isinstance(work, Builtin):
             parameters = {**parameters, **work.arguments}
         for name, value in parameters.items():
@@ -112,6 +125,7 @@ class Step:
 
     @property
     def output(self) -> Reference:
+        """A reference to its output. Index it for a part."""
         return Reference(self.id, "output", plan=self.plan)
 
     @property
@@ -169,6 +183,7 @@ class Step:
 
     @property
     def task_name(self) -> str:
+        """The name of the task, sub-plan or built-in that it runs."""
         return self.work.kind if isinstance(self.work, Builtin) else self.work.name
 
     @property

@@ -21,9 +21,11 @@ class Head(NamedTuple):
     """Where a chain ends. It is stored, so that cutting records off the end shows."""
 
     length: int = 0
+    """How many places the chain has."""
     hash: bytes = bytes(32)
-    # Records so far, in the order of SLOTS.
+    """The SHA-256 of the chain so far."""
     counts: tuple[int, ...] = (0,) * len(SLOTS)
+    """Records so far, in the order of SLOTS."""
 
 
 EMPTY = Head()

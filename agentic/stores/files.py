@@ -33,7 +33,8 @@ class FileStore(Protocol):
     def file_size(self, digest: str) -> int | None:
         """None unless it is whole."""
 
-    def get_chunk(self, digest: str, n: int) -> bytes | None: ...
+    def get_chunk(self, digest: str, n: int) -> bytes | None:
+        """The file's chunk of that number, or None if there is none."""
 
     def files_of(self, trace_id: str) -> list[str]:
         """The whole files that the trace names, sorted."""

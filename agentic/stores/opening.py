@@ -10,6 +10,7 @@ from agentic.stores.sqlite import SqliteStore, resolve
 from agentic.stores.url import is_meant_for_postgres
 
 StoreLike: TypeAlias = str | os.PathLike[str] | StoreProtocol | None
+"""What `store=` takes: a path, a `postgresql://` URL, a store, or None for the default."""
 
 DEFAULT_PATH = ".agentic/agentic.db"
 

@@ -25,7 +25,8 @@ from agentic.stores.tail import Tail
 class Claim(Protocol):
     """The sole right to drive one run. It ends with `release`, or with its process."""
 
-    def release(self) -> None: ...
+    def release(self) -> None:
+        """Give the run up."""
 
 
 @runtime_checkable
@@ -33,8 +34,9 @@ class StoreProtocol(Protocol):
     """Thread-safe. Values are copied in and out, and every read applies TTLs."""
 
     clock: Clock
-    # The time that all of the store's processes share, whatever `clock` is.
+    """The time of records, timers and TTLs."""
     real_clock: Clock
+    """The time that all of the store's processes share, whatever `clock` is."""
 
     def transaction(
         self, trace_id: str, claim: Claim | None = None
@@ -87,7 +89,8 @@ class StoreProtocol(Protocol):
     def invalidate(self, record_id: str, reason: str) -> None:
         """End the record, as the next place in its chain. The first reason stands."""
 
-    def get(self, record_id: str) -> Record | None: ...
+    def get(self, record_id: str) -> Record | None:
+        """The record with that id, in any status; None if there is none."""
 
     def read(self, trace_id: str, after: int = 0, limit: int | None = None) -> list[Record]:
         """The trace's records whose `seq` is above `after`, oldest first, in any status."""
@@ -119,14 +122,17 @@ class StoreProtocol(Protocol):
     def read_with_persistent(self, trace_id: str) -> list[Record]:
         """The trace's records and other traces' persistent ones, in write order."""
 
-    def list_slot(self, slot: Slot) -> list[Record]: ...
+    def list_slot(self, slot: Slot) -> list[Record]:
+        """The records of all traces in this slot, in any status."""
 
-    def list_by_status(self, status: RecordStatus) -> list[Record]: ...
+    def list_by_status(self, status: RecordStatus) -> list[Record]:
+        """The records of all traces that have this status."""
 
     def list_persistent(self, slot: Slot | None = None) -> list[Record]:
         """In any status, in write order."""
 
-    def count_invalidated_by_reason(self) -> dict[str, int]: ...
+    def count_invalidated_by_reason(self) -> dict[str, int]:
+        """For each reason, how many records of all traces were invalidated with it."""
 
     def audit(self, trace_id: str, kept: bytes | None = None) -> Audit:
         """Replay the trace's hash chain, as it stands at one moment. `kept` must be in it."""
@@ -160,9 +166,11 @@ class StoreProtocol(Protocol):
     def count_claimed(self, names: Sequence[str]) -> int:
         """How many of these a live process holds. It takes none of them."""
 
-    def get_run(self, run_id: str) -> RunRow | None: ...
+    def get_run(self, run_id: str) -> RunRow | None:
+        """The run's row, or None if there is none."""
 
-    def put_run(self, row: RunRow) -> None: ...
+    def put_run(self, row: RunRow) -> None:
+        """Add or replace the run's row."""
 
     def list_runs(
         self,
@@ -200,7 +208,8 @@ class StoreProtocol(Protocol):
     def join_line(self, name: str, run_id: str, has_turn: bool = False) -> None:
         """Put the run last. One that is in the line keeps its place, and any turn that it has."""
 
-    def leave_line(self, name: str, run_id: str) -> None: ...
+    def leave_line(self, name: str, run_id: str) -> None:
+        """Take the run out of the line, if it is there."""
 
     def read_line(
         self, name: str, limit: int | None = None, plans: Collection[str] | None = None
@@ -210,13 +219,16 @@ class StoreProtocol(Protocol):
     def put_worker(self, id: str, body: dict[str, Any] | None) -> None:
         """Note that the worker was seen just now. With None, forget it."""
 
-    def list_workers(self) -> list[WorkerRow]: ...
+    def list_workers(self) -> list[WorkerRow]:
+        """Every worker that was noted and not forgotten, live or not."""
 
     # Requests
 
-    def get_request(self, request_id: str) -> RequestRow | None: ...
+    def get_request(self, request_id: str) -> RequestRow | None:
+        """The request's row, open or not; None if there is none."""
 
-    def put_request(self, row: RequestRow) -> None: ...
+    def put_request(self, row: RequestRow) -> None:
+        """Add or replace the request's row."""
 
     def open_requests(
         self,
@@ -255,6 +267,8 @@ class StoreProtocol(Protocol):
 
     # Subscriptions
 
-    def get_cursor(self, name: str) -> str | None: ...
+    def get_cursor(self, name: str) -> str | None:
+        """How far the subscription of that name has read the feed, or None."""
 
-    def put_cursor(self, name: str, cursor: str) -> None: ...
+    def put_cursor(self, name: str, cursor: str) -> None:
+        """Keep the subscription's place in the feed."""

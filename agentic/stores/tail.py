@@ -20,15 +20,18 @@ class Tail:
 
     def __init__(self, trace_id: str, head: Head) -> None:
         self.trace_id = trace_id
+        """The trace that it extends."""
         self.start_at(head)
 
     def start_at(self, head: Head) -> None:
+        """Drop the entries, and go on from this head."""
         self.length, self._hash, counts = head
         self.counts = list(counts)
         self.has_constraints = False
         self.entries: list[Entry] = []
 
     def head(self) -> Head:
+        """Where the chain ends, with these entries."""
         return _make(Head, (self.length, self._hash, tuple(self.counts)))
 
     def add(

@@ -20,6 +20,7 @@ class Call(Generic[R]):
     """What `.start` gives in a flow. A sync flow takes `result()`; an async one awaits it."""
 
     id: str
+    """The id of the call's task in the run."""
 
     def result(self) -> R:
         """Its output, in the hinted type. Raises `TaskFailed`, `Rejected` or `CancelledError`."""

@@ -55,12 +55,19 @@ class Context:
         token_limit: int | None = None,
     ) -> None:
         self.run_id = run_id
+        """The run's id."""
         self.task_id = task_id
+        """The task's id in the run."""
         self.attempt = attempt
+        """The number of this attempt, from 1."""
         self.idempotency_key = idempotency_key
+        """The same for every attempt of this task. Send it with an effect."""
         self.feedback = feedback
+        """Why the last attempt failed, or None on the first."""
         self.cited: list[str] = []
+        """Internal: the records that the output rests on."""
         self.undo: list[Callable[[], Any]] = []
+        """Internal: what to call if the attempt fails."""
         self._token_limit = token_limit
         self._spent: amounts.Amounts = {}
         self._link = link
@@ -80,6 +87,7 @@ class Context:
 
     @property
     def resources(self) -> Mapping[str, Any]:
+        """The run's `resources`, which are not stored."""
         return self._link.resources
 
     @property
@@ -103,6 +111,7 @@ class Context:
         self.cited += record_ids
 
     def progress(self, done: float, total: float | None = None) -> None:
+        """Tell observers how far the task has come."""
         if not isinstance(done, int | float) or not isinstance(total, int | float | None):
             raise TypeError("progress takes numbers, as in ctx.progress(3, 10)")
         self._link.tell("progress", {"done": done, "total": total})
@@ -121,6 +130,7 @@ class Context:
 
     @property
     def tokens_used(self) -> int:
+        """The tokens that this attempt has spent."""
         return int(self._spent.get(amounts.TOKENS, 0))
 
     def spend(self, /, **named: float | Decimal) -> None:
@@ -134,6 +144,7 @@ class Context:
             self._check_tokens()
 
     def use_tokens(self, count: int) -> None:
+        """Count tokens against `token_limit` and the run's budget."""
         if not isinstance(count, int) or count < 0:
             raise ValueError(f"use_tokens takes a whole number, 0 or more, not {count!r}")
         self.spend(tokens=int(count))

@@ -48,8 +48,11 @@ class TaskDefinition(Generic[P, R]):
     def __init__(self, function: TaskFunction, given: Mapping[str, Any]) -> None:
         update_wrapper(self, function.fn, updated=())
         self.function: TaskFunction = function
+        """Internal: the function with its hints."""
         self.name = function.name
+        """The function's name."""
         self.options = Options.of(self.name, given)
+        """Its options, with the defaults filled in."""
         self._given = dict(given)
         check_decorators(self.name, function.fn, is_once=self.options.once)
         if self.options.cache is not None and function.code_digest is None:
@@ -60,7 +63,9 @@ class TaskDefinition(Generic[P, R]):
             )
         fallback = self.options.fallback
         self.fallback = None if fallback is None else self._as_fallback(as_definition(fallback))
+        """Internal: the fallback with its hints."""
         self.undo = None if self.options.undo is None else self._as_undo(self.options.undo)
+        """Internal: the undo, as a task."""
         self._given_validators = {
             option: self._checked(option)
             for option in ("input_schema", "output_schema")
@@ -145,7 +150,7 @@ class TaskDefinition(Generic[P, R]):
         return require_flow(f"{self.name}.start").start(self.wanted(args, kwargs))
 
     def wanted(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Wanted:
-        """A flow's call to it."""
+        """Internal: a flow's call to it."""
         hints = self.function.hints
         try:
             arguments = by_name(self._signature, hints.context_parameter, args, kwargs)
@@ -159,6 +164,7 @@ class TaskDefinition(Generic[P, R]):
         return inspect.signature(self.function.fn)
 
     def load_parameters(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Internal: stored parameters, as the function's types."""
         return self.function.typed_parameters(parameters, secret_paths(parameters))
 
     @property
@@ -168,11 +174,11 @@ class TaskDefinition(Generic[P, R]):
 
     @cached_property
     def identity(self) -> str:
-        """What an approval is bound to: the function, and the fallback that runs under it."""
+        """Internal: what an approval is bound to, which is the function and its fallback."""
         return "\n".join(identify(each.fn) for each in (self.function, self.fallback) if each)
 
     def is_called(self, identity: str) -> bool:
-        """Whether it calls nothing but the functions of that identity."""
+        """Internal: whether it calls nothing but the functions of that identity."""
         then, now = identity.split("\n"), self.identity.split("\n")
         return len(now) <= len(then) and all(map(is_same, then, now))
 
@@ -209,17 +215,19 @@ class TaskDefinition(Generic[P, R]):
         return TaskDefinition(self.function, {**self._given, **options})
 
     def with_function(self, fn: Callable[..., Any]) -> AnyDefinition:
-        """A copy that calls `fn`, under its own options and those that `fn` has besides."""
+        """Internal: a copy that calls `fn`, under its own options and those of `fn`."""
         return as_definition(fn).with_options(**self._given)
 
     @property
     def description(self) -> str:
+        """The first line of the function's docstring."""
         fn = self.function.fn
         text = fn.__doc__ if inspect.isroutine(fn) else getattr(fn, "__dict__", {}).get("__doc__")
         return (text or "").strip().partition("\n")[0]
 
     @cached_property
     def input_validator(self) -> InputValidator:
+        """Validates its parameters."""
         if self.undo is not None:
             self._check_undo(self.undo)
         own = self.function.hints.input_schema
@@ -231,6 +239,7 @@ class TaskDefinition(Generic[P, R]):
 
     @cached_property
     def output_validator(self) -> InputValidator | None:
+        """Validates its output; None if nothing describes it."""
         schema = self.function.hints.output_schema
         if given := self._given_validators.get("output_schema"):
             return _in_place_of(given, [schema])
@@ -238,36 +247,41 @@ class TaskDefinition(Generic[P, R]):
 
     @property
     def input_schema(self) -> Any:
+        """The JSON Schema of its parameters."""
         return self.input_validator.schema
 
     @property
     def output_schema(self) -> Any:
+        """The JSON Schema of its output, or None."""
         return None if self.output_validator is None else self.output_validator.schema
 
     @cached_property
     def schema_digest(self) -> str:
+        """Internal: a fingerprint of both schemas."""
         return strict_json.digest([self.input_schema, self.output_schema])
 
     @cached_property
     def retry_policy(self) -> RetryPolicy:
+        """Internal: when and how soon it is tried again."""
         from agentic.tasks.retry import RetryPolicy
 
         return RetryPolicy(self.options)
 
     @cached_property
     def has_output_rules(self) -> bool:
-        """Whether `output_problems` could refuse what its function, or fallback, has dumped."""
+        """Internal: whether `output_problems` could refuse what its function has dumped."""
         is_described = "output_schema" in self._given_validators or self.options.required_outputs
         return bool(is_described or self.fallback)
 
     def accept_output(self, value: Any, *, what: str) -> Any:
-        """An output that a person gave, as the validators of its type leave it."""
+        """Internal: an output that a person gave, as the validators of its type leave it."""
         given = self._given_validators.get("output_schema")
         return self.function.hints.accept_output(
             given.accept(value, what=what) if given else value, what
         )
 
     def output_problems(self, output: Any) -> list[Problem]:
+        """Internal: what is wrong with an output."""
         problems = [] if self.output_validator is None else self.output_validator.problems(output)
         return problems + missing_outputs(self.options.required_outputs, output)
 

@@ -13,9 +13,14 @@ _LONGEST_TEXT = 20_000
 
 @dataclass(frozen=True)
 class Failure:
+    """Why an attempt failed, as plain data that any process can read."""
+
     type: str
+    """The name of the error's class, or the code of the kernel's refusal."""
     message: str
+    """The error's text."""
     traceback: str = ""
+    """The traceback as text, if there is one."""
 
     @classmethod
     def of(cls, error: BaseException) -> Failure:
@@ -34,6 +39,7 @@ class Failure:
         return replace(failure, traceback="".join(trace))
 
     def to_dict(self) -> dict[str, Any]:
+        """The failure as JSON values."""
         return {
             "type": self.type,
             "message": storable(self.message),

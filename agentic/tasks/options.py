@@ -39,17 +39,28 @@ class Approval:
     """
 
     when: Callable[[dict[str, Any]], Any] | None = None
+    """A predicate over the parameters. Default: always ask."""
     count: int = 1
+    """How many different people must approve."""
     expires: Seconds | None = None
+    """The time after which `on_expiry` applies."""
     _: KW_ONLY
     to: Given[Names] = None
+    """The names and groups that alone may decide. Default: anyone."""
     not_by: Given[Names] = None
+    """The names and groups that may not decide."""
     editable: Given[Names] = None
+    """The parameters that an approver may change. Default: all."""
     question: Given[str] = None
+    """The words that the approver reads."""
     remind: Given[Seconds] = None
+    """The time between reminders."""
     escalate_after: Given[Seconds] = None
+    """The time after which `escalate_to` may decide too."""
     escalate_to: Given[Names] = None
+    """The names and groups that the request escalates to."""
     on_expiry: Given[str] = "reject"
+    """`reject`, or `approve` to let the task start."""
 
     def __post_init__(self) -> None:
         if self.when is not None and (not callable(self.when) or iscoroutinefunction(self.when)):
@@ -67,6 +78,7 @@ class Approval:
                 object.__setattr__(self, name, kept)
 
     def given(self, names: Iterable[str] = (*ROUTING, "question", "on_expiry")) -> dict[str, Any]:
+        """Internal: those of the named options that are set."""
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def covers(self, other: Approval) -> bool:
@@ -97,34 +109,60 @@ _Names = list[str] | tuple[str, ...] | set[str] | frozenset[str]
 
 
 class TaskOptions(TypedDict, total=False):
-    """`Options` as they are given. None stands for the default."""
+    """The options of `@task` and `with_options`. None stands for the default."""
 
     input_schema: Any
+    """A JSON Schema or a type for the parameters, in place of the hints."""
     output_schema: Any
+    """A JSON Schema or a type for the output, in place of the hint."""
     retries: int | None
+    """Further attempts. Default: 0. A restart keeps the count. Bad input is never retried."""
     retry_wait: Seconds | Callable[[RetryCallState], float] | None
+    """Seconds, or a tenacity wait. Default: 0.25 s, doubling up to 60 s, with jitter."""
     retry_on: type[BaseException] | Collection[type[BaseException]] | retry_base | None
+    """Error types, or a tenacity predicate. Default: any; a `once` task must name them."""
     timeout: Seconds | None
+    """Fails the attempt with `TimeoutError`, and discards a late result."""
     token_limit: int | None
+    """Fails an attempt that spends more tokens."""
     required_outputs: _Names | None
+    """Keys that the output must have."""
     priority: Literal["high", "normal", "low"] | None
+    """Among the tasks that are ready, `high` starts first and `low` last."""
     verify: Callable[[Any], Any] | Collection[Callable[[Any], Any]] | None
+    """Checks of the output. Each returns True, False or a `VerificationResult`."""
     fallback: Callable[..., Any] | None
+    """Called once, with the same parameters, after the last attempt has failed."""
     undo: Callable[..., Any] | None
+    """Takes the effect back if the run ends failed, rejected or cancelled."""
     on_failure: Literal["fail", "continue", "ask"] | None
+    """At the last: `fail` the run (the default), `continue` without it, or `ask` a person."""
     once: bool | None
+    """It never starts twice without a person's word."""
     approval: bool | Approval | _OfParameters | None
+    """A person approves the start: always, or if a predicate holds. Implies `once`."""
     concurrency: int | None
+    """The most tasks of this step at once, within one run."""
     rate: float | None
+    """The most starts of this step per second, within one run."""
     context: _Names | None
+    """The keys of `user_context` that the task sees. Default: all."""
     tags: _Names | None
+    """Names by which a hold or a quota keeps it from starting."""
     ttl: Seconds | None
+    """After this long, its output is produced again before a `once` task below it starts."""
     cache: Seconds | None
+    """How long other runs reuse its output."""
     rules: _TaskRule | Collection[_TaskRule] | None
+    """Functions that accept or refuse the parameters, and also see the context."""
     requires_beliefs: _Names | _OfParameters | None
+    """The beliefs that the kernel must find before it starts."""
     requires_prediction: bool | str | _OfParameters | None
+    """The kernel must find a prediction for it, and no negative one."""
     version: int | None
+    """The version of its parameters, from 1."""
     upgrade: Callable[[dict[str, Any], int], Any] | None
+    """`upgrade(parameters, version)` gives the parameters for the next version."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,27 +9,49 @@ class _Status(StrEnum):
 
 
 class TaskStatus(_Status):
+    """Where a task stands."""
+
     PENDING = "pending"
+    """It has not started."""
     WAITING = "waiting"
+    """It waits for something outside the run, such as a person, a timer or an event."""
     IN_PROGRESS = "in_progress"
+    """An attempt has started."""
     VERIFYING = "verifying"
+    """Its output is being checked."""
     RETRYING = "retrying"
+    """An attempt failed, and another will follow."""
     COMPLETED = "completed"
+    """It has an output."""
     FAILED = "failed"
+    """It failed, with nothing left to try."""
     SKIPPED = "skipped"
+    """It was left out."""
     REJECTED = "rejected"
+    """Its request was rejected, or expired."""
     CANCELLED = "cancelled"
+    """It was cancelled before it could end."""
 
 
 class RunStatus(_Status):
+    """Where a run stands."""
+
     QUEUED = "queued"
+    """It is stored, and has not started."""
     RUNNING = "running"
+    """It has started, and was not waiting when it was last stored."""
     WAITING = "waiting"
+    """It waits for something outside it, such as a person, a timer or an event."""
     UNDOING = "undoing"
+    """It did not complete, and its undos are under way."""
     COMPLETED = "completed"
+    """It ended well."""
     FAILED = "failed"
+    """It ended with a failure. Running it again resumes it."""
     REJECTED = "rejected"
+    """It ended because a request was rejected or expired."""
     CANCELLED = "cancelled"
+    """It was cancelled, or its deadline passed."""
 
 
 _MOVES = {

@@ -114,18 +114,22 @@ class Task:
 
     @property
     def id(self) -> str:
+        """Its id in the run."""
         return self._state.id
 
     @property
     def run_id(self) -> str | None:
+        """The id of its run; None for a task made by hand that has not run."""
         return self._state.run.run_id
 
     @property
     def description(self) -> str:
+        """What it does, in words."""
         return self._state.run.description(self._state)
 
     @property
     def status(self) -> TaskStatus:
+        """Where it stands."""
         return self._state.status
 
     @property
@@ -135,6 +139,7 @@ class Task:
 
     @property
     def output(self) -> Any:
+        """A copy of its output, as JSON values."""
         return strict_json.copy(self._state.output)
 
     @property
@@ -144,6 +149,7 @@ class Task:
 
     @property
     def attempt(self) -> int:
+        """How many attempts have started."""
         return self._state.attempt
 
     @property
@@ -206,9 +212,11 @@ class Task:
         return self._handmade
 
     def add_observer(self, observer: Any) -> None:
+        """For a task made by hand: let the observer hear its events."""
         self._by_hand().observers[identity(observer)] = observer
 
     def remove_observer(self, observer: Any) -> None:
+        """For a task made by hand: stop telling the observer."""
         self._by_hand().observers.pop(identity(observer), None)
 
     def perform(self, agent: Callable[..., Any] | None = None, **run_options: Any) -> Any:

@@ -10,9 +10,14 @@ from agentic.tasks.failure import storable
 
 @dataclass(frozen=True)
 class VerificationResult:
+    """A check's verdict on an output."""
+
     ok: bool
+    """Whether the output is accepted."""
     reason: str = ""
+    """Why. If the output is refused, the next attempt is told."""
     confidence: float | None = None
+    """How sure the check is, from 0 to 1."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.ok, bool):
@@ -24,5 +29,6 @@ class VerificationResult:
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
+        """The verdict as JSON values."""
         confidence = None if self.confidence is None else float(self.confidence)
         return {"ok": self.ok, "reason": storable(str(self.reason or "")), "confidence": confidence}

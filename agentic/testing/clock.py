@@ -20,6 +20,7 @@ class VirtualClock(ManualClock):
 
     @property
     def now(self) -> datetime:
+        """The time that it shows, in UTC."""
         return as_datetime(self.ms)
 
     @property
@@ -28,6 +29,7 @@ class VirtualClock(ManualClock):
         return (self.ms - self._start_ms) / 1000
 
     def advance(self, seconds: float | timedelta) -> None:
+        """Move the time on."""
         amount = as_seconds(seconds)
         if not is_seconds(amount):
             raise InputError(f"advance takes seconds or a timedelta, 0 or more, not {seconds!r}")

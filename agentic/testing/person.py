@@ -37,14 +37,17 @@ def approve(
     groups: Groups = (),
     note: str | None = None,
 ) -> Decision:
+    """For a script: approve, with any edits to the parameters."""
     return Decision("approve", (parameters,), by, note, checked_groups(groups))
 
 
 def reject(*, by: str = _BY, groups: Groups = (), note: str | None = None) -> Decision:
+    """For a script: reject the request."""
     return Decision("reject", (), by, note, checked_groups(groups))
 
 
 def answer(value: Any, *, by: str = _BY, groups: Groups = (), note: str | None = None) -> Decision:
+    """For a script: answer a question, or give a failed task's output."""
     return Decision("answer", (value,), by, note, checked_groups(groups))
 
 
@@ -55,10 +58,12 @@ def retry(
     groups: Groups = (),
     note: str | None = None,
 ) -> Decision:
+    """For a script: start the task again, with any edits to the parameters."""
     return Decision("retry", (parameters,), by, note, checked_groups(groups))
 
 
 def skip(*, by: str = _BY, groups: Groups = (), note: str | None = None) -> Decision:
+    """For a script: leave the task out."""
     return Decision("skip", (), by, note, checked_groups(groups))
 
 
@@ -84,6 +89,7 @@ class ScriptedPerson:
         self._used: Counter[tuple[str, str]] = Counter()
         self._reached: set[tuple[str, int]] = set()
         self.asked: list[Request] = []
+        """The requests that it has heard, in order."""
 
     @property
     def unused(self) -> list[str]:
@@ -92,6 +98,7 @@ class ScriptedPerson:
         return [key for key, size in sizes.items() if (key, size - 1) not in self._reached]
 
     def update(self, event_type: str, task: Task, *args: Any) -> None:
+        """As an observer: decide each request as it opens."""
         if event_type == "intervention_requested":
             self.decide(args[0])
         elif event_type == "intervention_reminded" and self._has_more_for(args[0]):

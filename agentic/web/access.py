@@ -30,9 +30,13 @@ class User:
     """
 
     name: str
+    """Who they are."""
     can_decide: bool = False
+    """Whether they may act, and not only read."""
     groups: Collection[str] = ()
+    """The groups that a request's `to` and `not_by` are matched against."""
     inbox_only: bool = False
+    """Whether they see only the requests that they may decide."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip()):
@@ -45,6 +49,7 @@ class User:
 
     @property
     def person(self) -> Person:
+        """Internal: their name and groups."""
         return Person(self.name, tuple(self.groups))
 
 
@@ -91,6 +96,7 @@ class Tokens:
         return response
 
     def sign_out(self, request: Request) -> Response:
+        """Internal: drop the cookie, and go to the first page."""
         root = request.scope.get("root_path", "")
         response = RedirectResponse(f"{root}/", 303)
         response.delete_cookie(_cookie_name(request), path=root or "/")

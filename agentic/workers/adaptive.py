@@ -29,9 +29,13 @@ class AdaptiveWorker(BaseWorker):
     reads: frozenset[Slot] = frozenset({"constraints"})
     writes: frozenset[Slot] = frozenset({"constraints"})
     failure_threshold: int = 2
+    """How many refusals with one code make a constraint."""
     reason_to_constraint: dict[str, dict[str, Any]] | None = None
+    """For each code, the `name` and `definition` of its constraint."""
     holds: list[HoldRule] = field(default_factory=list)
+    """The rules by which it holds tags."""
     emitted: set[str] = field(default_factory=set, init=False)
+    """The names of the constraints that it has committed."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,9 +81,11 @@ class AdaptiveWorker(BaseWorker):
         return self._commit(kernel, self.worker_id)
 
     def should_activate(self, view: View) -> bool:
+        """Whether `analyze` has queued a constraint."""
         return bool(self._queued)
 
     def step(self, kernel: Kernel, trace_id: str, view: View) -> bool:
+        """Commit the queued constraints."""
         return bool(self._commit(kernel, trace_id))
 
     def _commit(self, kernel: Kernel, trace_id: str) -> list[str]:

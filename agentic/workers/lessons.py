@@ -38,8 +38,11 @@ class HoldRule:
     """After `after` refusals with `code`, hold `tag`. A refused action counts if it has the tag."""
 
     tag: str
+    """The tag to hold."""
     code: str
+    """The code of the refusals that count."""
     after: int | None = None
+    """How many refusals it takes. Default: the blackboard worker's `failure_threshold`."""
 
     def __post_init__(self) -> None:
         check_name(self.tag, "the tag")

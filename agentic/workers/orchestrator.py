@@ -19,13 +19,20 @@ from agentic.workers.worker import (
 
 @dataclass
 class OrchestratorResult:
+    """What the blackboard workers did on a trace."""
+
     trace_id: str
+    """The trace that they worked on."""
     view: View
+    """The trace's final view."""
     rounds: int
+    """How many rounds ran, with the last, idle one."""
     worker_log: list[dict[str, Any]] = field(default_factory=list)
+    """`round`, `worker` and `produced`, for each step."""
     errors: list[dict[str, Any]] = field(default_factory=list)
-    # False if the last round that `max_rounds` allows still produced.
+    """`worker`, `phase`, `error` and `type`, for each exception."""
     quiescent: bool = True
+    """False if the last round that `max_rounds` allows still produced."""
 
 
 class Orchestrator:
@@ -45,14 +52,19 @@ class Orchestrator:
             raise WorkerError("on_error must be a function of the worker's id and the exception")
         check_count(max_rounds, "max_rounds")
         self.kernel = kernel
+        """The kernel that the blackboard workers write through."""
         self.workers = list(workers)
+        """The blackboard workers."""
         self.max_rounds = max_rounds
+        """The most rounds in one `run`."""
         self.on_error = on_error
+        """Hears `(worker_id, exception)` for each error."""
         for worker in self.workers:
             check_worker(worker)
         self.workers.sort(key=lambda worker: min(map(SLOTS.index, worker.writes), default=0))
 
     def run(self, trace_id: str, include_persistent: bool = False) -> OrchestratorResult:
+        """Run rounds on the trace until one produces nothing, or `max_rounds` is reached."""
         check_name(trace_id, "the trace id")
         view = self.kernel.current_view(trace_id, include_persistent)
         result = OrchestratorResult(trace_id, view, rounds=0, quiescent=False)

@@ -26,6 +26,7 @@ class WorkersFailed(AgenticError):
     def __init__(self, message: str, result: OrchestratorResult) -> None:
         super().__init__(message)
         self.result = result
+        """What the blackboard workers did, with their errors."""
 
 
 def as_task(

@@ -31,11 +31,17 @@ class SimRule:
     """If every condition holds, `action_type` is expected to go well (0 or more) or badly."""
 
     action_type: str
+    """The `type` of the action that it predicts for."""
     expected_outcome: float
+    """Below 0, it blocks an action that requires a prediction."""
     requires_beliefs: list[str] = field(default_factory=list)
+    """The beliefs without which the kernel refuses the prediction."""
     percept_conditions: Conditions = field(default_factory=dict)
+    """For each kind of percept, tests of its fields, such as `{"amount__gt": 500}`."""
     belief_conditions: Conditions = field(default_factory=dict)
+    """For each kind of belief, tests of its fields."""
     confidence: float = 0.8
+    """The prediction's confidence, from 0 to 1."""
 
     def __post_init__(self) -> None:
         check_name(self.action_type, "a rule's action_type")
@@ -49,6 +55,7 @@ class SimRule:
         _check_conditions(self.belief_conditions, "belief_conditions")
 
     def matches(self, view: View) -> bool:
+        """Whether the view meets every condition."""
         return _all_hold(self.percept_conditions, view.get("percepts", {})) and _all_hold(
             self.belief_conditions, view.get("beliefs", {})
         )
@@ -101,6 +108,7 @@ class SimulatorWorker(BaseWorker):
     reads: frozenset[Slot] = frozenset({"percepts", "beliefs"})
     writes: frozenset[Slot] = frozenset({"predictions"})
     rules: list[SimRule] = field(default_factory=list)
+    """The rules that it predicts by."""
     _done: bool = field(default=False, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -111,12 +119,15 @@ class SimulatorWorker(BaseWorker):
             raise WorkerError('rules must be a list of SimRule, such as [SimRule("alert", 1.0)]')
 
     def reset(self) -> None:
+        """Let it predict again."""
         self._done = False
 
     def should_activate(self, view: View) -> bool:
+        """Whether a belief is committed, and it has not predicted yet."""
         return not self._done and any(kind != PROPOSALS for kind in view.get("beliefs", {}))
 
     def step(self, kernel: Kernel, trace_id: str, view: View) -> bool:
+        """Predict by each rule that matches, unless the view has that prediction."""
         self._done = True
         known = view.get("predictions", {})
         matching = [

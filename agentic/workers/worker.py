@@ -12,6 +12,7 @@ from agentic.tasks.options import is_count
 from agentic.text import suggest
 
 View = dict[str, dict[str, Any]]
+"""For each slot, the payloads of its current records by kind."""
 
 
 class WorkerError(AgenticError, ValueError):
@@ -20,10 +21,16 @@ class WorkerError(AgenticError, ValueError):
 
 @runtime_checkable
 class Worker(Protocol):
+    """What `Orchestrator` needs of a blackboard worker."""
+
     worker_id: str
+    """Its name in logs and errors."""
     role: Role
+    """The role that describes it. Permissions go by the role given in each write."""
     reads: frozenset[Slot]
+    """The slots that it reads."""
     writes: frozenset[Slot]
+    """The slots that it writes, which set its turn."""
 
     def should_activate(self, view: View) -> bool:
         """Whether there is work to do."""
@@ -37,17 +44,23 @@ class BaseWorker:
     """A worker that does nothing until a subclass overrides both methods."""
 
     worker_id: str = ""
+    """Its name in logs and errors."""
     role: Role = "tool"
+    """The role that describes it. Permissions go by the role given in each write."""
     reads: frozenset[Slot] = frozenset()
+    """The slots that it reads."""
     writes: frozenset[Slot] = frozenset()
+    """The slots that it writes, which set its turn."""
 
     def __post_init__(self) -> None:
         check_worker(self)
 
     def should_activate(self, view: View) -> bool:
+        """Whether it has something to do, given the view."""
         return False
 
     def step(self, kernel: Any, trace_id: str, view: View) -> bool:
+        """Write through the kernel, and say whether it wrote."""
         return False
 
 

@@ -42,6 +42,7 @@ class Durable(BaseDurabilityCapability[Any]):
     """
 
     engine_spec = operations.SPEC
+    """Internal: how the framework knows this engine."""
 
     def __init__(
         self,
@@ -59,19 +60,24 @@ class Durable(BaseDurabilityCapability[Any]):
 
     @property
     def in_durable_context(self) -> bool:
+        """Internal: whether a flow is running."""
         return current_flow() is not None
 
     def get_durable_operation_backend(self) -> operations.Backend:
+        """Internal: what makes tasks of the agent's calls."""
         return self._backend
 
     def for_agent(self, agent: AbstractAgent[Any, Any]) -> AbstractCapability[Any]:
+        """Internal: bind to an agent."""
         return CombinedCapability([_AddedToolsets(), super().for_agent(agent)])
 
     def get_ordering(self) -> CapabilityOrdering:
+        """Internal: its place among the agent's capabilities."""
         ordering = super().get_ordering()
         return replace(ordering, wrapped_by=(*ordering.wrapped_by, HandleDeferredToolCalls))
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
+        """Internal: run the agent as part of the flow."""
         if not self.in_durable_context:
             return await handler()
         if not require_flow("a durable agent").is_async:
@@ -86,6 +92,7 @@ class Durable(BaseDurabilityCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        """Internal: note the tools on offer."""
         if self.in_durable_context and not (run := run_of(ctx)).may_gain_tools:
             offered = request_context.model_request_parameters.function_tools
             run.tool_names.update(tool.name for tool in offered)
@@ -95,6 +102,7 @@ class Durable(BaseDurabilityCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
     ) -> ModelResponse:
+        """Internal: count the usage of an agent that runs inside a tool."""
         if not self.in_durable_context and (context := task_context.get(None)) is not None:
             operations.spend(context, response)  # It runs inside another agent's tool.
         return response
@@ -111,21 +119,25 @@ class Durable(BaseDurabilityCapability[Any]):
 
     @property
     def has_wrap_run_event_stream(self) -> bool:
+        """Internal: whether it was given an event handler."""
         return self._own_handler is not None
 
     def wrap_run_event_stream(
         self, ctx: RunContext[Any], *, stream: AsyncIterable[AgentStreamEvent]
     ) -> Any:
+        """Internal: pass events to its handler, if it has one."""
         return super().wrap_run_event_stream(ctx, stream=stream) if self._own_handler else stream
 
     # The tools
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
+        """Internal: wrap the agent's tools."""
         return _with_stand_ins(toolset)
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, **rest: Any
     ) -> Any:
+        """Internal: note which tool call is running."""
         with holding(tool_call, call):
             return await super().wrap_tool_execute(ctx, call=call, **rest)
 

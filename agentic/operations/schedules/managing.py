@@ -98,8 +98,11 @@ class StoredSchedule:
 
 
 class Schedules:
+    """The schedules in a store, from any process."""
+
     def __init__(self, store: StoreLike = None) -> None:
         self.store = open_store(store)
+        """The store that it acts on."""
 
     def list(self) -> builtins.list[StoredSchedule]:
         """Those that a worker has seen, by name."""
@@ -107,6 +110,7 @@ class Schedules:
         return [StoredSchedule.of(self.store, state) for state in states if state]
 
     def get(self, name: str) -> StoredSchedule:
+        """The schedule of that name. Raises `NotFound` if there is none."""
         return StoredSchedule.of(self.store, self._find(name))
 
     def pause(self, name: str, *, by: str | None = None, note: str | None = None) -> StoredSchedule:

@@ -26,6 +26,9 @@ __all__ = ["ManualClock", "StoreContract"]
 
 
 class StoreContract(RecordContract, IndexContract, ManyRunsContract, QueueContract, FileContract):
+    """The tests that every store must pass. Subclass it, and give it a `store` fixture."""
+
     @pytest.fixture
     def clock(self) -> ManualClock:
+        """The fixture that the store under test must take its time from."""
         return ManualClock()

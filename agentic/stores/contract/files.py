@@ -23,6 +23,7 @@ def put(store: Any, trace_id: str) -> None:
 class FileContract:
     @pytest.fixture
     def files(self, store: Any) -> Any:
+        """The store, as a fixture. It skips the test if the store holds no files."""
         if not hasattr(store, "keep_file"):
             pytest.skip("the store holds no files")
         return store

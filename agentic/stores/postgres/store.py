@@ -59,8 +59,8 @@ class PostgresStore(PostgresFiles, QueueTables):
             raise StoreError(f"connections must be 1 or more, not {connections!r}")
         pool = Pool(parsed, connections, seconds)
         super().__init__(pool, Claims(pool, seconds), clock)
-        # The URL without its password, as commands are printed with it.
         self.path = parsed.shown
+        """The URL without its password, as commands are printed with it."""
         weakref.finalize(self, self._claims.stop).atexit = False
         try:
             prepare(pool, create)

@@ -98,6 +98,7 @@ class SqliteRecords(BaseStore):
     def __init__(self, path: Path | None, clock: Clock | None) -> None:
         super().__init__(clock)
         self.path = str(path or ":memory:")
+        """The database file, or `:memory:`."""
         self._thread = _PerThread()
         self._pool = pool = FilePool.join(path) if path else MemoryPool()
         self._claims = FileClaims(pool) if isinstance(pool, FilePool) else LocalClaims()
