@@ -6,11 +6,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
+
+import click
 
 from agentic.cli import views
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.output import complain, say
+from agentic.cli.output import DONE, FAILED, WAITING, complain, say
 from agentic.cli.report import report
 from agentic.engine.opening import new_run_id
 from agentic.errors import RunBusy, RunFailed
@@ -91,6 +93,16 @@ def drive(
     if run.status == "failed" and options.get("check"):
         raise RunFailed(views.headline(run), run)
     return run
+
+
+def exit_as(run: RunResult, print_json: Callable[[Any], None] | None) -> NoReturn:
+    """End the command with the run's exit code, after its document if one is wanted."""
+    if print_json:
+        print_json(views.run_document(run))
+    if run.status == "completed":
+        click.get_current_context().exit(DONE)
+    is_lost = run.status in ("failed", "rejected", "cancelled")
+    click.get_current_context().exit(FAILED if is_lost else WAITING)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from agentic.text import shorten
 
 _MOST_CITED = 5
 
-why_option = click.option("--note", "--why", metavar="TEXT", help="Why. Stored with it.")
+why_option = click.option("--note", "--why", metavar="TEXT", help="The reason, which is stored.")
 
 
 def other_holds(title: str, found: list[Hold], tag: str, store: StoreProtocol) -> list[str]:

@@ -33,14 +33,6 @@ def show_log(
         logger.propagate = propagates
 
 
-def keep_prints() -> None:
-    """Store what tasks print with their logs."""
-    from agentic.executors.task_log import TaskLog
-
-    TaskLog.keeps_prints = True
-    click.get_current_context().call_on_close(lambda: setattr(TaskLog, "keeps_prints", False))
-
-
 def print_log(logger: logging.Logger) -> None:
     """On stdout, with times."""
     show_log(logger, lambda text: say(*text.split("\n")), "%(asctime)s %(message)s")

@@ -7,11 +7,18 @@ from pathlib import Path
 
 import click
 
+from agentic.cli import completion
 from agentic.errors import InputError
 from agentic.stores import StoreProtocol, open_store
 from agentic.stores.opening import DEFAULT_PATH
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+ABOUT_TARGET = """
+TARGET is the Python file or module with the flow or plan, as file.py:name or module:name if it has
+several. Or it is a plan document in .json or .yaml, which needs --tasks.
+"""
+ABOUT_ID = "ID is a request's id, from `agentic inbox`. Its first four characters are enough."
 
 
 def os_user() -> str | None:
@@ -21,8 +28,29 @@ def os_user() -> str | None:
         return None
 
 
+run_argument = click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+task_argument = click.argument(
+    "task_id", metavar="[TASK]", required=False, shell_complete=completion.task_ids
+)
+input_option = click.option(
+    "--input", "pairs", metavar="KEY=VALUE", multiple=True, help="One input. May be repeated."
+)
+inputs_option = click.option(
+    "--inputs",
+    "file",
+    metavar="FILE",
+    help="All inputs, from a JSON or YAML file; - for JSON on stdin.",
+)
+wait_option = click.option(
+    "--wait", is_flag=True, help="Stay while the run waits, and go on when it can."
+)
+resources_option = click.option(
+    "--resources", metavar="MODULE:NAME", help="A dict that tasks get as Context.resources."
+)
 store_option = click.option(
-    "--store", metavar="PATH|URL", help="Default: $AGENTIC_STORE, else .agentic/agentic.db."
+    "--store",
+    metavar="PATH|URL",
+    help="Where runs are kept. Default: $AGENTIC_STORE, else .agentic/agentic.db.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 budget_option = click.option(
@@ -32,7 +60,11 @@ budget_option = click.option(
     help="Ask before starting more once this much is spent, as in usd=2.",
 )
 label_option = click.option(
-    "--label", "labels", metavar="NAME=TEXT", multiple=True, help="To find the run by."
+    "--label",
+    "labels",
+    metavar="NAME=TEXT",
+    multiple=True,
+    help="A label to find the run by. May be repeated.",
 )
 deadline_option = click.option(
     "--deadline",
@@ -41,17 +73,28 @@ deadline_option = click.option(
     help="Cancel the run once it is this old, as in 90m.",
 )
 by_option = click.option(
-    "--by", metavar="NAME", default=os_user, help="Who decides. Default: the OS user."
+    "--by",
+    metavar="NAME",
+    default=os_user,
+    help="Your name, which is stored. Default: the OS user.",
 )
 group_option = click.option(
-    "--group", "groups", metavar="NAME", multiple=True, help="A group of theirs. May be repeated."
+    "--group",
+    "groups",
+    metavar="NAME",
+    multiple=True,
+    help="A group that --by is in. May be repeated.",
 )
 tasks_option = click.option(
     "--tasks", metavar="MODULE", help="The module or file.py with a plan document's tasks."
 )
-note_option = click.option("--note", metavar="TEXT", help="Stored with the decision.")
+note_option = click.option("--note", metavar="TEXT", help="The reason, which is stored.")
 set_option = click.option(
-    "--set", "edits", metavar="KEY=VALUE", multiple=True, help="Change a parameter first."
+    "--set",
+    "edits",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Change a parameter first. May be repeated.",
 )
 
 

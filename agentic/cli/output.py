@@ -15,12 +15,6 @@ from agentic.text import printable
 DONE, FAILED, BAD_INPUT, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
 
 
-def exit_code(status: str) -> int:
-    if status == "completed":
-        return DONE
-    return FAILED if status in ("failed", "rejected", "cancelled") else WAITING
-
-
 def _write(stream: TextIO, text: str) -> bool:
     encoding = stream.encoding or "utf-8"
     try:

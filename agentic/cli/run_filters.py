@@ -13,10 +13,16 @@ from agentic.journal.terms import labels_from
 
 _OPTIONS = (
     click.option("--plan", metavar="NAME", help="Only this plan's runs."),
-    click.option("--label", "labels", metavar="NAME=TEXT", multiple=True, help="Only with it."),
-    click.option("--since", metavar="TIME", help="An age such as 12h, or a time with a zone."),
+    click.option(
+        "--label", "labels", metavar="NAME=TEXT", multiple=True, help="Only those with this label."
+    ),
+    click.option(
+        "--since",
+        metavar="TIME",
+        help="Only those created since then: an age such as 12h, or a time with its zone.",
+    ),
     click.option("--until", metavar="TIME", help="Only those created before then."),
-    click.option("--search", metavar="TEXT", help="Only those whose id starts with it."),
+    click.option("--search", metavar="TEXT", help="Only those whose id starts with this."),
 )
 
 

@@ -11,12 +11,19 @@ from agentic.cli.values import read_answer
 from agentic.journal.request import Request
 
 
-@click.command(cls=options.TakesValue)
+@click.command(cls=options.TakesValue, epilog=options.ABOUT_ID)
 @decision_options
 @click.argument("value", required=False)
 @edit_option
 def answer(value: str | None, in_editor: bool, **shared: Any) -> None:
-    """Answer a question, or give a failed task's output."""
+    """Answer a question, or give a failed task's output.
+
+    VALUE is taken as text where the answer may be text, and otherwise as JSON.
+
+    \b
+    $ agentic answer 3f9a yes
+    $ agentic answer 3f9a '{"limit": 500}'
+    """
     if value is None and not in_editor:
         raise click.UsageError("give the answer as VALUE, or pass --edit")
     decision = Decision(**shared)

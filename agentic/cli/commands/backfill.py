@@ -15,11 +15,15 @@ from agentic.stores import open_store
 from agentic.text import count
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("target")
-@click.option("--from", "start", metavar="TIME", required=True, help="As in 2027-03-01.")
-@click.option("--to", "end", metavar="TIME", required=True, help="As in 2027-03-28T02:30.")
-@click.option("--name", help="One of the plan's schedules. Default: all.")
+@click.option(
+    "--from", "start", metavar="TIME", required=True, help="The first time, as in 2027-03-01."
+)
+@click.option(
+    "--to", "end", metavar="TIME", required=True, help="The last time, as in 2027-03-28T02:30."
+)
+@click.option("--name", metavar="NAME", help="One of the plan's schedules. Default: all.")
 @click.option("--dry-run", is_flag=True, help="List the runs, and submit none.")
 @options.store_option
 @options.json_option
@@ -32,9 +36,12 @@ def backfill(
     store: str | None,
     as_json: bool,
 ) -> None:
-    """Submit the past due times of a plan's schedule that have no run.
+    """Queue the past runs that a schedule has not made.
 
     Both ends count, and a day counts whole. A time with no offset is in the schedule's zone.
+
+    \b
+    $ agentic backfill nightly.py --from 2027-03-01 --to 2027-03-07
     """
     span = _moment(start, "--from"), _moment(end, "--to")
     plan = load_plan(target)

@@ -2,11 +2,7 @@
 
 import click
 
-from agentic.cli.options import (
-    json_option,
-    store_option,
-    tasks_option,
-)
+from agentic.cli import options
 from agentic.cli.output import DONE, FAILED, indented, reserve_stdout, say
 from agentic.cli.targets import load_plan
 from agentic.errors import InputError, NotFound, PlanChanged, PlanError
@@ -17,16 +13,22 @@ from agentic.tasks.status import FINAL_RUNS, RunStatus
 from agentic.text import count
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("target")
-@tasks_option
-@click.option("--runs", "with_runs", is_flag=True, help="See that its unfinished runs still fit.")
-@store_option
-@json_option
+@options.tasks_option
+@click.option(
+    "--runs", "with_runs", is_flag=True, help="Also see that its unfinished runs can still resume."
+)
+@options.store_option
+@options.json_option
 def check(
     target: str, tasks: str | None, with_runs: bool, store: str | None, as_json: bool
 ) -> None:
-    """Find a plan's problems without running it."""
+    """Validate a plan without running it.
+
+    \b
+    $ agentic check refund.py --runs
+    """
     print_json = reserve_stdout() if as_json else None
     plan = load_plan(target, tasks)
     plan.check()

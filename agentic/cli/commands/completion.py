@@ -8,7 +8,9 @@ from click.shell_completion import get_completion_class
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print the script that completes commands, ids and tags.
+    """Print a shell's script for completing with Tab.
+
+    It completes commands, options, ids and tags.
 
     \b
     In ~/.bashrc:  eval "$(agentic completion bash)"

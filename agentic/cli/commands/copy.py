@@ -5,7 +5,7 @@ from typing import cast
 
 import click
 
-from agentic.cli.options import existing_store, json_option
+from agentic.cli import options
 from agentic.cli.output import FAILED, say, say_json
 from agentic.errors import InputError
 from agentic.operations.copying import copy_runs
@@ -13,19 +13,23 @@ from agentic.stores import open_store
 from agentic.stores.transfer import SqlStore
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("source", metavar="FROM")
 @click.argument("target", metavar="TO")
 @click.argument("run_ids", metavar="[RUN]...", nargs=-1)
-@json_option
+@options.json_option
 def copy(source: str, target: str, run_ids: tuple[str, ...], as_json: bool) -> None:
-    """Copy runs and holds to another store; unfinished runs move.
+    """Copy runs and holds to another store.
 
-    A run that could go on is cancelled in FROM, where its history stays, and goes on in TO.
+    FROM and TO are paths or URLs. With no RUN, it copies all. A run that could go on moves: it is
+    cancelled in FROM, where its history stays, and goes on in TO.
+
+    \b
+    $ agentic copy .agentic/agentic.db postgresql://db.example.com/runs
     """
     if target == ":memory:":
         raise InputError("a store in memory would lose the runs; give TO as a path or a URL")
-    old = existing_store(source)
+    old = options.existing_store(source)
     with open_store(target) as new:
         report = copy_runs(cast(SqlStore, old), cast(SqlStore, new), run_ids)
     if as_json:

@@ -15,17 +15,21 @@ from agentic.text import count
 
 
 @click.command()
-@click.option("--since", metavar="AGE", help="As in 90m, 12h, 30d or 2w.")
+@click.option("--since", metavar="AGE", help="Only this recent, as in 90m, 12h, 30d or 2w.")
 @click.option("--plan", metavar="NAME", help="Only this plan's.")
 @click.option("--by", metavar="NAME", help="Only those that this person decided or approved.")
-@click.option("--limit", type=click.IntRange(1), help="At most so many.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="At most so many.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet.")
 @options.store_option
 @options.json_option
 def decisions(
     since: str | None, store: str | None, as_csv: bool, as_json: bool, **filters: Any
 ) -> None:
-    """List the closed requests, last closed first."""
+    """List past decisions, newest first.
+
+    \b
+    $ agentic decisions --plan expenses --since 31d --csv
+    """
     if as_csv and as_json:
         raise InputError("give --csv or --json, not both")
     age = None if since is None else options.age_in_seconds(since, "--since")

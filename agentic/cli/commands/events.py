@@ -4,8 +4,7 @@ import json
 
 import click
 
-from agentic.cli import completion
-from agentic.cli.options import existing_store, json_option, store_option
+from agentic.cli import options
 from agentic.cli.output import say, say_json
 from agentic.cli.views import local_time
 from agentic.journal.events import Event
@@ -14,13 +13,17 @@ from agentic.text import brief, shorten
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+@options.run_argument
 @click.option("--follow", is_flag=True, help="Stay until the run ends. JSON is one event a line.")
-@store_option
-@json_option
+@options.store_option
+@options.json_option
 def events(run_id: str, follow: bool, store: str | None, as_json: bool) -> None:
-    """List a run's stored events, in order."""
-    runs = Runs(existing_store(store))
+    """List a run's stored events, in order.
+
+    \b
+    $ agentic events refund-A-17 --follow
+    """
+    runs = Runs(options.existing_store(store))
     if as_json and not follow:
         say_json([event.to_dict() for event in runs.events(run_id)])
         return

@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 
 import click
 
-from agentic.cli.options import json_option, store_option, tasks_option
+from agentic.cli import options
 from agentic.cli.output import say, say_json
 from agentic.cli.targets import load_plan
 from agentic.errors import InputError
@@ -16,19 +16,29 @@ from agentic.stores.borrowing import borrowed
 _WRITERS = {"mermaid": to_mermaid, "dot": to_dot}
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("target")
-@tasks_option
+@options.tasks_option
 @click.option(
-    "--format", "form", type=click.Choice(list(_WRITERS)), default="mermaid", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(list(_WRITERS)),
+    default="mermaid",
+    help="Default: mermaid.",
 )
-@click.option("--run-id", metavar="ID", help="Draw that run's steps, with the calls of its flows.")
-@store_option
-@json_option
+@click.option("--run-id", metavar="ID", help="Draw the steps of this run.")
+@options.store_option
+@options.json_option
 def graph(
     target: str, tasks: str | None, form: str, run_id: str | None, store: str | None, as_json: bool
 ) -> None:
-    """Draw a plan, as Mermaid or as Graphviz's DOT."""
+    """Draw a plan, as Mermaid or as Graphviz's DOT.
+
+    A flow's steps are known only from a run, so give --run-id for one.
+
+    \b
+    $ agentic graph refund.py --run-id refund-A-17
+    """
     with redirect_stdout(sys.stderr):
         plan = load_plan(target, tasks)
     picture = None

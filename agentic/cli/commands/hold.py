@@ -5,7 +5,6 @@ import click
 from agentic.cli import options
 from agentic.cli.holds import hold_lines, other_holds, why_option
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.options import json_option, store_option
 from agentic.cli.output import say, say_json
 from agentic.intervention.holds import Holds
 from agentic.intervention.tags import unknown_tags
@@ -16,10 +15,16 @@ from agentic.stores import open_store
 @click.argument("tag")
 @options.by_option
 @why_option
-@store_option
-@json_option
+@options.store_option
+@options.json_option
 def hold(tag: str, by: str | None, note: str | None, store: str | None, as_json: bool) -> None:
-    """Keep every task with this tag from starting, in every run."""
+    """Keep tasks with a tag from starting, in every run.
+
+    Tasks that have started go on.
+
+    \b
+    $ agentic hold payments --note 'The provider is down'
+    """
     # In the wrong directory, a new default store would hold nothing and seem to have worked.
     with open_store(store, create=options.is_named(store)) as opened:
         switch = Holds(opened)

@@ -2,19 +2,19 @@
 
 import click
 
+from agentic.cli import options
 from agentic.cli.holds import hold_lines
-from agentic.cli.options import json_option, store_option, store_to_list
 from agentic.cli.output import complain, say, say_json
 from agentic.intervention.holds import Holds
 from agentic.intervention.tags import unknown_tags
 
 
 @click.command()
-@store_option
-@json_option
+@options.store_option
+@options.json_option
 def holds(store: str | None, as_json: bool) -> None:
     """List the holds in force, with who and why."""
-    opened = store_to_list(store)
+    opened = options.store_to_list(store)
     found = [] if opened is None else Holds(opened).list()
     if as_json:
         say_json([held.to_dict() for held in found])

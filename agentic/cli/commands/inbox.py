@@ -21,7 +21,13 @@ from agentic.text import count
 @options.store_option
 @options.json_option
 def inbox(store: str | None, as_json: bool, **filters: Any) -> None:
-    """List the open requests, oldest first."""
+    """List the requests that wait for a person.
+
+    They come oldest first, each with the commands that decide it.
+
+    \b
+    $ agentic inbox --by ann --group finance
+    """
     if filters["groups"] and filters["by"] is None:
         filters["by"] = options.os_user()
     opened = options.store_to_list(store)

@@ -4,22 +4,25 @@ import json
 
 import click
 
-from agentic.cli import completion
-from agentic.cli.options import existing_store, store_option
+from agentic.cli import options
 from agentic.cli.output import say
 from agentic.journal.logs import LogEntry
 from agentic.operations.runs import Runs
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
-@click.argument("task_id", metavar="[TASK]", required=False)
+@options.run_argument
+@options.task_argument
 @click.option("--follow", "-f", is_flag=True, help="Go on until the run has ended.")
-@click.option("--json", "as_json", is_flag=True, help="One JSON object on each line.")
-@store_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@options.store_option
 def logs(run_id: str, task_id: str | None, follow: bool, as_json: bool, store: str | None) -> None:
-    """Print what a run's tasks logged and printed."""
-    runs, is_empty = Runs(existing_store(store)), True
+    """Print what a run's tasks logged and printed.
+
+    \b
+    $ agentic logs refund-A-17 pay --follow
+    """
+    runs, is_empty = Runs(options.existing_store(store)), True
     for entry in (runs.follow_logs if follow else runs.logs)(run_id, task_id):
         is_empty = False
         if not say(*([json.dumps(entry.to_dict())] if as_json else _lines(entry))):

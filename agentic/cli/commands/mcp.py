@@ -5,19 +5,18 @@ from contextlib import redirect_stdout
 
 import click
 
-from agentic.cli.logs import keep_prints
-from agentic.cli.options import store_option, tasks_option
+from agentic.cli import options
 from agentic.cli.targets import load_together
 from agentic.operations.worker import RunWorker
 from agentic.stores import open_store
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
 @click.option("--decide-as", metavar="NAME", help="Let the client decide requests, by this name.")
-@tasks_option
-@click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
-@store_option
+@options.tasks_option
+@options.resources_option
+@options.store_option
 def mcp(
     targets: tuple[str, ...],
     decide_as: str | None,
@@ -25,9 +24,13 @@ def mcp(
     resources: str | None,
     store: str | None,
 ) -> None:
-    """Serve plans to an MCP client on stdio, and work their runs.
+    """Serve plans as tools to an MCP client, on stdio.
 
-    The client can start a run, read one and list the inbox. It decides only with --decide-as.
+    It is a worker for their runs too. The client can start a run, read one and list the inbox. It
+    decides only with --decide-as.
+
+    \b
+    $ agentic mcp refund.py
     """
     from agentic.integrations.mcp_server import PlanTools
 
@@ -43,7 +46,6 @@ def mcp(
 
     if decide_as is not None and not decide_as.strip():
         raise click.BadParameter("it takes the name to store", param_hint="--decide-as")
-    keep_prints()
     with redirect_stdout(sys.stderr):
         plans, given = load_together(targets, tasks, resources)
     with open_store(store) as opened:

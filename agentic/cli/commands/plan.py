@@ -7,12 +7,11 @@ from typing import Any
 
 import click
 
-from agentic.cli import views
-from agentic.cli.driving import PlainProgress, attend, resumable
+from agentic.cli import options
+from agentic.cli.driving import PlainProgress, attend, exit_as, resumable
 from agentic.cli.importing import load_module
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.options import by_option, group_option, json_option, store_option
-from agentic.cli.output import exit_code, reserve_stdout, say
+from agentic.cli.output import reserve_stdout, say
 from agentic.cli.report import report
 from agentic.engine.opening import new_run_id
 from agentic.errors import InputError
@@ -26,12 +25,12 @@ _NO_MODEL = "name a model with --model NAME or $AGENTIC_MODEL"
 
 
 class _PlanSteps(NextSteps):
-    def __init__(self, store: str | None, goal: str, options: dict[str, Any]) -> None:
+    def __init__(self, store: str | None, goal: str, given: dict[str, Any]) -> None:
         super().__init__(store)
         # A leading dash would read as an option; the planner strips the space.
         self._words = [f" {goal}" if goal.startswith("-") else goal]
         self._words += [
-            f"--{name}={value}" for name, value in options.items() if value not in (None, "")
+            f"--{name}={value}" for name, value in given.items() if value not in (None, "")
         ]
 
     def resuming(self, run_id: str, *more: str) -> str:
@@ -40,23 +39,40 @@ class _PlanSteps(NextSteps):
 
 @click.command()
 @click.argument("goal")
-@click.option("--tasks", metavar="MODULE", required=True, help="The tasks that it may use.")
-@click.option("--model", metavar="NAME", envvar="AGENTIC_MODEL", help="Default: $AGENTIC_MODEL.")
-@click.option("--base-url", metavar="URL", help="Default: $OPENAI_BASE_URL, else OpenAI's.")
-@click.option("--token-limit", type=click.IntRange(1), metavar="N", help="For each drafting.")
+@click.option(
+    "--tasks",
+    metavar="MODULE",
+    required=True,
+    help="The module or file.py with the tasks that it may use.",
+)
+@click.option(
+    "--model",
+    metavar="NAME",
+    envvar="AGENTIC_MODEL",
+    help="The model's name. Default: $AGENTIC_MODEL.",
+)
+@click.option(
+    "--base-url", metavar="URL", help="The model's API. Default: $OPENAI_BASE_URL, else OpenAI's."
+)
+@click.option(
+    "--token-limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The most tokens to spend on each draft.",
+)
 @click.option(
     "--redrafts",
     type=click.IntRange(0, MOST_REDRAFTS),
     metavar="N",
     help="Most new drafts after a rejection with a note. Default: 2.",
 )
-@click.option("--run-id", metavar="ID", help="Names the run. The same id resumes it.")
-@click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
+@click.option("--run-id", metavar="ID", help="Name the run. The same id resumes it.")
+@options.wait_option
 @click.option("--out", metavar="FILE", help="Save the plan document too, as JSON.")
-@by_option
-@group_option
-@store_option
-@json_option
+@options.by_option
+@options.group_option
+@options.store_option
+@options.json_option
 def plan(
     goal: str,
     tasks: str,
@@ -72,9 +88,12 @@ def plan(
     store: str | None,
     as_json: bool,
 ) -> None:
-    """Have a model draft a plan, and run it once it is approved.
+    """Have a model draft a plan, and run it once approved.
 
-    The key is read from $OPENAI_API_KEY.
+    The model's key is read from $OPENAI_API_KEY.
+
+    \b
+    $ agentic plan "Refund order A-17" --tasks shop.py --model NAME
     """
     print_json = reserve_stdout() if as_json else None
     if model is None and run_id is None:
@@ -100,9 +119,7 @@ def plan(
             advance(wait=False), advance, steps, is_plain=as_json, by=by, groups=groups, wait=wait
         )
     say(*report(run, steps))
-    if print_json:
-        print_json(views.run_document(run))
-    click.get_current_context().exit(exit_code(run.status))
+    exit_as(run, print_json)
 
 
 def _no_model(prompt: Prompt) -> Reply:

@@ -11,7 +11,7 @@ from agentic.stores import open_store
 
 @click.command()
 @click.argument("tag", required=False)
-@click.argument("at_most", type=int, required=False)
+@click.argument("at_most", metavar="[NUMBER]", type=int, required=False)
 @click.option("--clear", is_flag=True, help="Remove the tag's quota.")
 @options.by_option
 @options.store_option
@@ -19,7 +19,14 @@ from agentic.stores import open_store
 def quota(
     tag: str | None, at_most: int | None, clear: bool, by: str, store: str | None, as_json: bool
 ) -> None:
-    """Let at most so many tasks with a tag run at once, in all runs. Alone, list the quotas."""
+    """Limit how many tasks with a tag run at once.
+
+    The limit counts across all runs. With no arguments, it lists the quotas.
+
+    \b
+    $ agentic quota payments 4
+    $ agentic quota payments --clear
+    """
     changes = clear + (at_most is not None)
     if changes != (0 if tag is None else 1):
         raise click.UsageError("write `quota TAG NUMBER`, `quota TAG --clear`, or `quota` to list")

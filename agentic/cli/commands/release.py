@@ -4,7 +4,6 @@ import click
 
 from agentic.cli import completion, options
 from agentic.cli.holds import hold_lines, other_holds, why_option
-from agentic.cli.options import existing_store, json_option, store_option
 from agentic.cli.output import indented, say, say_json
 from agentic.intervention.holds import Holds
 from agentic.text import count
@@ -12,11 +11,11 @@ from agentic.text import count
 
 @click.command()
 @click.argument("tag", shell_complete=completion.held_tags)
-@click.option("--only", metavar="ID", multiple=True, help="Lift this hold, and leave the others.")
+@click.option("--only", metavar="ID", multiple=True, help="Lift only this hold. May be repeated.")
 @options.by_option
 @why_option
-@store_option
-@json_option
+@options.store_option
+@options.json_option
 def release(
     tag: str,
     only: tuple[str, ...],
@@ -25,8 +24,12 @@ def release(
     store: str | None,
     as_json: bool,
 ) -> None:
-    """Lift every hold on this tag, or only some."""
-    switch = Holds(opened := existing_store(store))
+    """Lift the holds on a tag.
+
+    \b
+    $ agentic release payments
+    """
+    switch = Holds(opened := options.existing_store(store))
     lifted = switch.release(tag, only=only or None, by=by, note=note)
     if as_json:
         say_json([held.to_dict() for held in lifted])

@@ -19,7 +19,9 @@ from agentic.text import count
 @click.argument("run_ids", metavar="[RUN]...", nargs=-1, shell_complete=completion.run_ids)
 @click.option("--status", type=click.Choice(["failed"]), help="Every failed run that matches.")
 @run_filters
-@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest.")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest so many."
+)
 @options.by_option
 @options.note_option
 @options.store_option
@@ -32,7 +34,14 @@ def resume(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """Queue failed runs again, for a worker."""
+    """Queue failed runs again, for a worker.
+
+    Name the runs, or give --status failed and any filters. To resume a run in this terminal, use
+    `agentic run TARGET --run-id RUN`.
+
+    \b
+    $ agentic resume --status failed --plan refund --since 2h
+    """
     if any(filters.values()) if run_ids else not filters["status"]:
         raise InputError("name the runs, or else give --status failed and any other filters")
     runs, steps = Runs(options.existing_store(store)), NextSteps(store)

@@ -2,48 +2,37 @@
 
 import click
 
-from agentic.cli import completion, views
-from agentic.cli.driving import drive
+from agentic.cli import completion, options
+from agentic.cli.driving import drive, exit_as
 from agentic.cli.executor import executor_option, open_executor
-from agentic.cli.logs import keep_prints
-from agentic.cli.options import (
-    budget_option,
-    by_option,
-    deadline_option,
-    group_option,
-    json_option,
-    label_option,
-    store_option,
-    tasks_option,
-)
-from agentic.cli.output import exit_code, reserve_stdout, say, table
+from agentic.cli.output import reserve_stdout, say, table
 from agentic.cli.targets import load_plan, target_words
 from agentic.cli.values import read_budget, read_inputs
 from agentic.journal.terms import labels_from
 from agentic.plans.plan import RunOptions
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("target")
-@tasks_option
-@click.option("--input", "pairs", metavar="KEY=VALUE", multiple=True, help="One input.")
-@click.option("--inputs", "file", metavar="FILE", help="A JSON or YAML file; - for JSON on stdin.")
+@options.tasks_option
+@options.input_option
+@options.inputs_option
 @click.option(
     "--run-id",
     metavar="ID",
     shell_complete=completion.run_ids,
-    help="Names the run. The same id resumes it.",
+    help="Name the run. The same id resumes it.",
 )
-@click.option("--wait", is_flag=True, help="Stay while the run is waiting.")
+@options.wait_option
 @click.option("--dry-run", is_flag=True, help="Say what each task would do, and write nothing.")
-@label_option
-@deadline_option
-@budget_option
+@options.label_option
+@options.deadline_option
+@options.budget_option
 @executor_option
-@by_option
-@group_option
-@store_option
-@json_option
+@options.by_option
+@options.group_option
+@options.store_option
+@options.json_option
 def run(
     target: str,
     tasks: str | None,
@@ -61,10 +50,14 @@ def run(
     store: str | None,
     as_json: bool,
 ) -> None:
-    """Start or resume a run.
+    """Start a run, or resume one.
 
-    TARGET is file.py:name, module:name or a plan document. On a terminal, the run's questions
-    are put there.
+    On a terminal it shows progress and asks you the run's questions. Elsewhere, a run that needs a
+    person exits with 3 and prints what to do next.
+
+    \b
+    $ agentic run refund.py --input order_id=A-17 --run-id refund-A-17
+    $ agentic run refund.py --run-id refund-A-17 --wait
     """
     print_json = reserve_stdout() if as_json else None
     plan = load_plan(target, tasks)
@@ -76,13 +69,10 @@ def run(
         else:
             say(*table((action, id) for id, action in actions.items()))
         return
-    options: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
-    options["labels"], options["deadline"] = labels_from(labels), deadline
-    options["budget"] = read_budget(budget)
-    options["executor"] = open_executor(executor, [target, tasks])
-    keep_prints()
+    given: RunOptions = {"run_id": run_id, "store": store, "wait": wait}
+    given["labels"], given["deadline"] = labels_from(labels), deadline
+    given["budget"] = read_budget(budget)
+    given["executor"] = open_executor(executor, [target, tasks])
     words = target_words(target, tasks, executor)
-    result = drive(plan, inputs, words, options, is_plain=as_json, by=by, groups=groups)
-    if print_json:
-        print_json(views.run_document(result))
-    click.get_current_context().exit(exit_code(result.status))
+    result = drive(plan, inputs, words, given, is_plain=as_json, by=by, groups=groups)
+    exit_as(result, print_json)

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from agentic.cli import views
-from agentic.cli.options import json_option, store_option, store_to_list
+from agentic.cli import options, views
 from agentic.cli.output import say, say_json
 from agentic.cli.run_filters import run_filters, wanted
 from agentic.operations.runs import Runs
@@ -15,7 +14,12 @@ _PAGE = 50
 
 
 @click.command()
-@click.option("--status", type=click.Choice([str(status) for status in RunStatus]))
+@click.option(
+    "--status",
+    type=click.Choice([str(status) for status in RunStatus]),
+    metavar="STATUS",
+    help=f"One of {', '.join(RunStatus)}.",
+)
 @run_filters
 @click.option(
     "--limit",
@@ -23,11 +27,15 @@ _PAGE = 50
     metavar="N",
     help=f"At most so many. Default: {_PAGE}, or all with --json.",
 )
-@store_option
-@json_option
+@options.store_option
+@options.json_option
 def runs(limit: int | None, store: str | None, as_json: bool, **filters: Any) -> None:
-    """List runs, newest first."""
-    given, opened, page = wanted(filters), store_to_list(store), limit or _PAGE
+    """List runs, newest first.
+
+    \b
+    $ agentic runs --status failed --since 12h
+    """
+    given, opened, page = wanted(filters), options.store_to_list(store), limit or _PAGE
     most = limit if as_json else page + 1
     found = [] if opened is None else Runs(opened).list(limit=most, **given)
     if as_json:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from agentic.cli import completion
-from agentic.cli.options import existing_store, store_option
+from agentic.cli import completion, options
 from agentic.cli.output import say
 from agentic.errors import InputError, NotFound
 from agentic.files.file import File
@@ -17,14 +16,22 @@ from agentic.text import suggest
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
-@click.argument("task_id", metavar="TASK")
+@options.run_argument
+@click.argument("task_id", metavar="TASK", shell_complete=completion.task_ids)
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option("--at", metavar="PLACE", help="Which of several, as in pages[2].scan.")
-@store_option
+@click.option(
+    "--at", metavar="PLACE", help="Which file, if it returned several, as in pages[2].scan."
+)
+@options.store_option
 def save(run_id: str, task_id: str, path: Path, at: str | None, store: str | None) -> None:
-    """Write the file, table or array that a task returned to a new file."""
-    runs = Runs(existing_store(store))
+    """Save a file, table or array that a task returned.
+
+    PATH must not exist yet.
+
+    \b
+    $ agentic save report-1 render report.pdf
+    """
+    runs = Runs(options.existing_store(store))
     if task_id not in (tasks := runs.get(run_id).tasks):
         raise NotFound(f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, tasks)}")
     found = {format_path(place): each for place, each in references_in(tasks[task_id].output)}

@@ -24,7 +24,13 @@ def schedules(
     store: str | None,
     as_json: bool,
 ) -> None:
-    """List the schedules, with their next, last and skipped times; or act on one."""
+    """List the schedules, or pause, resume or remove one.
+
+    Alone, it lists each with its next, last and skipped times.
+
+    \b
+    $ agentic schedules pause nightly --note 'Moving the database'
+    """
     if action is None:
         opened = options.store_to_list(store)
         found = [] if opened is None else Schedules(opened).list()

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import click
 
-from agentic.cli.logs import keep_prints, print_log
-from agentic.cli.options import os_user, store_option, tasks_option
+from agentic.cli import options
+from agentic.cli.logs import print_log
 from agentic.cli.output import complain, say
 from agentic.cli.targets import load_together
 from agentic.engine import interrupts
@@ -18,15 +18,28 @@ from agentic.stores import open_store
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]"}
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("targets", metavar="[TARGET]...", nargs=-1)
-@click.option("--port", type=click.IntRange(0, 65535), default=8321, help="Default: 8321; 0: any.")
-@click.option("--host", default="127.0.0.1", help="The address to bind. Default: 127.0.0.1.")
-@click.option("--allow-host", metavar="NAME", multiple=True, help="Another name that it goes by.")
-@click.option("--tokens-file", metavar="PATH", help="Named tokens. Default: $AGENTIC_TOKENS.")
-@tasks_option
-@click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
-@store_option
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8321,
+    metavar="N",
+    help="Default: 8321. 0 picks a free port.",
+)
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    help="The address to bind. Default: 127.0.0.1.",
+)
+@click.option("--allow-host", metavar="NAME", multiple=True, help="Another host name to answer to.")
+@click.option(
+    "--tokens-file", metavar="PATH", help="A token for each person. Default: $AGENTIC_TOKENS."
+)
+@options.tasks_option
+@options.resources_option
+@options.store_option
 def serve(
     targets: tuple[str, ...],
     port: int,
@@ -37,9 +50,14 @@ def serve(
     resources: str | None,
     store: str | None,
 ) -> None:
-    """Serve the web inbox, run views, API and metrics.
+    """Serve the inbox and the runs to a browser.
 
-    Given targets, it also works their runs. A named token is NAME:read:TOKEN or NAME:decide:TOKEN.
+    It prints the link to open, and also serves a JSON API and metrics. Given targets, it is a
+    worker for their runs too. Each line of a tokens file is NAME:ROLE:TOKEN, where ROLE is read,
+    decide or inbox.
+
+    \b
+    $ agentic serve refund.py
     """
     from agentic.web import Tokens, User, access, create_app, guard, server
 
@@ -51,7 +69,7 @@ def serve(
     elif listed is not None:
         named = access.parse_tokens(listed, "$AGENTIC_TOKENS")
     # Beside named tokens the link only reads, or whoever sees it could approve twice.
-    token, owner = secrets.token_urlsafe(), User(os_user() or "owner", can_decide=not named)
+    token, owner = secrets.token_urlsafe(), User(options.os_user() or "owner", can_decide=not named)
     sign_in = Tokens({**named, token: owner})
     name = _EVERY_ADDRESS.get(host, f"[{host}]" if ":" in host else host)
     plans, given = load_together(targets, tasks, resources) if targets else ([], None)
@@ -66,7 +84,6 @@ def serve(
             complain("Warning: plain HTTP shows tokens to the network; put a TLS proxy in front.")
         worker = None
         if plans:
-            keep_prints()
             worker = RunWorker(plans, opened, observers=[TaskLogger(logger)], resources=given)
             print_log(logger)
 

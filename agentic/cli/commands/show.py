@@ -2,9 +2,8 @@
 
 import click
 
-from agentic.cli import causes, completion, views
+from agentic.cli import causes, completion, options, views
 from agentic.cli.next_steps import NextSteps
-from agentic.cli.options import existing_store, json_option, store_option
 from agentic.cli.output import say, say_json
 from agentic.errors import NotFound
 from agentic.operations.runs import Runs
@@ -12,20 +11,31 @@ from agentic.text import suggest
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
+@options.run_argument
 @click.option(
     "--task",
     "task_id",
     metavar="ID",
     shell_complete=completion.task_ids,
-    help="One task, with nothing shortened.",
+    help="Show this task alone, with nothing shortened.",
 )
-@click.option("--page", type=click.IntRange(1), default=1, metavar="N", help="Of 100 steps each.")
-@store_option
-@json_option
+@click.option(
+    "--page",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Which 100 steps to show. Default: 1.",
+)
+@options.store_option
+@options.json_option
 def show(run_id: str, task_id: str | None, page: int, store: str | None, as_json: bool) -> None:
-    """Show a run's inputs, steps, timeline and open requests."""
-    opened, steps = existing_store(store), NextSteps(store)
+    """Show a run's steps, timeline and open requests.
+
+    \b
+    $ agentic show refund-A-17
+    $ agentic show refund-A-17 --task pay
+    """
+    opened, steps = options.existing_store(store), NextSteps(store)
     if task_id is None and not as_json:
         from agentic.cli.run_page import run_page
 

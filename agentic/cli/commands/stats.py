@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from agentic.cli.options import json_option, store_option, store_to_list
+from agentic.cli import options
 from agentic.cli.output import say, say_json, table
 from agentic.errors import NotFound
 from agentic.observers.history import ExecutionHistoryStore
@@ -13,11 +13,15 @@ from agentic.text import suggest
 
 @click.command()
 @click.option("--plan", metavar="NAME", help="Only this plan's steps.")
-@store_option
-@json_option
+@options.store_option
+@options.json_option
 def stats(plan: str | None, store: str | None, as_json: bool) -> None:
-    """Each step's success rate, durations and commonest failures, across runs."""
-    opened = store_to_list(store)
+    """Show each step's success rate and time, across runs.
+
+    \b
+    $ agentic stats --plan refund
+    """
+    opened = options.store_to_list(store)
     plans = {} if opened is None else ExecutionHistoryStore(opened).stats()
     if plan is not None:
         if opened is None or not opened.list_runs(None, plan, 1):

@@ -14,14 +14,20 @@ from agentic.operations.runs import Runs
 from agentic.tasks.options import PRIORITIES
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("target")
 @options.tasks_option
-@click.option("--input", "pairs", metavar="KEY=VALUE", multiple=True, help="One input.")
-@click.option("--inputs", "file", metavar="FILE", help="A JSON or YAML file; - for JSON on stdin.")
-@click.option("--run-id", metavar="ID", help="Names the run. The same id queues nothing more.")
-@click.option("--priority", type=click.Choice(PRIORITIES), default="normal")
-@click.option("--not-before", metavar="TIME", help="A delay such as 90m, or a time with a zone.")
+@options.input_option
+@options.inputs_option
+@click.option("--run-id", metavar="ID", help="Name the run. The same id queues nothing more.")
+@click.option(
+    "--priority", type=click.Choice(PRIORITIES), default="normal", help="Default: normal."
+)
+@click.option(
+    "--not-before",
+    metavar="TIME",
+    help="Start after a delay such as 90m, or at a time with its zone.",
+)
 @click.option("--order-key", metavar="KEY", help="Runs with one key go one at a time, in order.")
 @options.label_option
 @options.deadline_option
@@ -42,7 +48,8 @@ def submit(
 ) -> None:
     """Queue a run for a worker, and print its id.
 
-    TARGET is file.py:name, module:name or a plan document.
+    \b
+    $ agentic submit refund.py --input order_id=A-17 --not-before 90m
     """
     print_json = reserve_stdout() if as_json else None
     plan = load_plan(target, tasks)

@@ -4,8 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from agentic.cli import completion, views
-from agentic.cli.options import existing_store, json_option, store_option
+from agentic.cli import options, views
 from agentic.cli.output import indented, say, say_json, table
 from agentic.errors import InputError
 from agentic.journal.result import RunResult
@@ -17,17 +16,20 @@ from agentic.text import count, suggest
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN", shell_complete=completion.run_ids)
-@click.argument("task_id", metavar="[TASK]", required=False, shell_complete=completion.task_ids)
-@click.option("--all", "is_whole", is_flag=True, help="Every record behind it, however many.")
-@store_option
-@json_option
+@options.run_argument
+@options.task_argument
+@click.option("--all", "is_whole", is_flag=True, help="List every record that led to it.")
+@options.store_option
+@options.json_option
 def why(run_id: str, task_id: str | None, is_whole: bool, store: str | None, as_json: bool) -> None:
     """Explain why a task ran, waits, failed or was skipped.
 
-    Without TASK, it is the one that failed, or else the one that waits.
+    Without TASK, it explains the one that failed, or else the one that waits.
+
+    \b
+    $ agentic why refund-A-17 pay
     """
-    opened = existing_store(store)
+    opened = options.existing_store(store)
     task_id = _task_in_question(Runs(opened).get(run_id)) if task_id is None else task_id
     if as_json:
         records = story.oldest_first(Runs(opened).why(run_id, task_id), run_id)

@@ -2,28 +2,29 @@
 
 import click
 
+from agentic.cli import options
 from agentic.cli.executor import executor_option, open_executor
-from agentic.cli.logs import keep_prints, print_log
-from agentic.cli.options import store_option, tasks_option
+from agentic.cli.logs import print_log
 from agentic.cli.output import DONE, FAILED
 from agentic.cli.targets import load_together
 from agentic.observers.logger import TaskLogger
 from agentic.operations.worker import DEFAULT_RUNS, RunWorker, logger
 
 
-@click.command()
+@click.command(epilog=options.ABOUT_TARGET)
 @click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
-@tasks_option
+@options.tasks_option
 @click.option(
     "--runs",
     type=click.IntRange(1),
     default=DEFAULT_RUNS,
+    metavar="N",
     help=f"Most runs at once. Default: {DEFAULT_RUNS}.",
 )
-@click.option("--resources", metavar="MODULE:NAME", help="A dict, for tasks' Context.resources.")
-@click.option("--until-idle", is_flag=True, help="Leave once no run can go on now.")
+@options.resources_option
+@click.option("--until-idle", is_flag=True, help="Exit once no run can go on.")
 @executor_option
-@store_option
+@options.store_option
 def worker(
     targets: tuple[str, ...],
     tasks: str | None,
@@ -33,12 +34,15 @@ def worker(
     executor: str,
     store: str | None,
 ) -> None:
-    """Drive queued runs, and those that can go on.
+    """Start a worker, which drives its plans' runs.
 
-    TARGET is file.py:name, module:name or a plan document. Any number of workers may share a store.
+    It takes up queued runs, and waiting ones as soon as they can go on. Any number of workers may
+    share a store.
+
+    \b
+    $ agentic worker refund.py orders.py
     """
     plans, given = load_together(targets, tasks, resources, executor)
-    keep_prints()
     run_worker = RunWorker(
         plans,
         store,
