@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from agentic import Runs, RunWorker
 from agentic.stores import StoreProtocol, open_store
 from benchmarks._plans import chain, check_chain, check_fan_out, fan_out
-from benchmarks.harness import Figure, require, timed
+from benchmarks.harness import Figure, require
 from tests.postgres.server import Server, sql
 
 ROUNDS = 2
@@ -61,14 +61,6 @@ def _cost(work: Work) -> list[float]:
     return [end - start for start, end in zip(before, after, strict=True)]
 
 
-def _seconds_to_prune() -> float:
-    with Server() as server, open_store(server.database()) as store:
-        queued_runs(store)()
-        seconds, pruned = timed(lambda: Runs(store).prune(older_than=0))
-    require(pruned == RUNS, "every run to be pruned")
-    return seconds
-
-
 def _extrapolated(
     column: str, commits: float, tables: float, indexes: float, log: float, milliseconds: float
 ) -> Iterator[Figure]:
@@ -93,5 +85,3 @@ def measure(rounds: int) -> Iterator[Figure]:
         for (what, unit), cost in zip(_UNITS.items(), costs, strict=True):
             yield Figure(what, cost, unit, column=name)
         yield from _extrapolated(name, *costs)
-    seconds = min(_seconds_to_prune() for _ in range(rounds))
-    yield Figure("`prune`", RUNS / seconds, "runs/s", column=next(iter(workloads)))

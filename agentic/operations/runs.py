@@ -16,7 +16,6 @@ from agentic import strict_json
 from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
 from agentic.durations import Seconds, as_seconds, is_seconds
-from agentic.engine.rules.family import keep_starts
 from agentic.errors import InputError, NotFound, RunBusy
 from agentic.files.file import File
 from agentic.files.references import digests_in
@@ -35,20 +34,20 @@ from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, find_run
 from agentic.journal.streams import ChunkReader
 from agentic.journal.terms import checked_labels
+from agentic.operations import pruning
 from agentic.operations.backup import back_up
 from agentic.operations.presence import LiveWorker, live_workers
 from agentic.operations.standstill import Standstill
 from agentic.operations.stored_files import drop_abandoned_files, file_problem, stored_file
 from agentic.operations.streams import AsyncStream, Stream
 from agentic.plans.builtins import LONGEST_NAME, is_event_name
-from agentic.stores import Record, RunRow, RunSearch, StoreLike, TraceInUse, open_store
+from agentic.stores import Record, RunSearch, StoreLike, open_store
 from agentic.stores.fleet import repeated_if_lost
 from agentic.stores.listings import LATEST_MS
 from agentic.tasks.status import FINAL_RUNS, FINISHED_RUNS, RunStatus
 from agentic.text import suggest
 
 _POLL_SECONDS = 0.2
-_PRUNE_BATCH = 500
 
 
 class Runs:
@@ -288,13 +287,7 @@ class Runs:
         seconds = as_seconds(older_than)
         if not is_seconds(seconds):
             raise InputError(f"older_than must be seconds or a timedelta, not {older_than!r}")
-        cutoff_ms, pruned = self.store.clock.now_ms() - seconds * 1000, 0
-        for status in sorted(FINISHED_RUNS):
-            last = None
-            while rows := self.store.list_runs(status, None, _PRUNE_BATCH, last):
-                old = [r for r in rows if r.updated_ms <= cutoff_ms and not self._is_asking(r)]
-                pruned += len(old) if dry_run else sum(map(self._prune, old))
-                last = rows[-1]
+        pruned = pruning.prune(self.store, self.store.clock.now_ms() - seconds * 1000, dry_run)
         if not dry_run:
             drop_abandoned_files(self.store)
         return pruned
@@ -304,37 +297,12 @@ class Runs:
         row = find_run(self.store, run_id)
         if row.status not in FINISHED_RUNS:
             raise InputError(f"run {run_id!r} is {row.status}; let it end or cancel it first")
-        if self._is_asking(row):
+        if not pruning.not_asking(self.store, [row]):
             raise InputError(
                 f"run {run_id!r} still asks whether a task took effect; decide that request first"
             )
-        if not self._delete(row):
+        if not pruning.delete_runs(self.store, [row]):
             raise RunBusy(f"run {run_id!r} is being driven or has just changed; try again")
-
-    def _is_asking(self, row: RunRow) -> bool:
-        return row.status == "cancelled" and bool(self.store.open_requests(row.run_id, 1))
-
-    def _prune(self, row: RunRow) -> bool:
-        try:
-            return self._delete(row)
-        except TraceInUse:
-            return False
-
-    @repeated_if_lost
-    def _delete(self, row: RunRow) -> bool:
-        # The claim keeps out a failed run that someone is just resuming.
-        if (claim := self.store.claim(row.run_id)) is None:
-            return False
-        try:
-            with self.store.transaction(row.run_id, claim):
-                is_unchanged = self.store.get_run(row.run_id) == row
-                if is_unchanged:
-                    keep_starts(self.store, row.run_id)
-                    self.store.delete_trace(row.run_id)
-                    self.store.delete_trace(names.stream_trace(row.run_id))
-        finally:
-            claim.release()
-        return is_unchanged
 
 
 def _pauses(run_id: str, timeout: Seconds | None) -> Iterator[float]:

@@ -1,7 +1,7 @@
 """The half of a store that is the same everywhere: checking, encoding and chaining."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from agentic.errors import NotFound, StoreError
 from agentic.stores import checks
 from agentic.stores.chain import SLOTS, Entry, Head, Invalidation, link, split_id
 from agentic.stores.protocol import Claim
-from agentic.stores.record import Record, RunRow, Scope, Slot, WriteMode
+from agentic.stores.record import Record, RequestRow, RunRow, Scope, Slot, WriteMode
 from agentic.stores.tail import Tail
 
 
@@ -51,6 +51,18 @@ class BaseStore(ABC):
     def head(self, trace_id: str) -> Head: ...
 
     @abstractmethod
+    def get_run(self, run_id: str) -> RunRow | None: ...
+
+    @abstractmethod
+    def open_requests(
+        self,
+        run_id: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        unexpired: bool = False,
+    ) -> list[RequestRow]: ...
+
+    @abstractmethod
     def _entry(self, trace_id: str, slot: str, n: int) -> Entry | None: ...
 
     @abstractmethod
@@ -75,11 +87,13 @@ class BaseStore(ABC):
     def _revise_constraints(self) -> None:
         """Make `constraints_revision` give a value that it never gave before."""
 
-    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
+    def shared_transaction(
+        self, claims: Mapping[str, Claim | None]
+    ) -> AbstractContextManager[None]:
         return self._nested_transactions(claims)
 
     @contextmanager
-    def _nested_transactions(self, claims: Mapping[str, Claim]) -> Iterator[None]:
+    def _nested_transactions(self, claims: Mapping[str, Claim | None]) -> Iterator[None]:
         with ExitStack() as joined:
             # In one order, so that two of these never wait for each other.
             for trace_id in sorted(claims):
@@ -174,12 +188,30 @@ class BaseStore(ABC):
         checks.check_choice(slot, SLOTS, "slot")
         return self.head(trace_id).counts[SLOTS.index(slot)]
 
+    def get_runs(self, run_ids: Sequence[str]) -> list[RunRow | None]:
+        return [self.get_run(run_id) for run_id in run_ids]
+
+    def runs_with_open_requests(self, run_ids: Sequence[str]) -> list[str]:
+        return [run_id for run_id in run_ids if self.open_requests(run_id, 1)]
+
+    def traces_with(
+        self, trace_ids: Sequence[str], kinds: Collection[str], keys: Collection[str]
+    ) -> list[str]:
+        return list(trace_ids)
+
     def delete_trace(self, trace_id: str) -> None:
-        checks.check_name(trace_id, "the trace id")
-        with self.transaction(trace_id):
+        self.delete_traces([trace_id])
+
+    def delete_traces(self, trace_ids: Sequence[str]) -> None:
+        for trace_id in trace_ids:
+            checks.check_name(trace_id, "the trace id")
+        if not trace_ids:
+            return
+        with self.shared_transaction(dict.fromkeys(trace_ids)):
             now_ms = self.clock.now_ms()
             newest = [
                 entry
+                for trace_id in self._maybe_persistent(trace_ids)
                 for entry in self._persistent_entries(trace_id)
                 if entry.mode == "PROPOSE"
                 or entry == self._newest_persistent(entry.slot, entry.kind)
@@ -187,18 +219,27 @@ class BaseStore(ABC):
             for entry in newest:
                 if entry.status_at(now_ms) == "ACTIVE":
                     raise TraceInUse(
-                        f"trace {trace_id!r} was not deleted: its persistent record {entry.id!r} "
-                        f"({entry.kind!r}) is still in force; invalidate or replace that first"
+                        f"trace {entry.trace_id!r} was not deleted: its persistent record "
+                        f"{entry.id!r} ({entry.kind!r}) is still in force; invalidate or replace "
+                        "that first"
                     )
-            if self.count(trace_id, "constraints"):
+            if any(self.count(trace_id, "constraints") for trace_id in trace_ids):
                 self._revise_constraints()
-            self._remove(trace_id)
+            self._remove_many(trace_ids)
             # What these had replaced in other traces must not come back into force.
             for entry in newest:
                 if entry.mode == "COMMIT" and (
                     uncovered := self._newest_persistent(entry.slot, entry.kind)
                 ):
                     self.invalidate(uncovered.id, "REPLACED")
+
+    def _maybe_persistent(self, trace_ids: Sequence[str]) -> Sequence[str]:
+        """It may leave out those that have no persistent record."""
+        return trace_ids
+
+    def _remove_many(self, trace_ids: Sequence[str]) -> None:
+        for trace_id in trace_ids:
+            self._remove(trace_id)
 
     def _decode(self, entries: Iterable[Entry]) -> list[Record]:
         now_ms = self.clock.now_ms()

@@ -3,14 +3,13 @@
 import heapq
 import itertools
 import json
-from abc import abstractmethod
 from collections.abc import Collection
 from typing import Any
 
 from agentic.clock import Clock
 from agentic.stores import checks
 from agentic.stores.memory_files import MemoryFiles
-from agentic.stores.record import InLine, RunRow, WorkerRow
+from agentic.stores.record import InLine, WorkerRow
 
 
 class MemoryQueue(MemoryFiles):
@@ -20,9 +19,6 @@ class MemoryQueue(MemoryFiles):
         self._lines: dict[str, dict[str, tuple[bool, int]]] = {}
         self._arrivals = itertools.count()
         self._workers: dict[str, tuple[int, str]] = {}
-
-    @abstractmethod
-    def get_run(self, run_id: str) -> RunRow | None: ...
 
     def _remove(self, trace_id: str) -> None:
         super()._remove(trace_id)

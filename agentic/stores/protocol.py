@@ -47,8 +47,10 @@ class StoreProtocol(Protocol):
         one is its own. Raises `ClaimLost` if `claim` no longer holds.
         """
 
-    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
-        """One `transaction` on all these traces, each under its claim. Calls inside it join it.
+    def shared_transaction(
+        self, claims: Mapping[str, Claim | None]
+    ) -> AbstractContextManager[None]:
+        """One `transaction` on all these traces, under the claims given. Calls inside it join it.
 
         If it raises `ClaimLost` or `TransactionLost`, on entry or later, nothing is stored.
         """
@@ -149,6 +151,17 @@ class StoreProtocol(Protocol):
         Raises `TraceInUse`, and removes nothing, while a persistent record of it is in force.
         """
 
+    def delete_traces(self, trace_ids: Sequence[str]) -> None:
+        """`delete_trace` of them all, or of none."""
+
+    def traces_with(
+        self, trace_ids: Sequence[str], kinds: Collection[str], keys: Collection[str]
+    ) -> list[str]:
+        """Those with a record of one of the kinds, or with one of the keys in a payload.
+
+        It only saves reading the rest, so it may give any of those too.
+        """
+
     # Runs
 
     def claim(self, run_id: str) -> Claim | None:
@@ -171,6 +184,9 @@ class StoreProtocol(Protocol):
 
     def put_run(self, row: RunRow) -> None:
         """Add or replace the run's row."""
+
+    def get_runs(self, run_ids: Sequence[str]) -> list[RunRow | None]:
+        """`get_run` of each, in order."""
 
     def list_runs(
         self,
@@ -242,6 +258,9 @@ class StoreProtocol(Protocol):
         `after` is the id of the previous page's last, open or not; an unknown id gives nothing.
         `unexpired` leaves out those whose `expires_ms` has come.
         """
+
+    def runs_with_open_requests(self, run_ids: Sequence[str]) -> list[str]:
+        """Those of these runs, in order."""
 
     def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
         """Of the open, unexpired requests: each kind, its count and its least `created_ms`."""

@@ -7,7 +7,7 @@ or may not change its chain, is on a trace beside it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agentic.blackboard import Kernel
@@ -203,8 +203,15 @@ def tell_source(store: StoreProtocol, source_id: str, fork_id: str) -> None:
         _note(store, trace_id, names.RUN_FORKED, {"run_id": fork_id})
 
 
-def keep_starts(store: StoreProtocol, run_id: str) -> None:
-    """In the transaction that deletes the run. It keeps ids and digests, and no value."""
+def starts_to_keep(store: StoreProtocol, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """What must outlast each of these runs, if anything: ids and digests, and no value."""
+    kinds = (names.RUN_FORKED, names.RUN_RESTORED, names.RUN_MOVED)
+    found = {id: _to_keep(store, id) for id in store.traces_with(run_ids, kinds, ("once", "fork"))}
+    return {id: kept for id, kept in found.items() if any(kept.values())}
+
+
+def _to_keep(store: StoreProtocol, run_id: str) -> dict[str, Any]:
+    """All of it comes from records that `starts_to_keep` looks for."""
     member = _Member(run_id)
     for record in store.read(run_id):
         member._absorb(record)
@@ -216,8 +223,14 @@ def keep_starts(store: StoreProtocol, run_id: str) -> None:
     }
     if member.state.relatives and (undone := member.given_up()):
         kept["undone"] = sorted(undone)
-    if any(kept.values()):
-        _note(store, names.side_trace(run_id), names.RUN_PRUNED, kept)
+    return kept
+
+
+def keep_starts(store: StoreProtocol, kept: Mapping[str, dict[str, Any]]) -> None:
+    """In the transaction that deletes the runs."""
+    with store.shared_transaction(dict.fromkeys(map(names.side_trace, kept))):
+        for run_id, payload in kept.items():
+            _note(store, names.side_trace(run_id), names.RUN_PRUNED, payload)
 
 
 def _note(store: StoreProtocol, trace_id: str, kind: str, payload: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentic.stores import Claim, ClaimLost, RequestRow, RunRow, StoreProtocol, Tail
+from agentic.stores import Claim, ClaimLost, RequestRow, RunRow, StoreProtocol, Tail, TraceInUse
 from agentic.stores.contract.support import add, ids
 
 
@@ -52,6 +52,34 @@ class ManyRunsContract:
         with store.transaction("a"):
             add(store, "a")
             assert store.last_seqs(["unknown", "a", "b"]) == [0, 2, 2]
+
+    def test_many_rows_are_looked_up(self, store: StoreProtocol) -> None:
+        a, odd = (RunRow(id, "p", "failed", 1, 1) for id in ("a", '"é?%s,\\'))
+        for row in (a, odd):
+            store.put_run(row)
+            store.put_request(RequestRow(row.run_id, row.run_id, row is odd, 1, {}))
+        assert store.get_runs([odd.run_id, "unknown", "a"]) == [odd, None, a]
+        assert store.runs_with_open_requests(["a", odd.run_id, "unknown"]) == [odd.run_id]
+        assert (store.get_runs([]), store.runs_with_open_requests([])) == ([], [])
+
+    def test_traces_are_found_by_kinds_and_keys(self, store: StoreProtocol) -> None:
+        for trace_id, kind, key in (("a", "this", "x"), ("b", "k", 'é"'), ("c", "this", "x")):
+            add(store, trace_id)
+            store.append(trace_id, "plans", "PROPOSE", kind, {"in": {key: 1}}, "tool")
+        found = store.traces_with(["a", "b", "unknown"], ["this", "that"], ["once", 'é"'])
+        assert {"a", "b"} <= set(found) <= {"a", "b", "unknown"}
+
+    def test_many_traces_are_deleted_or_none(self, store: StoreProtocol) -> None:
+        _write_turns(store, _claim_all(store, "abc"))
+        old, replaced, newest = (add(store, id, scope="persistent") for id in "cab")
+        with pytest.raises(TraceInUse, match="trace 'b'"):
+            store.delete_traces(["a", "b"])
+        assert store.get(replaced) is not None and len(store.list_runs()) == 3
+        store.invalidate(newest, "over")
+        store.delete_traces([])
+        store.delete_traces(["a", "unknown", "b"])
+        assert store.last_seqs("ab") == [0, 0] and len(store.list_runs()) == 1
+        assert [(r.id, r.reason) for r in store.list_persistent()] == [(old, "REPLACED")]
 
     def test_turns_share_a_commit(self, store: StoreProtocol) -> None:
         add(store, "b")

@@ -4,10 +4,17 @@ from collections.abc import Sequence
 
 from agentic.stores.chain import Entry, Head
 from agentic.stores.files import chunk_count, named_in, unfinished
-from agentic.stores.postgres.format import key_of
+from agentic.stores.postgres.format import key_of, keys_of
 from agentic.stores.postgres.records import PostgresRecords
 
 _NAME = "SELECT name_files(%s, %s, %s::text[], %s)"
+# All the files are locked first, and in the order that `name_files` locks them.
+_RELEASE = """
+    SELECT FROM files WHERE digest = ANY (ARRAY(
+        SELECT digest FROM file_names WHERE trace = ANY (ARRAY(SELECT unnest(%s::uuid[])))
+    )) ORDER BY digest FOR UPDATE;
+    SELECT release_files(key) FROM unnest(%s::uuid[]) key
+    WHERE (SELECT true FROM file_names WHERE trace = key LIMIT 1)"""
 
 
 class PostgresFiles(PostgresRecords):
@@ -17,9 +24,9 @@ class PostgresFiles(PostgresRecords):
             trace_id = entries[0].trace_id
             self._open.write(_NAME, key_of(trace_id), trace_id, digests, self.clock.now_ms())
 
-    def _remove(self, trace_id: str) -> None:
-        super()._remove(trace_id)
-        self._open.write("SELECT release_files(%s)", key_of(trace_id))
+    def _remove_many(self, trace_ids: Sequence[str]) -> None:
+        super()._remove_many(trace_ids)
+        self._open.write(_RELEASE, *[keys_of(trace_ids)] * 2)
 
     def _change(self, sql: str, *values: object) -> None:
         if self.in_transaction:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from agentic.clock import Clock
@@ -13,9 +13,10 @@ from agentic.stores.postgres.claims import Claims, PostgresClaim
 from agentic.stores.postgres.connection import Rows
 from agentic.stores.postgres.format import key_of, keys_of
 from agentic.stores.postgres.pool import Pool
-from agentic.stores.postgres.transaction import Fence, Transaction, as_head
+from agentic.stores.postgres.transaction import Fence, Transaction, as_head, as_json
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
+from agentic.strict_json import dumps
 
 _COLUMNS = ", ".join(f"r.{field}" for field in Entry._fields[1:])
 _ENTRY = f"(SELECT name FROM traces WHERE key = r.trace), {_COLUMNS}"
@@ -40,6 +41,9 @@ _LENGTHS = """
     )"""
 # Held until the commit, so that persistent records are numbered in the order that they appear.
 _ONE_AT_A_TIME = "SELECT FROM store FOR UPDATE"
+# As subqueries, so that the planner does not weigh each item.
+_KEYS = "ARRAY(SELECT unnest(%s::uuid[]))"
+_NAMES = "ARRAY(SELECT json_array_elements_text(%s::json))"
 _AUDIT_PAGE = 2000
 _JOINED = nullcontext()
 
@@ -91,7 +95,9 @@ class PostgresRecords(BaseStore):
             return _JOINED
         return self._enter({trace_id: claim})
 
-    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
+    def shared_transaction(
+        self, claims: Mapping[str, Claim | None]
+    ) -> AbstractContextManager[None]:
         return self._enter(claims) if claims else _JOINED
 
     @property
@@ -179,6 +185,25 @@ class PostgresRecords(BaseStore):
                 transaction.recent = entry
         return entry
 
+    def traces_with(
+        self, trace_ids: Sequence[str], kinds: Collection[str], keys: Collection[str]
+    ) -> list[str]:
+        texts = [dumps(key) for key in keys]
+        condition = f"kind = ANY (%s::text[]){' OR strpos(payload, %s) > 0' * len(texts)}"
+        return self._with_a_record(trace_ids, condition, list(kinds), *texts)
+
+    def _maybe_persistent(self, trace_ids: Sequence[str]) -> Sequence[str]:
+        # As an expression, or the planner might read every trace's persistent records.
+        return self._with_a_record(trace_ids, "scope || '' = 'persistent'")
+
+    def _with_a_record(self, trace_ids: Sequence[str], where: str, *values: object) -> list[str]:
+        rows = self._rows(
+            "SELECT place FROM unnest(%s::uuid[]) WITH ORDINALITY given (key, place)"
+            f" WHERE (SELECT true FROM records WHERE trace = key AND ({where}) LIMIT 1)",
+            *(keys_of(trace_ids), *values),
+        )
+        return [trace_ids[place - 1] for (place,) in rows]
+
     def _persistent_entries(self, trace_id: str) -> list[Entry]:
         if entries := self._in_trace(trace_id, "scope = 'persistent' ORDER BY seq"):
             self._open.write(_ONE_AT_A_TIME)
@@ -211,13 +236,17 @@ class PostgresRecords(BaseStore):
         transaction.move_head(entry.trace_id, head)
 
     def _remove(self, trace_id: str) -> None:
-        transaction = self._open
+        self._remove_many([trace_id])
+
+    def _remove_many(self, trace_ids: Sequence[str]) -> None:
+        transaction, keys, names = self._open, keys_of(trace_ids), as_json(list(trace_ids))
         for table in ("records", "invalidations", "batches", "summaries"):
-            transaction.write(f"DELETE FROM {table} WHERE trace = %s", key_of(trace_id))
+            transaction.write(f"DELETE FROM {table} WHERE trace = ANY ({_KEYS})", keys)
         for table in ("runs", "requests", "lines"):
-            transaction.write(f"DELETE FROM {table} WHERE run_id = %s", trace_id)
+            transaction.write(f"DELETE FROM {table} WHERE run_id = ANY ({_NAMES})", names)
         transaction.recent = None
-        transaction.move_head(trace_id, EMPTY)
+        for trace_id in trace_ids:
+            transaction.move_head(trace_id, EMPTY)
 
     def _revise_constraints(self) -> None:
         # Random, because a counter would repeat itself after a rollback.

@@ -8,7 +8,7 @@ from typing import Any
 from agentic.clock import Clock
 from agentic.durations import Seconds, as_seconds
 from agentic.errors import StoreError
-from agentic.stores import checks, listings
+from agentic.stores import checks
 from agentic.stores.base import in_turn
 from agentic.stores.chain import EMPTY
 from agentic.stores.postgres.claims import COUNT_CLAIMED, Claims
@@ -16,15 +16,13 @@ from agentic.stores.postgres.file_chunks import PostgresFiles
 from agentic.stores.postgres.format import key_of, keys_of, prepare
 from agentic.stores.postgres.pool import Pool
 from agentic.stores.protocol import Claim
-from agentic.stores.queue_tables import QueueTables
 from agentic.stores.record import RequestRow, RunRow, RunSearch
 from agentic.stores.search import search_runs
+from agentic.stores.tables import Tables
 from agentic.stores.url import parse_url
 
 LEASE_SECONDS = 30.0
 
-_REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
-_UNEXPIRED = "(expires_ms IS NULL OR expires_ms > %s)"
 # Two ranges, because `<>` would read every run that is rightly held.
 _DUE = """
     SELECT due.* FROM unnest(%s::text[]) p, LATERAL (
@@ -37,12 +35,14 @@ _DUE = """
     ) due"""
 
 
-class PostgresStore(PostgresFiles, QueueTables):
+class PostgresStore(PostgresFiles, Tables):
     """Keeps its tables in the schema `agentic` of the URL's database.
 
     `lease` is the seconds for which a frozen or cut-off process keeps its runs; the URL may give
     it as `?lease=`. `connections` bounds the pool. The default clock follows the server's.
     """
+
+    _AMONG = "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"
 
     def __init__(
         self,
@@ -71,14 +71,9 @@ class PostgresStore(PostgresFiles, QueueTables):
     def __repr__(self) -> str:
         return f"PostgresStore({self.path!r})"
 
-    def _write(self, trace_id: str, sql: str, *values: object, is_news: bool = False) -> None:
-        with self.transaction(trace_id):
-            self._open.write(sql, *values)
-            if is_news:
-                self._announce(trace_id)
-
     def _execute(self, trace_id: str, sql: str, *values: object) -> None:
-        self._write(trace_id, sql.replace("?", "%s"), *values)
+        with self.transaction(trace_id):
+            self._open.write(sql.replace("?", "%s"), *values)
 
     def _query(self, sql: str, values: list[object]) -> list[Any]:
         return self._rows(sql.replace("?", "%s"), *values)
@@ -129,10 +124,6 @@ class PostgresStore(PostgresFiles, QueueTables):
         """Call `wake`, on another thread, at news for the run, or for any. Some may be missed."""
         return self._claims.watch(run_id, wake)
 
-    def get_run(self, run_id: str) -> RunRow | None:
-        rows = self._rows("SELECT * FROM runs WHERE run_id = %s", run_id)
-        return RunRow(*rows[0]) if rows else None
-
     def put_run(self, row: RunRow) -> None:
         checks.check_run(row)
         with self.transaction(row.run_id):
@@ -173,9 +164,6 @@ class PostgresStore(PostgresFiles, QueueTables):
         rows = self._rows(_DUE, list(plans), now_ms, limit, holds, limit, holds, limit)
         return in_turn((RunRow(*row) for row in rows), now_ms, limit, favoured)
 
-    def count_runs(self) -> list[tuple[str, str, int]]:
-        return sorted(self._rows("SELECT plan, status, count(*) FROM runs GROUP BY plan, status"))
-
     def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
         sql = "SELECT body FROM summaries WHERE trace = %s AND part_key = %s"
         rows = self._rows(sql, key_of(run_id), key_of(part))
@@ -183,93 +171,17 @@ class PostgresStore(PostgresFiles, QueueTables):
 
     def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
         text = checks.encode_summary(run_id, part, body)
-        self._write(
+        self._execute(
             run_id,
-            "INSERT INTO summaries VALUES (%s, %s, %s, %s)"
+            "INSERT INTO summaries VALUES (?, ?, ?, ?)"
             " ON CONFLICT (trace, part_key) DO UPDATE SET body = excluded.body",
             *(key_of(run_id), key_of(part), part, text),
         )
 
-    def get_request(self, request_id: str) -> RequestRow | None:
-        rows = self._rows(f"{_REQUESTS} WHERE id = %s", request_id)
-        return checks.decode_request(rows[0]) if rows else None
-
     def put_request(self, row: RequestRow) -> None:
-        body = checks.encode_request(row)
         with self.transaction(row.run_id):
-            self._write(
-                row.run_id,
-                "INSERT INTO requests VALUES (DEFAULT, %s, %s, %s, %s, %s, %s, %s, %s)"
-                " ON CONFLICT (id) DO UPDATE SET run_id = excluded.run_id,"
-                " is_open = excluded.is_open, created_ms = excluded.created_ms,"
-                " body = excluded.body, kind = excluded.kind, expires_ms = excluded.expires_ms,"
-                " plan = excluded.plan",
-                *(row.id, row.run_id, bool(row.is_open), row.created_ms, body),
-                *(str(row.kind), row.expires_ms, listings.plan_of(row)),
-                is_news=True,
-            )
-            for sql, values in listings.relisting(row):
-                self._execute(row.run_id, sql, *values)
-
-    def open_requests(
-        self,
-        run_id: str | None = None,
-        limit: int | None = None,
-        after: str | None = None,
-        unexpired: bool = False,
-    ) -> list[RequestRow]:
-        where, values = self._open_in(run_id, unexpired)
-        if after is not None:
-            where += " AND pos > (SELECT pos FROM requests WHERE id = %s)"
-            values.append(after)
-        sql = f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT %s"
-        return [
-            checks.decode_request(row)
-            for row in self._rows(sql, *values, checks.checked_limit(limit))
-        ]
-
-    def listed_open(
-        self, keys: Collection[str], plan: str | None, limit: int, after: str | None = None
-    ) -> list[RequestRow]:
-        return self._listed(*listings.finding_open(keys, plan, after, limit, self.clock.now_ms()))
-
-    def listed_closed(
-        self,
-        keys: Collection[str],
-        plan: str | None,
-        limit: int,
-        after: str | None = None,
-        *,
-        span: range,
-    ) -> list[RequestRow]:
-        return self._listed(*listings.finding_closed(keys, plan, after, limit, span))
-
-    def _listed(self, sql: str, values: list[object]) -> list[RequestRow]:
-        return [checks.decode_request(row) for row in self._query(sql, values)]
-
-    def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
-        where, values = self._open_in(run_id, unexpired=True)
-        sql = f"SELECT kind, count(*), min(created_ms) FROM requests WHERE {where}"
-        return self._rows(f"{sql} GROUP BY kind ORDER BY kind", *values)
-
-    def _open_in(self, run_id: str | None, unexpired: bool) -> tuple[str, list[object]]:
-        given = {"run_id = %s": run_id, _UNEXPIRED: self.clock.now_ms() if unexpired else None}
-        conditions = {sql: value for sql, value in given.items() if value is not None}
-        return " AND ".join(["is_open", *conditions]), list(conditions.values())
-
-    def get_cursor(self, name: str) -> str | None:
-        rows = self._rows("SELECT cursor FROM cursors WHERE name = %s", name)
-        return rows[0][0] if rows else None
-
-    def put_cursor(self, name: str, cursor: str) -> None:
-        checks.check_name(name, "the cursor's name")
-        checks.check_name(cursor, "the cursor")
-        self._write(
-            name,
-            "INSERT INTO cursors VALUES (%s, %s)"
-            " ON CONFLICT (name) DO UPDATE SET cursor = excluded.cursor",
-            *(name, cursor),
-        )
+            super().put_request(row)
+            self._announce(row.run_id)
 
 
 def _checked_lease(lease: Seconds | str | None) -> float:

@@ -18,7 +18,7 @@ from agentic.stores.chain import EMPTY, Entry, Head
 from agentic.stores.claims import claim_lost
 from agentic.stores.fleet import TransactionLost
 from agentic.stores.postgres.connection import Connection, Interrupted, Prepared, Rows, Statement
-from agentic.stores.postgres.format import key_of
+from agentic.stores.postgres.format import key_of, keys_of
 from agentic.stores.postgres.pool import Pool
 from agentic.stores.record import RunRow
 
@@ -28,6 +28,7 @@ Fence = tuple[str, int]
 _ENTER = "SELECT * FROM enter(%s, %s)"
 _COMMIT_TURNS = Prepared("SELECT * FROM commit_turns(%s, %s, %s, %s, %s, %s, %s, %s)")
 _FIND_RECEIPT = "SELECT 1 FROM receipts WHERE connection = %s AND token = %s"
+_DROP_TRACES = "DELETE FROM traces WHERE key = ANY (ARRAY(SELECT unnest(%s::uuid[])))"
 _NO_FENCE = (None, None)
 _BATCH_CHARACTERS = 8_000_000
 
@@ -184,10 +185,11 @@ class Transaction:
         if not self._has_written:
             return
         self._queue_gathered()
+        self._moved.difference_update(empty)
         if self._moved:
             self.write("SELECT move_heads(%s)", self._moved_heads())
-        for trace_id in empty:
-            self.write("DELETE FROM traces WHERE key = %s", key_of(trace_id))
+        if empty:
+            self.write(_DROP_TRACES, keys_of(empty))
         self._send(self._unsent, is_commit=True)
 
     def _moved_heads(self) -> str:

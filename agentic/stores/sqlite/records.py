@@ -70,7 +70,7 @@ class _Transaction:
 
     __slots__ = ("_claims", "_store", "_writer")
 
-    def __init__(self, store: "SqliteRecords", claims: Mapping[str, Claim]) -> None:
+    def __init__(self, store: "SqliteRecords", claims: Mapping[str, Claim | None]) -> None:
         self._store = store
         self._claims = claims
 
@@ -131,17 +131,20 @@ class SqliteRecords(BaseStore):
         self._check_open()
         return sum(map(self._claims.is_held, names))
 
-    def shared_transaction(self, claims: Mapping[str, Claim]) -> AbstractContextManager[None]:
+    def shared_transaction(
+        self, claims: Mapping[str, Claim | None]
+    ) -> AbstractContextManager[None]:
         if self._thread.transaction is None:
             return _Transaction(self, claims)
         self._join(self._thread.transaction, claims)
         return _JOINED
 
-    def _join(self, writer: Writer, claims: Mapping[str, Claim]) -> None:
+    def _join(self, writer: Writer, claims: Mapping[str, Claim | None]) -> None:
         """Under the write lock, so that a new holder's writes come after ours."""
         if claims:
             for claim in claims.values():
-                self._claims.check(claim)
+                if claim is not None:
+                    self._claims.check(claim)
             writer.load_heads(claims)
 
     def transaction(

@@ -2,23 +2,21 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from agentic.clock import Clock
 from agentic.errors import StoreError
-from agentic.stores import checks, listings
+from agentic.stores import checks
 from agentic.stores.base import in_turn
-from agentic.stores.queue_tables import QueueTables
-from agentic.stores.record import RANKS, RequestRow, RunRow, RunSearch
+from agentic.stores.record import RANKS, RunRow, RunSearch
 from agentic.stores.search import search_runs
 from agentic.stores.sqlite.file_chunks import SqliteFiles
+from agentic.stores.tables import Tables, names_as_json
+from agentic.strict_json import dumps
 
 _RUNS = "SELECT * FROM runs"
-_REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
-_REQUEST_FIELDS = ("run_id", "is_open", "created_ms", "kind", "expires_ms", "body", "plan")
-_UNEXPIRED = "(expires_ms IS NULL OR expires_ms > ?2)"
 _WAKING = " UNION ALL ".join(
     f"SELECT * FROM ({_RUNS} WHERE plan = ?1 AND priority = {rank} AND wake_ms <= ?2"
     " ORDER BY wake_ms, run_id LIMIT ?3)"
@@ -65,8 +63,10 @@ def resolve(path: str | os.PathLike[str]) -> Path | None:
         ) from error
 
 
-class SqliteStore(SqliteFiles, QueueTables):
+class SqliteStore(SqliteFiles, Tables):
     """Every commit is on disk before it returns. `":memory:"` keeps nothing."""
+
+    _AMONG = "IN (SELECT value FROM json_each(?))"
 
     def __init__(
         self, path: str | os.PathLike[str] = "blackboard.db", clock: Clock | None = None
@@ -76,12 +76,9 @@ class SqliteStore(SqliteFiles, QueueTables):
     def __repr__(self) -> str:
         return f"SqliteStore({self.path!r})"
 
-    def _write(self, trace_id: str, sql: str, *parameters: object) -> None:
-        with self.transaction(trace_id):
-            self._open.connection.run(sql, parameters)
-
     def _execute(self, trace_id: str, sql: str, *values: object) -> None:
-        self._write(trace_id, sql, *values)
+        with self.transaction(trace_id):
+            self._open.connection.run(sql, values)
 
     def _query(self, sql: str, values: list[object]) -> list[Any]:
         return self._rows(sql, values)
@@ -89,11 +86,19 @@ class SqliteStore(SqliteFiles, QueueTables):
     def _remove(self, trace_id: str) -> None:
         super()._remove(trace_id)
         for table in ("runs", "summaries", "requests", "lines"):
-            self._write(trace_id, f"DELETE FROM {table} WHERE run_id = ?", trace_id)
+            self._open.connection.run(f"DELETE FROM {table} WHERE run_id = ?", (trace_id,))
 
-    def get_run(self, run_id: str) -> RunRow | None:
-        rows = self._rows(f"{_RUNS} WHERE run_id = ?", (run_id,))
-        return RunRow(*rows[0]) if rows else None
+    def traces_with(
+        self, trace_ids: Sequence[str], kinds: Collection[str], keys: Collection[str]
+    ) -> list[str]:
+        texts = [dumps(key) for key in keys]
+        rows = self._rows(
+            f"SELECT name FROM traces WHERE name {self._AMONG} AND EXISTS ("
+            f" SELECT 1 FROM records WHERE trace = id AND (kind IN (NULL{', ?' * len(kinds)})"
+            f"{' OR instr(payload, ?)' * len(texts)}))",
+            (names_as_json(trace_ids), *kinds, *texts),
+        )
+        return [name for (name,) in rows]
 
     def put_run(self, row: RunRow) -> None:
         checks.check_run(row)
@@ -141,10 +146,6 @@ class SqliteStore(SqliteFiles, QueueTables):
                 rows += connection.rows(_HELD, (plan, holds, limit))
         return in_turn((RunRow(*row) for row in rows), now_ms, limit, favoured)
 
-    def count_runs(self) -> list[tuple[str, str, int]]:
-        sql = "SELECT plan, status, count(*) FROM runs GROUP BY status, plan"
-        return sorted(self._rows(sql))
-
     def get_summary(self, run_id: str, part: str) -> dict[str, Any] | None:
         sql = "SELECT body FROM summaries WHERE run_id = ? AND part = ?"
         rows = self._rows(sql, (run_id, part))
@@ -152,79 +153,4 @@ class SqliteStore(SqliteFiles, QueueTables):
 
     def put_summary(self, run_id: str, part: str, body: dict[str, Any]) -> None:
         text = checks.encode_summary(run_id, part, body)
-        self._write(run_id, "REPLACE INTO summaries VALUES (?, ?, ?)", run_id, part, text)
-
-    def get_request(self, request_id: str) -> RequestRow | None:
-        rows = self._rows(f"{_REQUESTS} WHERE id = ?", (request_id,))
-        return checks.decode_request(rows[0]) if rows else None
-
-    def put_request(self, row: RequestRow) -> None:
-        body = checks.encode_request(row)
-        fields = ", ".join(_REQUEST_FIELDS)
-        with self.transaction(row.run_id):
-            self._write(
-                row.run_id,
-                "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO"
-                f" UPDATE SET ({fields}) = (excluded.{', excluded.'.join(_REQUEST_FIELDS)})",
-                *(row.id, row.run_id, bool(row.is_open), row.created_ms),
-                *(row.kind, row.expires_ms, body, listings.plan_of(row)),
-            )
-            for sql, values in listings.relisting(row):
-                self._write(row.run_id, sql, *values)
-
-    def open_requests(
-        self,
-        run_id: str | None = None,
-        limit: int | None = None,
-        after: str | None = None,
-        unexpired: bool = False,
-    ) -> list[RequestRow]:
-        where = _open_in(run_id)
-        if unexpired:
-            where += f" AND {_UNEXPIRED}"
-        if after is not None:
-            where += " AND pos > (SELECT pos FROM requests WHERE id = ?3)"
-        rows = self._rows(
-            f"{_REQUESTS} WHERE {where} ORDER BY pos LIMIT ?4",
-            (run_id, self.clock.now_ms(), after, checks.checked_limit(limit)),
-        )
-        return [checks.decode_request(row) for row in rows]
-
-    def listed_open(
-        self, keys: Collection[str], plan: str | None, limit: int, after: str | None = None
-    ) -> list[RequestRow]:
-        return self._listed(*listings.finding_open(keys, plan, after, limit, self.clock.now_ms()))
-
-    def listed_closed(
-        self,
-        keys: Collection[str],
-        plan: str | None,
-        limit: int,
-        after: str | None = None,
-        *,
-        span: range,
-    ) -> list[RequestRow]:
-        return self._listed(*listings.finding_closed(keys, plan, after, limit, span))
-
-    def _listed(self, sql: str, values: list[object]) -> list[RequestRow]:
-        return [checks.decode_request(row) for row in self._rows(sql, values)]
-
-    def count_requests(self, run_id: str | None = None) -> list[tuple[str, int, int]]:
-        return self._rows(
-            "SELECT kind, count(*), min(created_ms) FROM requests"
-            f" WHERE {_open_in(run_id)} AND {_UNEXPIRED} GROUP BY kind ORDER BY kind",
-            (run_id, self.clock.now_ms()),
-        )
-
-    def get_cursor(self, name: str) -> str | None:
-        rows = self._rows("SELECT cursor FROM cursors WHERE name = ?", (name,))
-        return rows[0][0] if rows else None
-
-    def put_cursor(self, name: str, cursor: str) -> None:
-        checks.check_name(name, "the cursor's name")
-        checks.check_name(cursor, "the cursor")
-        self._write(name, "REPLACE INTO cursors VALUES (?, ?)", name, cursor)
-
-
-def _open_in(run_id: str | None) -> str:
-    return "is_open" if run_id is None else "run_id = ?1 AND is_open = 1"
+        self._execute(run_id, "REPLACE INTO summaries VALUES (?, ?, ?)", run_id, part, text)
