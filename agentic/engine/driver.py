@@ -50,10 +50,15 @@ class Driven:
                 return self._variables.run(self._needs.send, value)
             return self._variables.run(self._needs.throw, error)
         except StopIteration as stop:
-            self._done(stop.value, None)
+            self._end(stop.value, None)
         except BaseException as raised:
-            self._done(None, raised)
+            self._end(None, raised)
         return None
+
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        # First, since whoever hears of the end may hand the mailbox to a driver again.
+        self.mailbox.wake = lambda: None
+        self._done(result, error)
 
 
 class Driver:
@@ -111,7 +116,6 @@ class Driver:
             run.journal, self._releasing[run] = None, need
         elif need is None:
             self._runs.remove(run)
-            run.mailbox.wake = lambda: None
         else:
             need.add_done_callback(lambda done: self._inbox.put(partial(self._resume, run, done)))
 

@@ -44,7 +44,7 @@ from agentic.journal.state import RunState, no_such_run
 from agentic.journal.terms import Wishes
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
-from agentic.stores import Claim, StoreProtocol
+from agentic.stores import Claim, Record, StoreProtocol
 from agentic.stores.borrowing import borrowed
 from agentic.tasks.guards import Guards, current_flow, under
 from agentic.tasks.status import FINAL_RUNS
@@ -137,6 +137,9 @@ class Run:
         self.run_id = settings.run_id or new_run_id(blueprint.plan.name)
         self.settings = settings
         self.state: RunState | None = None
+        self.journal: Journal | None = None
+        # Once a rest is over: what others wrote during it.
+        self._news: list[Record] | None = None
         self.blueprint = blueprint
         self._fork = fork
         self._observers = Observers(_observers(blueprint, settings), settings.loop, handmade or {})
@@ -157,15 +160,39 @@ class Run:
         self, store: StoreProtocol, claim: Claim, *, may_create: bool = False
     ) -> Needs[RunResult]:
         """`execute`, for a caller that has claimed the run already. It releases the claim."""
-        journal = Journal(store, self.run_id, claim)
+        journal = self.journal = self.journal or Journal(store, self.run_id, claim)
         with under(Guards()), opening_from(journal.files):
             try:
+                if self._news is not None:
+                    return (yield from self._go_on(journal))
                 return (yield from self._drive(journal, may_create))
             finally:
                 yield ReleaseClaim(store, claim)
                 for turns in self._turns:
                     yield from turns.let_tasks_clean_up()
                 yield from self._observers.drain()
+
+    @property
+    def is_resting(self) -> bool:
+        """It was left waiting, and is still whole in memory. It must be woken or dropped."""
+        return bool(self._turns) and self._turns[0].is_resting
+
+    def wake(self, claim: Claim) -> bool:
+        """Have `execute_claimed` go on from memory. False if the run must be read again."""
+        assert self.journal is not None
+        # A flow's function that has moved by itself, as on a timeout of its own, is replayed.
+        self._news = None if self.control.mailbox.messages else self.journal.go_on(claim)
+        return self._news is not None
+
+    def drop(self) -> Needs[None]:
+        for turns in self._turns:
+            yield from turns.drop()
+
+    def _go_on(self, journal: Journal) -> Needs[RunResult]:
+        yield from self._turns[0].take(self._news)
+        if journal.state.status == "undoing" and self.control.go_on():
+            yield from self._undo(journal)
+        return RunResult.of(journal.state)
 
     def _open_store(self, closing: ExitStack) -> StoreProtocol:
         """Bad inputs must not even leave an empty store behind."""

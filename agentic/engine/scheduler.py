@@ -57,6 +57,10 @@ class Scheduler:
         self._agenda = deque(sorted(self._agenda, key=key))
 
     @property
+    def agenda(self) -> list[Node]:
+        return list(self._agenda)
+
+    @property
     def has_agenda(self) -> bool:
         return bool(self._agenda)
 

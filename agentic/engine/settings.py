@@ -40,6 +40,8 @@ class RunSettings:
     loop: EventLoop = field(init=False, default_factory=shared_loop)
     # The longest back-off to stay for, in seconds. A worker leaves the run to wait in the store.
     patience: float = field(init=False, default=math.inf)
+    # A run of this size, by `Journal.size`, stays in memory when it is left waiting.
+    kept_from: float = field(init=False, default=math.inf)
     # With it, a run that waits for a quota rests in the store too.
     quota_line: Line | None = field(init=False, default=None)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterable
 
 from agentic.engine import driver
 from agentic.engine.attempts import Attempts
 from agentic.engine.needs import Mailbox, Needs, Wait
+from agentic.engine.node import Node
 from agentic.engine.observers import Observers
 from agentic.engine.resume import failures_acted_on
 from agentic.engine.rules import cache, queue
@@ -41,6 +43,12 @@ class Control:
         self.stop_at: float | None = None
         self.spares_only_once = False
         self.is_stopped = False
+        self.has_news = False
+
+    def tell_of_news(self) -> None:
+        """Someone else may have written on the run's trace, or changed a hold."""
+        self.has_news = True
+        self.mailbox.wake()
 
     def stop(self) -> None:
         """Start nothing more, and wait a while for what runs; a second call ends the wait."""
@@ -84,16 +92,21 @@ class Turns:
         # As it was last committed, if nothing has happened since.
         self._idle: IdleStatus | None = None
         self._holds_checked_at = time.monotonic()
+        # The run was left waiting, and its flows' functions were not dropped.
+        self.is_resting = False
 
-    def take(self) -> Needs[None]:
-        """Until nothing more can be done."""
+    def take(self, news: list[Record] | None = None) -> Needs[None]:
+        """Until nothing more can be done. With `news`, it goes on from a rest."""
         mailbox, attempts = self._control.mailbox, self._attempts
+        self.is_resting = False
         try:
-            with watching(self._journal.store, self._run.run_id, self._notified):
-                is_going_on = yield from self._replay()
+            with watching(self._journal.store, self._run.run_id, self._control.tell_of_news):
+                is_going_on = yield from (self._replay() if news is None else self._wake(news))
                 while is_going_on:
                     self._journal.is_heard = self._observers.is_listening
                     mailbox.read()
+                    if self._control.has_news:
+                        self._look_for_news()
                     if attempts.checking:
                         yield from self._wait_for_checks()
                     while attempts.told:
@@ -105,18 +118,31 @@ class Turns:
                     if self._functions.with_results and not self._journal.staged:
                         self._functions.deliver()
                     yield Wait(self._seconds_to_wait(), self._journal)
+            self.is_resting = self._may_rest()
         finally:
-            self._functions.drop()
+            if not self.is_resting:
+                self._functions.drop()
             attempts.close()
             self._quotas.release()
         if attempts.interrupt is not None:
             raise attempts.interrupt
 
+    def _may_rest(self) -> bool:
+        is_left_waiting = self._run.status == "waiting" and self._control.stop_at is None
+        return is_left_waiting and self._journal.size >= self._settings.kept_from
+
+    def drop(self) -> Needs[None]:
+        """End a rest for good."""
+        self.is_resting = False
+        self._functions.drop()
+        yield from self._functions.let_unwind()
+
     def let_tasks_clean_up(self) -> Needs[None]:
         """A cancelled async task's `finally` would be cut off if the process ended now."""
         yield from self._functions.let_unwind()
         began, control = time.monotonic(), self._control
-        for call in self._attempts.cancelled:
+        cancelled, self._attempts.cancelled = self._attempts.cancelled, []
+        for call in cancelled:
             call.then(control.mailbox.wake)
             while not call.is_over:
                 until = max(control.stop_at or began + GRACE_SECONDS, began + _LAST_SECONDS)
@@ -131,8 +157,26 @@ class Turns:
             return True
         if not (yield from functions.replay(lambda: control.stop_at is not None)):
             return False
-        # What came while the run rested ends in the order in which it came, so a race is fair.
-        came = {node: node.came_ms() for node in scheduler.nodes.values() if node.end is None}
+        unended = [node for node in scheduler.nodes.values() if node.end is None]
+        yield from self._put_in_order(unended)
+        if not unended and self._journal.staged and functions.busy_for():
+            # The function's first call then shares the run's first commit.
+            yield Wait(_CHECK_SECONDS)
+        return True
+
+    def _wake(self, news: list[Record]) -> Needs[bool]:
+        self._idle = None
+        for record in news:
+            self._hear(record)
+        self._check_holds()
+        self._scheduler.time_passed(self._clock.now_ms())
+        yield from self._put_in_order(self._scheduler.agenda)
+        return True
+
+    def _put_in_order(self, nodes: Iterable[Node]) -> Needs[None]:
+        """What came while the run rested ends in the order in which it came, so a race is fair."""
+        scheduler = self._scheduler
+        came = {node: node.came_ms() for node in nodes if node.end is None}
         requests = (node.state.request for node in came if node.state.request)
         now_ms = self._clock.now_ms()
         if expired := [
@@ -142,15 +186,9 @@ class Turns:
             self._close_requests()
             yield from self._commit([], None)
         scheduler.sort_agenda(lambda node: came.get(node, math.inf))
-        if not came and self._journal.staged and functions.busy_for():
-            # The function's first call then shares the run's first commit.
-            yield Wait(_CHECK_SECONDS)
-        return True
-
-    def _notified(self) -> None:
-        self._control.mailbox.post(self._look_for_news)
 
     def _look_for_news(self) -> None:
+        self._control.has_news = False
         self._journal.look_for_news()
         self._check_holds()
 

@@ -26,6 +26,9 @@ class SummaryKeeper:
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_at and (bool(self.changed) or self._tally is None)
 
+    def put_off(self) -> None:
+        self._next_at = time.monotonic() + _PAUSE_SECONDS
+
     def forget(self) -> None:
         """What it wrote last may not have been stored."""
         self._tally = None
@@ -52,4 +55,4 @@ class SummaryKeeper:
             store.put_summary(run_id, HEAD, (tally.part(HEAD) or {}) | stamp)
         self.changed.clear()
         self.is_kept = True
-        self._next_at = time.monotonic() + _PAUSE_SECONDS
+        self.put_off()

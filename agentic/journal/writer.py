@@ -111,8 +111,32 @@ class Journal:
         self._absorb(records[heard:])
         self.seq = records[-1].seq if records else 0
 
+    def go_on(self, claim: Claim) -> list[Record] | None:
+        """Under a new claim, read what came since the last one. None if another driver came."""
+        # With its own last record, which a trace that was deleted and begun again would lack.
+        records = self.store.read(self.state.run_id, self.seq - 1)
+        if not records or not all(map(_is_from_outside, news := records[1:])):
+            return None
+        if records[0].seq != self.seq:
+            return None
+        self.claim, self.seq = claim, records[-1].seq
+        start_turns(self.store, claim)
+        self._absorb_news(news)
+        # The first start need not wait for it.
+        self._summary.put_off()
+        return news
+
+    @property
+    def size(self) -> int:
+        """What it costs to read the run again."""
+        return self.seq + len(self.state.tasks)
+
     def _absorb(self, records: list[Record]) -> None:
         self.unheard[:0] = filter(None, [absorb(self.state, record) for record in records])
+
+    def _absorb_news(self, news: list[Record]) -> None:
+        self._absorb(news)
+        self._summary.changed.update(t.id for t in map(self.state.subject_of, news) if t)
 
     def disconnect(self) -> None:
         """From all that steers the run, so that another graph can take over."""
@@ -306,8 +330,7 @@ class Journal:
         if turn.is_cancelled:
             self.unheard = [changed for changed in self.unheard if isinstance(changed, TaskChanged)]
         if turn.news:
-            self._absorb(turn.news)
-            self._summary.changed.update(t.id for t in map(state.subject_of, turn.news) if t)
+            self._absorb_news(turn.news)
         for start, verdict in zip(turn.starts, turn.verdicts, strict=False):
             if verdict.ok:
                 start.task.record = verdict.context["record_id"]

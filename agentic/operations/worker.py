@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -17,11 +18,12 @@ from agentic.engine import interrupts
 from agentic.engine.entry import hand_over
 from agentic.engine.run import Run
 from agentic.engine.settings import RunSettings
-from agentic.engine.turns import Control
 from agentic.errors import AgenticError, InputError, PlanError, StoreError
 from agentic.executors.loop import EventLoop, shared_loop
 from agentic.journal.result import RunResult
+from agentic.operations import resting
 from agentic.operations.due_runs import DueRuns
+from agentic.operations.news import News
 from agentic.operations.presence import Presence
 from agentic.operations.reminders import Reminders
 from agentic.operations.schedules.firing import Firing
@@ -84,7 +86,7 @@ class RunWorker:
         self._stops = 0
         self._is_listed = True
         self._firing = Firing(self._plans, self._goes_on)
-        self._driving: dict[str, Control] = {}
+        self._driving: dict[str, Run] = {}
         # Claimed, and waiting for the worker to have no other run.
         self._to_try_alone: deque[tuple[RunRow, Claim]] = deque()
         self._alone: str | None = None
@@ -171,6 +173,7 @@ class RunWorker:
     def _work(self, store: StoreProtocol, until_idle: bool) -> dict[str, BaseException]:
         self._due = DueRuns(store, list(self._plans), not until_idle, self._presence.id)
         self._suspects, last_cause = Suspects(store), None
+        self._resting, self._news = resting.RestingRuns(self._slots), News(store)
         reminders = Reminders(self._plans, self._options["observers"], self._loop)
         log(logging.INFO, "started", None, f"Working on {', '.join(self._plans)}")
         try:
@@ -179,6 +182,7 @@ class RunWorker:
                     self._firing.fire_due(raises=until_idle)
                     self._fill_slots(store)
                     reminders.send_due(store)
+                    self._resting.drop_old()
                     last_cause = None
                 except Exception as error:
                     if until_idle:
@@ -192,6 +196,7 @@ class RunWorker:
             store.release_many([claim for _, claim in self._to_try_alone])
             self._to_try_alone.clear()
             self._wind_down()
+            self._resting.drop_all()
             self._presence.close()
         errors = {run_id: setback.error for run_id, setback in self._due.setbacks.items()}
         return errors | self._suspects.set_aside
@@ -219,29 +224,37 @@ class RunWorker:
                 return True
             self._to_try_alone.append((row, claim))
         except Exception as error:
-            claim.release()
-            self._due.set_back(row.run_id, error)
+            self._give_back(row, claim, error)
         return False
+
+    def _give_back(self, row: RunRow, claim: Claim, error: Exception) -> None:
+        claim.release()
+        self._due.set_back(row.run_id, error)
 
     def _start(self, store: StoreProtocol, taken: list[tuple[RunRow, Claim]]) -> None:
         try:
             self._suspects.note_taken({row.run_id: claim for row, claim in taken})
-            runs = [(self._run_for(row), claim) for row, claim in taken]
         except Exception as error:
-            store.release_many([claim for _, claim in taken])
-            for row, _ in taken:
-                self._due.set_back(row.run_id, error)
+            for row, claim in taken:
+                self._give_back(row, claim, error)
             return
-        for run, claim in runs:
-            self._driving[run.run_id] = run.control
+        for row, claim in taken:
+            try:
+                run = self._driving[row.run_id] = self._run_for(row, claim)
+            except Exception as error:
+                self._give_back(row, claim, error)
+                continue
             log(logging.DEBUG, "taken", run.run_id, "Taken up")
             hand_over(run, run.execute_claimed(store, claim), partial(self._left, run.run_id))
 
-    def _run_for(self, row: RunRow) -> Run:
+    def _run_for(self, row: RunRow, claim: Claim) -> Run:
+        blueprint = self._plans[row.plan].blueprint()
+        if (kept := self._resting.take(row, claim, blueprint)) is not None:
+            return kept
         settings = RunSettings(run_id=row.run_id, **self._options)
         settings.loop, settings.patience = self._loop, _PATIENCE_SECONDS
-        settings.quota_line = self._due.line_for
-        return Run(self._plans[row.plan].blueprint(), None, settings)
+        settings.quota_line, settings.kept_from = self._due.line_for, resting.LEAST_SIZE
+        return Run(blueprint, None, settings)
 
     def _left(self, run_id: str, result: RunResult | None, error: BaseException | None) -> None:
         self._mail.put((run_id, result, error))
@@ -261,25 +274,37 @@ class RunWorker:
 
     def _read_mail(self) -> None:
         self._beat()
-        with suppress(Empty):
-            messages = [self._mail.get(timeout=_POLL_SECONDS)]
-            messages += [self._mail.get() for _ in range(self._mail.qsize())]
-            for run_id, result, error in filter(None, messages):
-                del self._driving[run_id]
-                with suppress(StoreError):
-                    self._suspects.note_left(run_id, result.status if result else None)
-                if error is not None:
-                    self._due.set_back(run_id, error)
-                elif result is not None:
-                    self._due.setbacks.pop(run_id, None)
-                    log(logging.DEBUG, "left", run_id, f"Left {result.status}")
+        for run_id, result, error in filter(None, self._wait_for_mail()):
+            run = self._driving.pop(run_id)
+            with suppress(StoreError):
+                self._suspects.note_left(run_id, result.status if result else None)
+            if error is not None:
+                resting.drop(run)
+                self._due.set_back(run_id, error)
+            elif result is not None:
+                self._resting.keep(run)
+                if result.status == "waiting":
+                    self._news.expect()
+                self._due.setbacks.pop(run_id, None)
+                log(logging.DEBUG, "left", run_id, f"Left {result.status}")
+
+    def _wait_for_mail(self) -> list[_Ended | None]:
+        """Empty once it is time to look for due runs."""
+        until, driven = time.monotonic() + _POLL_SECONDS, self._driving.values()
+        while (left := until - time.monotonic()) > 0:
+            with suppress(Empty):
+                first = self._mail.get(timeout=min(left, self._news.seconds_to_look(driven)))
+                return [first, *(self._mail.get() for _ in range(self._mail.qsize()))]
+            if self._news.has_come(driven):
+                break
+        return []
 
     def _wind_down(self) -> None:
         passed_on = 0
         while self._driving:
             if passed_on < max(self._stops, 1):
-                for control in self._driving.values():
-                    control.stop()
+                for run in self._driving.values():
+                    run.control.stop()
                 if (passed_on := passed_on + 1) == 1:
                     log(logging.INFO, "stopping", None, "Stopping once the running tasks end")
             self._read_mail()

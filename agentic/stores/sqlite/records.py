@@ -291,6 +291,10 @@ class SqliteRecords(BaseStore):
     def count_invalidated_by_reason(self) -> dict[str, int]:
         return dict(self._rows("SELECT reason, count(*) FROM invalidations GROUP BY reason"))
 
+    def last_position(self) -> int:
+        """It changes with each record that any process adds, and is cheap to ask for."""
+        return self._rows("SELECT max(pos) FROM records")[0][0] or 0
+
     def feed(self, cursor: str | None, limit: int) -> list[tuple[str, Record]]:
         rows = self._rows(
             f"SELECT pos, {_ENTRY} {_FROM} WHERE pos > ? ORDER BY pos LIMIT ?",
