@@ -2,6 +2,7 @@ import pytest
 
 from agentic import Runs
 from agentic.stores.postgres.format import FORMAT_VERSION
+from tests.fixtures.flows import test_flows as flows
 from tests.fixtures.test_unfinished import PLANS, STORES, UnfinishedRuns
 from tests.postgres.server import sql
 from tests.postgres.support import connect, published
@@ -10,14 +11,25 @@ from tests.support import until
 SECONDS_UP = "SELECT extract(epoch FROM now() - pg_postmaster_start_time())"
 
 
+def load(url, dump):
+    sql(url, dump.read_text(encoding="utf-8"))
+    # The killed drivers have one lease from the server's start in which to come back.
+    until(lambda: sql(url, SECONDS_UP)[0][0] > 1)
+
+
 class TestPostgres(UnfinishedRuns):
     @pytest.fixture(params=sorted(STORES.glob("*.sql")), ids=lambda path: path.stem)
     def store(self, request, url):
-        sql(url, request.param.read_text(encoding="utf-8"))
-        # The killed drivers have one lease from the server's start in which to come back.
-        until(lambda: sql(url, SECONDS_UP)[0][0] > 1)
+        load(url, request.param)
         with connect(url, lease=1) as store:
             yield store
+
+
+@pytest.mark.parametrize("number", range(2, FORMAT_VERSION + 1))
+def test_every_format_has_a_store_whose_runs_finish(number, url):
+    load(url, flows.STORES / f"postgres_{number}.sql")
+    with connect(url, lease=1, clock=flows.clock()) as store:
+        flows.finish_everything(store, sqlite_format=number + 1)
 
 
 @pytest.mark.parametrize(
