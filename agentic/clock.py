@@ -31,5 +31,9 @@ def as_datetime(ms: int) -> datetime:
     return datetime.fromtimestamp(ms / 1000, UTC)
 
 
+def as_ms(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000)
+
+
 def as_iso(ms: int) -> str:
     return as_datetime(ms).isoformat(timespec="milliseconds")

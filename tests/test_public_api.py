@@ -119,13 +119,12 @@ def test_every_public_name_and_member_has_a_docstring(source):
 
 
 def typed_imports():
-    tree = ast.parse(Path(agentic.__file__).read_text(encoding="utf-8"))
+    tree = ast.parse(Path(agentic.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
     return [
-        (statement.module, alias)
-        for block in tree.body
-        if isinstance(block, ast.If) and ast.unparse(block.test) == "TYPE_CHECKING"
-        for statement in block.body
+        (f"agentic.{statement.module or ''}".rstrip("."), alias)
+        for statement in tree.body
         for alias in statement.names
+        if alias.name not in agentic._PACKAGES
     ]
 
 
@@ -167,7 +166,7 @@ def test_a_star_import_gives_every_name():
 
 
 def test_an_unknown_name_is_an_attribute_error():
-    with pytest.raises(AttributeError, match="'Plann'"):
+    with pytest.raises(AttributeError, match="Plann"):
         _ = agentic.Plann
 
 

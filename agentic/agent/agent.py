@@ -17,7 +17,6 @@ from agentic.agent.errors import (
     call,
     check_callable,
     is_amount,
-    is_count,
 )
 from agentic.agent.knowledge import Knowledge
 from agentic.agent.log import Decision, DecisionLog, facts_of
@@ -28,6 +27,7 @@ from agentic.agent.risk import Protect, RiskBudget, terms_of
 from agentic.agent.slow_path import Budget, Meter, SlowPath
 from agentic.agent.states import frozen
 from agentic.agent.survey import Gain, Survey
+from agentic.arguments import is_count
 from agentic.stores import StoreLike
 
 _COUNTS = ("steps", "s1", "s2", "fallback", "refused", "risky_takes")
@@ -102,7 +102,7 @@ class Agent:
                 "budget= takes a Budget() or a number, 0 or more",
                 budget,
             ),
-            (is_count(max_options, 1), "max_options= takes a whole number, 1 or more", max_options),
+            (is_count(max_options), "max_options= takes a whole number, 1 or more", max_options),
             (isinstance(ask, AskPerson | None), "ask= takes an AskPerson()", ask),
         ):
             if not is_right:
@@ -146,7 +146,7 @@ class Agent:
         self, seed: Any = None, steps: int = 100, map: str | None = None
     ) -> Iterator[dict[str, Any]]:
         """As `run`, a step at a time."""
-        if not is_count(steps):
+        if not is_count(steps, 0):
             raise AgentValueError(f"steps must be a whole number, 0 or more, not {steps!r}")
         state = call("the environment's reset()", self.env.reset, seed)
         self.new_episode(seed, map)

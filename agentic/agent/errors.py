@@ -43,7 +43,3 @@ def is_amount(value: object) -> bool:
 
 def is_number(value: object) -> bool:
     return type(value) is int or isinstance(value, float)
-
-
-def is_count(value: object, least: int = 0) -> bool:
-    return type(value) is int and value >= least

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agentic.agent.errors import AgentTypeError, AgentValueError, is_count
+from agentic.agent.errors import AgentTypeError, AgentValueError
+from agentic.arguments import is_count
 
 _DEFAULTS: dict[str, Any] = {"window": 10, "unit": "steps", "max_blocked": 8, "min_open": 1}
 
@@ -14,7 +15,7 @@ class FailureMemory:
             raise AgentTypeError(f"failures= takes True or a dict such as {_DEFAULTS}")
         self._settings = _DEFAULTS | ({} if isinstance(settings, bool) else dict(settings))
         for name, value in self._settings.items():
-            is_valid = value in ("steps", "episodes") if name == "unit" else is_count(value)
+            is_valid = value in ("steps", "episodes") if name == "unit" else is_count(value, 0)
             if name not in _DEFAULTS or not is_valid:
                 raise AgentValueError(
                     f"failures= cannot have {name}={value!r}; it takes whole numbers for window, "

@@ -8,7 +8,7 @@ from agentic.durations import Seconds
 from agentic.plans.builtins import ask
 from agentic.plans.plan import Plan
 from agentic.stores import StoreLike, open_store
-from agentic.tasks.options import checked_expires
+from agentic.tasks.approval import checked_expires
 
 PLAN = "agent-question"
 LOOK_AGAIN = "look again"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentic import strict_json
+from agentic.arguments import is_count
 from agentic.connectors.cells import CellReader, ColumnType
 from agentic.connectors.csv_text import dump_csv, parse_csv
 from agentic.connectors.errors import FileError
@@ -24,8 +25,8 @@ from agentic.connectors.file_formats import (
 from agentic.errors import InputError, LimitError, PlanError
 from agentic.formats import parse_json, parse_yaml
 from agentic.formats.source import unreadable
+from agentic.posix import sync_to_disk
 from agentic.tasks.definition import task
-from agentic.tasks.options import is_count
 
 
 def files(
@@ -164,17 +165,8 @@ class _Disk:
             (os.replace if self.overwrite else os.link)(draft, path)
         finally:
             draft.unlink(missing_ok=True)
-        _sync_folder(path.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    """The run is about to record the write, so the new name must outlast a power cut too."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        # The run is about to record the write.
+        sync_to_disk(path.parent)
 
 
 def _dump(data: Any, format: Format) -> str:

@@ -11,6 +11,7 @@ from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
+from agentic.arguments import is_count
 from agentic.blackboard.cache import Cache
 from agentic.connectors.auth import HEADER_NAME, HEADER_VALUE, Auth, Credential, bearer
 from agentic.connectors.errors import ServiceUnavailable
@@ -21,7 +22,6 @@ from agentic.inputs.references import Secret
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition, task
 from agentic.tasks.guards import is_in_once_task
-from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState

@@ -18,7 +18,7 @@ from agentic.journal.events import RunChanged, RunOrTaskChanged, arguments, even
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState
 from agentic.tasks.state import TaskState
-from agentic.tasks.task import Task, identity
+from agentic.tasks.task import Task, observer_key
 
 _HOOKS = ("run_changed", "prepare_attempt")
 _PUBLIC_RECEIVERS = [signal.receivers for signal in signals.BY_EVENT.values()]
@@ -50,7 +50,7 @@ class Observers:
                 update_of(observer)
 
     def add(self, given: Iterable[Any]) -> None:
-        self._observers = self._observers | {identity(observer): observer for observer in given}
+        self._observers = self._observers | {observer_key(observer): observer for observer in given}
         observers = self._observers.values()
         self._updates = [update for update in map(update_of, observers) if update is not None]
         self._hubs = [observer for observer in observers if isinstance(observer, VerificationHub)]
@@ -122,7 +122,7 @@ class Observers:
 
     def _call_all(self, method: str, *args: Any) -> Needs[None]:
         own = (observer for id in self._handmade for observer in self._own_observers(id))
-        for observer in ({identity(o): o for o in own} | self._observers).values():
+        for observer in ({observer_key(o): o for o in own} | self._observers).values():
             if (hook := getattr(observer, method, None)) is not None:
                 yield from self._call(hook, *args)
 

@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentic.arguments import is_count
 from agentic.durations import Seconds
 from agentic.engine.rules.quotas import Line
 from agentic.errors import InputError
@@ -17,7 +18,6 @@ from agentic.journal.names import check_run_id
 from agentic.plans.plan import RunOptions
 from agentic.stores import StoreLike
 from agentic.stores.borrowing import locate
-from agentic.tasks.options import is_count
 from agentic.text import suggest
 
 

@@ -10,22 +10,22 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from agentic.executors.line import Line, perform
+from agentic.executors.connection import DriverConnection, perform
 
 
 def serve() -> None:
     pipe = Connection(int(sys.argv[1]))
     os.set_inheritable(pipe.fileno(), False)
-    jobs: SimpleQueue[tuple[bytes, Line] | None] = SimpleQueue()
+    jobs: SimpleQueue[tuple[bytes, DriverConnection] | None] = SimpleQueue()
 
     def listen() -> None:
         with suppress(EOFError, OSError):
             while message := pipe.recv_bytes():
                 if message[:1] == b"J":
-                    line = Line(lambda sent: pipe.send_bytes(b"M" + sent))
-                    jobs.put((message[1:], line))
+                    driver = DriverConnection(lambda sent: pipe.send_bytes(b"M" + sent))
+                    jobs.put((message[1:], driver))
                 else:
-                    line.hear(message[1:])
+                    driver.hear(message[1:])
         jobs.put(None)
 
     threading.Thread(target=listen, daemon=True).start()

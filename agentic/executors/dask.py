@@ -15,8 +15,8 @@ from typing import Any, cast
 from uuid import uuid4
 
 from agentic.errors import AgenticError, InputError
+from agentic.executors.connection import DriverConnection, perform
 from agentic.executors.jobs import Job, JobExecutor
-from agentic.executors.line import Line, perform
 from agentic.extras import needs_extra
 from agentic.tasks.failure import Failure
 
@@ -28,8 +28,8 @@ except ModuleNotFoundError as missing:
 
 # Loading a task can kill each worker that tries it, before the task has started.
 _MOST_OFFERS = 3
-# On a worker: the lines of the tasks that run there.
-_lines: dict[str, Line] = {}
+# On a worker: the connections of the tasks that run there.
+_connections: dict[str, DriverConnection] = {}
 _offered: dict[str, bytes] = {}
 
 
@@ -77,24 +77,24 @@ class DaskExecutor(JobExecutor):
             future.release()
 
     def _hear(self, event: tuple[float, Any]) -> None:
-        key, worker, line, message = event[1]
+        key, worker, id, message = event[1]
         if (job := self._jobs.get(key)) is not None:
-            reply = partial(self._client.loop.add_callback, self._reply, job, worker, line)
+            reply = partial(self._client.loop.add_callback, self._reply, job, worker, id)
             if message is None:
-                self._client.loop.add_callback(self._fetch, job, worker, line, reply)
+                self._client.loop.add_callback(self._fetch, job, worker, id, reply)
             else:
                 job.hear(message, reply)
 
-    async def _fetch(self, job: Job, worker: str, line: str, reply: Any) -> None:
+    async def _fetch(self, job: Job, worker: str, id: str, reply: Any) -> None:
         try:
-            found = await self._client.run(_collect, line, workers=[worker])
+            found = await self._client.run(_collect, id, workers=[worker])
             await asyncio.to_thread(job.hear, found[worker], reply)
         except Exception:
             job.abandon()
 
-    async def _reply(self, job: Job, worker: str, line: str, message: bytes) -> None:
+    async def _reply(self, job: Job, worker: str, id: str, message: bytes) -> None:
         try:
-            await self._client.run(_deliver, line, message, workers=[worker])
+            await self._client.run(_deliver, id, message, workers=[worker])
         except Exception:
             job.abandon()
 
@@ -116,16 +116,16 @@ def _perform(payload: bytes, topic: str) -> bytes:
         _offered[id] = message
         send(None)
 
-    _lines[id] = Line(
+    _connections[id] = DriverConnection(
         send,
         # So it is once the driver has released the task, or has died.
         is_dropped=lambda: task.state not in ("executing", "long-running", "resumed"),
         send_bulk=offer,
     )
     try:
-        return perform(payload, _lines[id])
+        return perform(payload, _connections[id])
     finally:
-        del _lines[id]
+        del _connections[id]
         _offered.pop(id, None)
 
 
@@ -134,8 +134,8 @@ def _collect(id: str) -> bytes:
 
 
 def _deliver(id: str, message: bytes) -> None:
-    if (line := _lines.get(id)) is not None:
-        line.hear(message)
+    if (driver := _connections.get(id)) is not None:
+        driver.hear(message)
 
 
 @contextmanager

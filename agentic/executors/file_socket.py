@@ -1,4 +1,4 @@
-"""A run's files for the processes of a pool, which has no line back to the driver.
+"""A run's files for the processes of a pool, which has no connection back to the driver.
 
 They ask over a local socket that only this user can open, and only with this process's key.
 """

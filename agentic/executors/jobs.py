@@ -16,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from agentic.errors import AgenticError
 from agentic.executors.call import Call
-from agentic.executors.line import UNANSWERED
+from agentic.executors.connection import UNANSWERED
 from agentic.executors.packing import pack, unpack_error
 from agentic.executors.remote import NotStarted, RemoteLink
 from agentic.files.run_files import RunFiles

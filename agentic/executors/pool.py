@@ -11,8 +11,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from agentic.executors.call import Call, Fault, Outcome
+from agentic.executors.connection import load
 from agentic.executors.jobs import payload_of
-from agentic.executors.line import load
 from agentic.executors.remote import NotStarted
 from agentic.posix import IS_POSIX, at_fork, require_posix
 from agentic.tasks.failure import Failure
@@ -25,7 +25,7 @@ if IS_POSIX:
 _WATCH_SECONDS = 0.02
 
 
-class _Lifeline:
+class _DriverLock:
     """A file that this process keeps locked, so that a pool's processes can tell when it has died.
 
     All `once` tasks share it: one each would pass the limit on open files in a wide fan-out.
@@ -59,7 +59,7 @@ class _Lifeline:
                         file.close()
 
 
-_lifeline = _Lifeline()
+_driver_lock = _DriverLock()
 
 
 class PoolJob(Future[Outcome]):
@@ -74,8 +74,8 @@ class PoolJob(Future[Outcome]):
         self._held = ExitStack()
         try:
             if is_once:
-                lifeline = self._held.enter_context(_lifeline.held())
-                self._queued = pool.submit(_perform_once, payload, self._ticket, lifeline)
+                lock_path = self._held.enter_context(_driver_lock.held())
+                self._queued = pool.submit(_perform_once, payload, self._ticket, lock_path)
             else:
                 self._queued = pool.submit(_perform, payload, self._ticket)
         except BaseException:
@@ -118,13 +118,13 @@ def _take(ticket: Path) -> bool:
     return True
 
 
-def _perform_once(payload: bytes, ticket: Path, lifeline: Path) -> Outcome:
+def _perform_once(payload: bytes, ticket: Path, lock_path: Path) -> Outcome:
     """It must not go on without its driver, since a person may by then have retried it."""
 
     def exit_if_orphaned() -> None:
         if file is None or file.lock(fcntl.LOCK_SH | fcntl.LOCK_NB):
             _take(ticket)
-            _take(lifeline)
+            _take(lock_path)
             os._exit(1)
 
     def watch() -> None:
@@ -133,7 +133,7 @@ def _perform_once(payload: bytes, ticket: Path, lifeline: Path) -> Outcome:
 
     file, is_over = None, threading.Event()
     with suppress(FileNotFoundError):
-        file = LockFile(lifeline, os.O_RDONLY)
+        file = LockFile(lock_path, os.O_RDONLY)
     exit_if_orphaned()
     assert file is not None
     watcher = threading.Thread(target=watch, name="agentic-driver-watch", daemon=True)

@@ -14,10 +14,10 @@ from pathlib import Path
 from queue import SimpleQueue
 from weakref import WeakSet
 
+from agentic.arguments import is_count
 from agentic.errors import InputError
 from agentic.executors.jobs import Job, JobExecutor
 from agentic.posix import at_fork, require_posix
-from agentic.tasks.options import is_count
 
 # A thread in the child would not do: a task can hold the GIL for as long as it likes.
 _GUARD = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
@@ -36,16 +36,16 @@ class ProcessExecutor(JobExecutor):
         super().__init__()
         self._most = max_workers or os.cpu_count() or 1
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
-        self._keepers: list[threading.Thread] = []
+        self._threads: list[threading.Thread] = []
 
     def _dispatch(self, job: Job) -> None:
         self._queue.put(job)
-        if len(self._keepers) < min(self._most, len(self._open)):
-            keeper = threading.Thread(target=self._keep, name="agentic-process", daemon=True)
-            keeper.start()
-            self._keepers.append(keeper)
+        if len(self._threads) < min(self._most, len(self._open)):
+            thread = threading.Thread(target=self._serve, name="agentic-process", daemon=True)
+            thread.start()
+            self._threads.append(thread)
 
-    def _keep(self) -> None:
+    def _serve(self) -> None:
         child: _Child | None = None
         while (job := self._queue.get()) is not None:
             # An idle process may have been killed, through no fault of this job.
@@ -68,8 +68,8 @@ class ProcessExecutor(JobExecutor):
 
     def _close(self, wait: bool) -> None:
         self._queue.put(None)
-        for keeper in self._keepers if wait else ():
-            keeper.join()
+        for thread in self._threads if wait else ():
+            thread.join()
 
 
 class _Child:

@@ -10,7 +10,7 @@ from agentic import strict_json
 from agentic.errors import AgenticError, NotFound
 
 if TYPE_CHECKING:
-    from agentic.executors.line import Line
+    from agentic.executors.connection import DriverConnection
 
 
 class NotStarted(AgenticError):
@@ -19,19 +19,19 @@ class NotStarted(AgenticError):
 
 @dataclass
 class RemoteLink:
-    """A task's way back to its run. With no line, it has only what was sent along."""
+    """A task's way back to its run. With no connection, it has only what was sent along."""
 
     resource_names: list[str]
     sent_envelope: dict[str, Any] | None = None
     sent_outputs: dict[str, Any] | None = None
-    line: Line | None = None
+    driver: DriverConnection | None = None
     kernel: None = None
-    # The chunks that must go back with its outcome, for want of a line.
+    # The chunks that must go back with its outcome, for want of a connection.
     untold: list[Any] = field(default_factory=list)
 
     @property
     def cancelled(self) -> bool:
-        return self.line is not None and (self.line.is_cancelled or self.line.is_abandoned)
+        return self.driver is not None and (self.driver.is_cancelled or self.driver.is_abandoned)
 
     @property
     def resources(self) -> Mapping[str, Any]:
@@ -43,18 +43,18 @@ class RemoteLink:
         return {}
 
     def envelope(self) -> dict[str, Any]:
-        return self.line.ask("envelope") if self.line else self.sent_envelope or {}
+        return self.driver.ask("envelope") if self.driver else self.sent_envelope or {}
 
     def output_of(self, task_id: str) -> Any:
-        if self.line is not None:
-            return self.line.ask("output_of", task_id)
+        if self.driver is not None:
+            return self.driver.ask("output_of", task_id)
         if task_id not in (outputs := self.sent_outputs or {}):
             raise no_output(task_id)
         return strict_json.copy(outputs[task_id])
 
     def tell(self, event: str, data: dict[str, Any]) -> None:
-        if self.line is not None:
-            self.line.tell("tell", event, data)
+        if self.driver is not None:
+            self.driver.tell("tell", event, data)
         elif event == "chunk":
             self.untold.append(data["chunk"])
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from agentic import strict_json
+from agentic.arguments import is_count
 from agentic.durations import Seconds
 from agentic.errors import InputError, Problem
 from agentic.files.run_files import RunFiles
@@ -24,7 +25,6 @@ from agentic.stores import RequestRow, StoreLike, StoreProtocol, open_store
 from agentic.stores.fleet import repeated_if_lost
 from agentic.tasks.amounts import as_limits
 from agentic.tasks.definition import missing_outputs
-from agentic.tasks.options import is_count
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.task import Task
 from agentic.text import as_name

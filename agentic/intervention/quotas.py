@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agentic.arguments import is_count
 from agentic.blackboard import Kernel
 from agentic.errors import InputError, NotFound
 from agentic.intervention.decisions import check_signature
 from agentic.intervention.tags import check_tag, warn_if_unknown
 from agentic.stores import Record, StoreLike, StoreProtocol, open_store
-from agentic.tasks.options import is_count
 from agentic.text import suggest
 
 TRACE = "agentic:quotas"

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
+from agentic.arguments import is_count
 from agentic.engine.observers import update_of
 from agentic.engine.verification import VerificationHub
 from agentic.errors import PlanError
@@ -17,7 +18,6 @@ from agentic.executors.loop import EventLoop
 from agentic.journal.result import RunResult
 from agentic.observers.inside import frozen_run, frozen_task
 from agentic.tasks.guards import Guards, under
-from agentic.tasks.options import is_count
 from agentic.tasks.task import Task
 
 logger = logging.getLogger("agentic")

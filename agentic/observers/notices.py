@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
+from agentic.clock import as_ms
 from agentic.errors import InputError
 from agentic.journal.request import Request
 from agentic.journal.result import RunResult
@@ -97,7 +98,7 @@ def of_request(event: str, heard: Request, request: Request, base: str | None) -
             f"To decide: agentic {'|'.join(request.actions)} {request.id} (in full: agentic inbox)"
         ),
         link=base and f"{base}/requests/{request.id}",
-        at_ms=round(request.created_at.timestamp() * 1000),
+        at_ms=as_ms(request.created_at),
         short_line=f"A person must decide ({request.kind}).",
         short_data={"id": request.id, "kind": request.kind},
         is_cut=is_cut,
@@ -127,7 +128,7 @@ def of_run(run: RunResult, news: str, causes: list[str], occasion: str, base: st
         data={"run_id": run.run_id, "plan": run.plan, "status": run.status},
         closing=f"To see which and why: agentic runs --status {run.status}",
         link=base and f"{base}/runs/{quote(run.run_id, safe='')}",
-        at_ms=round(run.updated_at.timestamp() * 1000),
+        at_ms=as_ms(run.updated_at),
         short_line=f"A run needs attention ({news}).",
         short_data={"run_id": run.run_id, "status": run.status},
     )

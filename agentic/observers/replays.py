@@ -29,7 +29,7 @@ class Replay:
     state: RunState
     place: Place
     seq: int = 0
-    happening: RunOrTaskChanged | None = None
+    change: RunOrTaskChanged | None = None
 
 
 class Replays:
@@ -77,7 +77,7 @@ class Replays:
             for earlier in missed:
                 if earlier.seq < record.seq:
                     replay.state.absorb(earlier)
-        replay.happening = absorb(replay.state, record)
+        replay.change = absorb(replay.state, record)
         replay.seq, replay.place = record.seq, place
         return True
 

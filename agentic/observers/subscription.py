@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from agentic import strict_json
+from agentic.arguments import LONGEST_NAME, is_name
 from agentic.durations import Seconds, as_seconds, is_seconds
 from agentic.engine.observers import update_of
 from agentic.engine.verification import VerificationHub
@@ -20,7 +21,6 @@ from agentic.journal import names
 from agentic.journal.events import RunChanged, arguments, events_of
 from agentic.journal.result import RunResult
 from agentic.observers.replays import Place, Replays
-from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Claim, Record, StoreLike, open_store
 from agentic.tasks.guards import Guards, under
 from agentic.tasks.task import Task
@@ -52,7 +52,7 @@ class Subscription:
     """Delivers each stored event at least once. A new name starts at the oldest in the store."""
 
     def __init__(self, store: StoreLike, name: str, observer: Any) -> None:
-        if not is_event_name(name):
+        if not is_name(name):
             raise InputError(f"a subscription's name is 1 to {LONGEST_NAME} printable characters")
         if isinstance(observer, VerificationHub):
             raise PlanError("a VerificationHub cannot check stored events; pass it to plan.run")
@@ -152,11 +152,11 @@ class Subscription:
             return
         if (replay := self._replays.after(record, place)) is None:
             return
-        if isinstance(happening := replay.happening, RunChanged):
+        if isinstance(change := replay.change, RunChanged):
             if (hook := getattr(self._observer, "run_changed", None)) is not None:
-                yield hook, (RunResult.of(replay.state), *happening)
-        elif happening is not None and self._update is not None:
-            for event_type, state, data in events_of(happening):
+                yield hook, (RunResult.of(replay.state), *change)
+        elif change is not None and self._update is not None:
+            for event_type, state, data in events_of(change):
                 yield self._update, (event_type, Task._showing(state), *arguments(data).values())
 
     def _save(self, claim: Claim, loop: EventLoop) -> None:

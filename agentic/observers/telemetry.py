@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from agentic.clock import as_ms
 from agentic.errors import PlanError
 from agentic.extras import needs_extra
 from agentic.journal import names
@@ -109,7 +110,7 @@ class OpenTelemetryObserver:
             run_state(task),
             ("request", request.id),
             f"{names.step_path(task.id)}: wait for a person",
-            (round(times[0].timestamp() * 1000), round(times[1].timestamp() * 1000)),
+            (as_ms(times[0]), as_ms(times[1])),
             {
                 "agentic.task.id": task.id,
                 "agentic.request.id": request.id,

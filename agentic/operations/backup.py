@@ -12,6 +12,7 @@ from agentic.clock import Clock, as_iso
 from agentic.errors import InputError, StoreError
 from agentic.journal.names import RUN_RESTORED
 from agentic.operations.schedules.restoring import note_backup
+from agentic.posix import sync_to_disk
 from agentic.stores import SqliteStore, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
 from agentic.stores.sqlite import resolve
@@ -37,7 +38,7 @@ def back_up(source: StoreProtocol | Path, destination: str | os.PathLike[str]) -
             with SqliteStore(draft) as copy, copy.transaction("backup"):
                 marked = _mark_all(copy, at)
             _publish(draft, target)
-        _sync(target.parent)
+        sync_to_disk(target.parent)
     except OSError as error:
         raise StoreError(
             f"cannot write the backup {target}: {error.strerror}; "
@@ -101,15 +102,7 @@ def _publish(draft: Path, target: Path) -> None:
     log = Path(f"{draft}-wal")
     if log.exists() and log.stat().st_size:
         raise StoreError("SQLite could not finish the backup's file; check the disk's free space")
-    _sync(draft)
+    sync_to_disk(draft)
     # Unlike a rename, a link fails if someone has taken the name meanwhile.
     os.link(draft, target)
     draft.unlink()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from agentic import strict_json
+from agentic.arguments import LONGEST_NAME, is_name
 from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
 from agentic.durations import Seconds, as_seconds, is_seconds
@@ -40,7 +41,6 @@ from agentic.operations.presence import LiveWorker, live_workers
 from agentic.operations.standstill import Standstill
 from agentic.operations.stored_files import drop_abandoned_files, file_problem, stored_file
 from agentic.operations.streams import AsyncStream, Stream
-from agentic.plans.builtins import LONGEST_NAME, is_event_name
 from agentic.stores import Record, RunSearch, StoreLike, open_store
 from agentic.stores.fleet import repeated_if_lost
 from agentic.stores.listings import LATEST_MS
@@ -252,7 +252,7 @@ class Runs:
     @repeated_if_lost
     def send(self, run_id: str, name: str, value: Any = None, key: str | None = None) -> bool:
         """Send an event to `wait_for(name)`. Gives False if that `key` was sent before."""
-        if not is_event_name(name) or not (key is None or is_event_name(key)):
+        if not is_name(name) or not (key is None or is_name(key)):
             raise InputError(f"a name or key must be 1 to {LONGEST_NAME} printable characters")
         value = to_json(value, what="the event")
         strict_json.check_size(value, "the event")

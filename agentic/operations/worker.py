@@ -14,6 +14,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
+from agentic.arguments import is_count
 from agentic.engine import interrupts
 from agentic.engine.entry import hand_over
 from agentic.engine.run import Run
@@ -34,7 +35,6 @@ from agentic.plans.plan import Plan
 from agentic.stores import Claim, RunRow, StoreLike, StoreProtocol
 from agentic.stores.borrowing import borrowed
 from agentic.stores.fleet import watching
-from agentic.tasks.options import is_count
 
 DEFAULT_RUNS = 256
 _POLL_SECONDS = 0.1

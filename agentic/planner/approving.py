@@ -10,8 +10,8 @@ from agentic.errors import PlanError
 from agentic.journal.request import Request
 from agentic.planner.checking import checked_plan
 from agentic.planner.wording import describe
+from agentic.tasks.approval import Approval
 from agentic.tasks.definition import AnyDefinition
-from agentic.tasks.options import Approval
 
 _QUESTION = "A model drafted this plan. Approve it?"
 

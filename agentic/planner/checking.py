@@ -15,6 +15,7 @@ from agentic.inputs.references import Reference, find
 from agentic.planner.conditions import COMPARISONS, comparisons_in, shape_of, why_not_comparable
 from agentic.planner.wording import describe
 from agentic.plans.builtins import wait_for
+from agentic.plans.check import blanked
 from agentic.plans.document_values import Findings, Values
 from agentic.plans.plan import Plan
 from agentic.plans.step import Step
@@ -139,14 +140,6 @@ def _check_call(task: AnyDefinition, parameters: dict[str, Any]) -> None:
         with suppress(RuledOut):
             if why := offered.mismatch(reduce(Shape.child, path, Shape(task.input_schema))):
                 raise InputError(INVALID, [Problem(strict_json.format_path(path), why)])
-    valid = task.input_validator.validate(_blanked(parameters), skip=list(unknown))
+    valid = task.input_validator.validate(blanked(parameters, Shape), skip=list(unknown))
     if not unknown:
         task.function.hints.load_parameters(valid)
-
-
-def _blanked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _blanked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_blanked(item) for item in value]
-    return None if isinstance(value, Shape) else value

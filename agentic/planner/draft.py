@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from agentic import strict_json
+from agentic.arguments import is_count
 from agentic.errors import PlanError, Problem
 from agentic.planner.checking import GATE, INVALID
 from agentic.planner.conditions import COMPARISONS, unless_lost
 from agentic.planner.prompts import required_of
 from agentic.tasks.definition import AnyDefinition
-from agentic.tasks.options import is_count
 from agentic.text import suggest
 
 _LONGEST_DRAFT = 50_000

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentic import strict_json
+from agentic.arguments import is_count
 from agentic.errors import PlanError
 from agentic.executors.loop import shared_loop
 from agentic.planner import prompts
@@ -17,7 +18,6 @@ from agentic.planner.model import Model, ModelError, Prompt, Reply
 from agentic.planner.prompts import Rejection
 from agentic.tasks.context import TokenLimitExceeded
 from agentic.tasks.definition import AnyDefinition
-from agentic.tasks.options import is_count
 
 # Prose has about 4. JSON has fewer, and a limit should err on the early side.
 _BYTES_PER_TOKEN = 3

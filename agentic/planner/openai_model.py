@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
+from agentic.arguments import is_count
 from agentic.durations import Seconds, as_seconds
 from agentic.errors import InputError
 from agentic.extras import needs_extra
 from agentic.planner.model import ModelError, Prompt, Reply
-from agentic.tasks.options import is_count
 
 _LONGEST_ERROR = 1000
 # The client insists on a key, and a local server needs none.

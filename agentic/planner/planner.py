@@ -9,6 +9,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple, Unpack
 
+from agentic.arguments import is_count
 from agentic.engine.opening import new_run_id
 from agentic.engine.settings import RunSettings
 from agentic.errors import InputError, PlanError, Problem
@@ -25,9 +26,9 @@ from agentic.planner.wording import describe
 from agentic.plans.document_catalog import Tasks, catalog_of
 from agentic.plans.plan import Plan, RunOptions
 from agentic.stores.borrowing import borrowed
+from agentic.tasks.approval import Approval
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition, task
-from agentic.tasks.options import Approval, is_count
 
 _LONGEST_GOAL = 20_000
 

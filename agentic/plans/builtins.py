@@ -6,21 +6,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentic.arguments import LONGEST_NAME, is_name
 from agentic.durations import Seconds, as_seconds, is_seconds
 from agentic.errors import InputError, PlanError
 from agentic.inputs.hints import to_json
 from agentic.inputs.references import Reference, has_placeholder
 from agentic.inputs.typed_validator import validator_for
 from agentic.inputs.validator import InputValidator
+from agentic.tasks.approval import checked_expires
 from agentic.tasks.asking import Given, Names, check_options
 from agentic.tasks.definition import AnyDefinition, as_definition
-from agentic.tasks.options import checked_expires
 
 # The parameter that carries a built-in step's own argument, which may be a reference.
 SUBJECT = "$subject"
 # Likewise, with its name after this, an option of `ask` that holds a reference.
 OPTION = "$"
-LONGEST_NAME = 200
 
 _NO_DEFAULT: Any = object()
 
@@ -75,10 +75,6 @@ class Choose(Builtin):
 
 def _validator(schema: Any) -> InputValidator | None:
     return None if schema is None else validator_for(schema)
-
-
-def is_event_name(name: Any) -> bool:
-    return isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable()
 
 
 def ask(
@@ -140,7 +136,7 @@ def wait_for(
     on_failure: str = "fail",
 ) -> WaitFor:
     """A step whose output is the value of the next `Runs.send(run_id, name, value)`."""
-    if not isinstance(name, Reference) and not is_event_name(name):
+    if not isinstance(name, Reference) and not is_name(name):
         raise PlanError(f"wait_for takes a name of 1 to {LONGEST_NAME} printable characters")
     return WaitFor(name, on_failure, _validator(schema), checked_expires(expires))
 

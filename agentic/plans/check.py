@@ -151,7 +151,7 @@ class PlanChecker:
         if step.problems or not literals:
             return
         try:
-            validator.validate(_blanked(step.template), skip=unknown)
+            validator.validate(blanked(step.template, Reference), skip=unknown)
         except InputError as error:
             # A missing parameter is reported by its name. The rest may hang on unknown values.
             for problem in error.problems:
@@ -207,9 +207,10 @@ def _defaulted(validator: InputValidator) -> frozenset[str]:
     return frozenset(k for k, v in properties.items() if isinstance(v, dict) and "default" in v)
 
 
-def _blanked(template: Any) -> Any:
-    if isinstance(template, dict):
-        return {key: _blanked(item) for key, item in template.items()}
-    if isinstance(template, list):
-        return [_blanked(item) for item in template]
-    return None if isinstance(template, Reference) else template
+def blanked(value: Any, unknown: type) -> Any:
+    """With None in place of each part that only a run will have."""
+    if isinstance(value, dict):
+        return {key: blanked(item, unknown) for key, item in value.items()}
+    if isinstance(value, list):
+        return [blanked(item, unknown) for item in value]
+    return None if isinstance(value, unknown) else value

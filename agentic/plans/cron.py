@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from agentic.clock import as_datetime
+from agentic.clock import as_datetime, as_ms
 from agentic.errors import PlanError
 from agentic.text import suggest
 
@@ -56,7 +56,7 @@ class Cron:
         """Strictly increasing, and the same whatever `ms` is."""
         start = self.local(ms)
         # In the first pass of a repeated hour, earlier local times are still to come.
-        repeat_ms = _as_ms(start.replace(fold=1)) - _as_ms(start)
+        repeat_ms = as_ms(start.replace(fold=1)) - as_ms(start)
         wall = start.replace(tzinfo=None) - timedelta(milliseconds=repeat_ms)
         ahead: list[int] = []
         year = wall.year
@@ -86,7 +86,7 @@ class Cron:
             span *= 4
 
     def _instants(self, time: datetime) -> list[int]:
-        first, second = (_as_ms(time.replace(tzinfo=self.zone, fold=fold)) for fold in (0, 1))
+        first, second = (as_ms(time.replace(tzinfo=self.zone, fold=fold)) for fold in (0, 1))
         if first > second:  # The clocks jump over it.
             return [] if self._keeps_pace else [self._end_of_gap(second, first)]
         return [first, second] if self._keeps_pace and first < second else [first]
@@ -96,10 +96,6 @@ class Cron:
         minutes = range(before_ms, after_ms, MINUTE_MS)
         first = bisect_left(minutes, True, key=lambda ms: self.local(ms).utcoffset() == offset)
         return before_ms + first * MINUTE_MS
-
-
-def _as_ms(time: datetime) -> int:
-    return round(time.timestamp() * 1000)
 
 
 def _zone(tz: str) -> tzinfo:

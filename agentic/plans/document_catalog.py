@@ -12,8 +12,8 @@ from typing import Any
 from agentic.durations import as_seconds
 from agentic.errors import PlanError, Problem
 from agentic.plans.plan import Plan
+from agentic.tasks.approval import Approval
 from agentic.tasks.definition import AnyDefinition, TaskDefinition, as_definition
-from agentic.tasks.options import Approval
 
 Work = Callable[..., Any] | Plan
 Tasks = Mapping[str, Work] | Iterable[Work] | ModuleType

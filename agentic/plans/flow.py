@@ -16,6 +16,7 @@ from agentic.tasks.definition import AnyDefinition, TaskDefinition, is_definitio
 from agentic.tasks.engine import engine
 from agentic.tasks.function import TaskFunction
 from agentic.tasks.guards import current_flow, require_flow, require_outside_run
+from agentic.tasks.layers import async_attribute
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -113,11 +114,7 @@ class Flow(Plan, Generic[P, R]):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            # By these `inspect.iscoroutinefunction` knows an async flow.
-            is_asked = name in ("__code__", "__defaults__", "__kwdefaults__")
-            if is_asked and inspect.iscoroutinefunction(self.fn):
-                return getattr(self.fn, name)
-            raise AttributeError(f"a flow has no attribute {name!r}", name=name, obj=self)
+            return async_attribute(self, "flow", name)
 
     def __repr__(self) -> str:
         return f"<flow {self.name}>"

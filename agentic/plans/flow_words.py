@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from agentic import strict_json
+from agentic.arguments import is_name
 from agentic.clock import as_datetime
 from agentic.durations import Seconds
 from agentic.errors import InputError, PlanError
@@ -83,7 +84,7 @@ class _Callable(Generic[P]):
 
 def _step(name: str, fn: Callable[..., Any], /, **parameters: Any) -> Wanted:
     """Any function, task or closure as a task of that name."""
-    if not builtins.is_event_name(name):
+    if not is_name(name):
         raise PlanError('flow.step takes a name first, as in flow.step("fetch", fetch, id=7)')
     wanted = (fn._wanted if isinstance(fn, Flow) else as_definition(fn).wanted)((), parameters)
     wanted.name = name
@@ -215,7 +216,7 @@ class FlowWords:
 
     def patched(self, name: str) -> bool:
         """False in a run that had passed this place before it was added, else True."""
-        if not builtins.is_event_name(name):
+        if not is_name(name):
             raise PlanError('flow.patched takes a name, as in flow.patched("ask-twice")')
         return require_flow("flow.patched").is_patched(name)
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from rich.cells import cell_len
 
 from agentic.errors import AgenticError
-from agentic.plans.graph import Box, picture_of
 from agentic.plans.layout import Rect, layout, svg_path
+from agentic.plans.picture import Box, picture_of
 from agentic.text import count, printable, shorten
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from agentic import strict_json
+from agentic.arguments import is_count, is_name
 from agentic.errors import PlanError
 from agentic.inputs.references import Reference
 from agentic.inputs.typed_validator import validator_for
@@ -18,7 +19,6 @@ from agentic.tasks.calls import Call, Wanted, dump_arguments
 from agentic.tasks.definition import AnyDefinition, as_definition
 from agentic.tasks.engine import engine
 from agentic.tasks.guards import require_flow
-from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -116,7 +116,7 @@ class Plan:
             raise PlanError(
                 "version takes a number from 1, and upgrade(inputs, version) a function"
             )
-        if not builtins.is_event_name(name):
+        if not is_name(name):
             raise PlanError('a plan needs a name of 1 to 200 printable characters: Plan("refund")')
         if not isinstance(goal, str):
             raise PlanError(f"the goal of plan {name!r} must be text")

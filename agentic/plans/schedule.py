@@ -10,12 +10,12 @@ from itertools import islice
 from typing import Any, Literal, get_args
 
 from agentic import strict_json
+from agentic.arguments import is_count, is_name
 from agentic.clock import Clock, as_datetime
 from agentic.errors import InputError, PlanError
 from agentic.inputs.hints import to_json
 from agentic.plans.cron import Cron
 from agentic.plans.plan import SubmitOptions
-from agentic.tasks.options import is_count
 from agentic.text import suggest
 
 Missed = Literal["latest", "all", "none"]
@@ -52,7 +52,7 @@ class Schedule:
         overlap: Overlap,
         options: dict[str, Any],
     ) -> None:
-        if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+        if not is_name(name, _LONGEST_NAME):
             raise PlanError(
                 f'a schedule\'s name has 1 to {_LONGEST_NAME} printable characters: name="nightly"'
             )

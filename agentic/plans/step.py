@@ -8,6 +8,7 @@ from enum import IntEnum
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
+from agentic.arguments import is_count
 from agentic.errors import InputError, PlanError, Problem
 from agentic.files.references import PickledBytes, refuse_spelled_out
 from agentic.inputs.references import (
@@ -22,7 +23,6 @@ from agentic.inputs.values import json_problems
 from agentic.plans.builtins import Builtin, Choose
 from agentic.strict_json import format_path
 from agentic.tasks.definition import AnyDefinition, TaskDefinition
-from agentic.tasks.options import is_count
 
 if TYPE_CHECKING:
     from agentic.plans.plan import Plan

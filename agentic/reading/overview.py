@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from agentic.arguments import is_count
 from agentic.errors import InputError, NotFound
 from agentic.intervention.holds import Holds
 from agentic.journal import logs, names, progress, spans
@@ -32,7 +33,6 @@ from agentic.journal.summary import (
 from agentic.reading.standing import WORST_FIRST, status_of, status_unopened
 from agentic.reading.task_detail import Excerpt, settle, shown_status, task_detail
 from agentic.stores import Record, RunRow, StoreProtocol
-from agentic.tasks.options import is_count
 from agentic.tasks.status import TaskStatus
 from agentic.text import shorten, suggest
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
+from agentic.arguments import is_name
 from agentic.errors import InputError, Problem
 
 TOKENS = "tokens"
@@ -24,7 +25,7 @@ def checked(given: Mapping[Any, Any], what: str) -> Amounts:
     amounts, problems = {}, []
     for name, value in given.items():
         amount = _decimal(value)
-        if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
+        if not is_name(name, _LONGEST_NAME):
             problems.append(
                 Problem("", f"a name must be 1 to {_LONGEST_NAME} printable characters")
             )

@@ -28,7 +28,7 @@ from agentic.tasks.calls import Call, Wanted, by_name, dump_arguments
 from agentic.tasks.function import TaskFunction, place_of
 from agentic.tasks.guards import check_direct_call, current_flow, require_flow
 from agentic.tasks.identity import identify, is_same
-from agentic.tasks.layers import check_decorators, hidden_by, layers
+from agentic.tasks.layers import async_attribute, check_decorators, hidden_by, layers
 from agentic.tasks.options import Options, TaskOptions
 from agentic.text import suggest
 
@@ -198,11 +198,7 @@ class TaskDefinition(Generic[P, R]):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            # By these `inspect.iscoroutinefunction`, and so a decorator above, knows an async task.
-            is_asked = name in ("__code__", "__defaults__", "__kwdefaults__")
-            if is_asked and inspect.iscoroutinefunction(self.fn):
-                return getattr(self.fn, name)
-            raise AttributeError(f"a task has no attribute {name!r}", name=name, obj=self)
+            return async_attribute(self, "task", name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return place_of(self) or (TaskDefinition, (self.function, self._given))

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from agentic import strict_json
 from agentic.errors import PlanError
 from agentic.tasks import collector
-from agentic.tasks.options import Approval, Options
+from agentic.tasks.approval import Approval
+from agentic.tasks.options import Options
 
 if TYPE_CHECKING:
     from agentic.tasks.calls import Caller

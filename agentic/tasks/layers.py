@@ -52,6 +52,14 @@ def _kinds(function: Any) -> list[Any]:
     return [p.kind for p in inspect.signature(function, follow_wrapped=False).parameters.values()]
 
 
+def async_attribute(wrapper: Any, noun: str, name: str) -> Any:
+    """For `__getattr__`: by these `inspect`, and so a decorator above, knows that it is async."""
+    is_asked = name in ("__code__", "__defaults__", "__kwdefaults__")
+    if is_asked and inspect.iscoroutinefunction(wrapper.fn):
+        return getattr(wrapper.fn, name)
+    raise AttributeError(f"a {noun} has no attribute {name!r}", name=name, obj=wrapper)
+
+
 def check_decorators(name: str, fn: Any, *, is_once: bool) -> None:
     """Refuse those that are known to break a task."""
     *outer, inner = layers(fn)

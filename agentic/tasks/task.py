@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from agentic.engine.orchestrator import PlanOrchestrator
 
 
-def identity(observer: Any) -> object:
+def observer_key(observer: Any) -> object:
     """Two empty recorders are equal but not the same; a bound method is new at each access."""
     owner = getattr(observer, "__self__", None)
     return id(observer) if owner is None else (id(owner), getattr(observer, "__name__", ""))
@@ -213,11 +213,11 @@ class Task:
 
     def add_observer(self, observer: Any) -> None:
         """For a task made by hand: let the observer hear its events."""
-        self._by_hand().observers[identity(observer)] = observer
+        self._by_hand().observers[observer_key(observer)] = observer
 
     def remove_observer(self, observer: Any) -> None:
         """For a task made by hand: stop telling the observer."""
-        self._by_hand().observers.pop(identity(observer), None)
+        self._by_hand().observers.pop(observer_key(observer), None)
 
     def perform(self, agent: Callable[..., Any] | None = None, **run_options: Any) -> Any:
         """Run it and give its output. An error does not raise: it becomes `failure`."""

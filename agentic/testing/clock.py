@@ -3,7 +3,7 @@
 import threading
 from datetime import UTC, datetime, timedelta
 
-from agentic.clock import ManualClock, as_datetime
+from agentic.clock import ManualClock, as_datetime, as_ms
 from agentic.durations import as_seconds, is_seconds
 from agentic.errors import InputError
 
@@ -14,7 +14,7 @@ class VirtualClock(ManualClock):
     def __init__(self, start: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
         if not isinstance(start, datetime) or start.tzinfo is None or start.timestamp() <= 0:
             raise InputError("start must be a datetime after 1970, with a time zone")
-        super().__init__(round(start.timestamp() * 1000))
+        super().__init__(as_ms(start))
         self._start_ms = self.ms
         self._lock = threading.Lock()
 

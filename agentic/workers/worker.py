@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from typing import Any, Protocol, runtime_checkable
 
+from agentic.arguments import is_count
 from agentic.blackboard import PERMISSIONS, Kernel, Role, Slot
 from agentic.errors import AgenticError
 from agentic.stores.chain import SLOTS
-from agentic.tasks.options import is_count
 from agentic.text import suggest
 
 View = dict[str, dict[str, Any]]

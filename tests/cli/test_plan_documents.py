@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from agentic import Plan, ask
-from agentic.plans.graph import to_dot, to_mermaid
+from agentic.plans.picture_text import to_dot, to_mermaid
 
 TASKS = """
 from agentic import task

@@ -10,7 +10,8 @@ from agentic.cli.output import say, say_json
 from agentic.cli.targets import load_plan
 from agentic.errors import InputError
 from agentic.journal.state import RunState, find_run
-from agentic.plans.graph import picture_of_outline, to_dot, to_mermaid
+from agentic.plans.picture import picture_of_outline
+from agentic.plans.picture_text import to_dot, to_mermaid
 from agentic.stores.borrowing import borrowed
 
 _WRITERS = {"mermaid": to_mermaid, "dot": to_dot}

@@ -6,6 +6,7 @@ import math
 from typing import Any, cast
 
 from agentic import strict_json
+from agentic.arguments import is_name
 from agentic.durations import from_json, is_seconds
 from agentic.engine import failures
 from agentic.engine.node import Node
@@ -15,7 +16,7 @@ from agentic.errors import InputError
 from agentic.executors.call import Fault, Outcome
 from agentic.journal import changes
 from agentic.plans import builtins
-from agentic.plans.builtins import OPTION, SUBJECT, is_event_name
+from agentic.plans.builtins import OPTION, SUBJECT
 from agentic.tasks.asking import ROUTING, worked_out
 
 
@@ -96,7 +97,7 @@ class WaitFor(Node, kind="wait_for"):
             self._take_event(work, self.state.awaits)
             return False
         name = self.resolve().values[SUBJECT]
-        if not is_event_name(name):
+        if not is_name(name):
             raise InputError(f"step {self.id!r} must wait for a name of printable text")
         due_ms = None if work.expires is None else self.now_ms() + math.ceil(work.expires * 1000)
         self.record(changes.awaiting(name, due_ms), self.sources())

@@ -18,7 +18,8 @@ from agentic.errors import PlanError
 from agentic.integrations.openai_agents.function_tools import durable_function_tool
 from agentic.integrations.openai_agents.handoffs import name_of
 from agentic.integrations.openai_agents.tool_calls import Asked, Ended, ToolCalls
-from agentic.tasks.options import Approval, Options
+from agentic.tasks.approval import Approval
+from agentic.tasks.options import Options
 
 _HOSTED = (
     agents.CodeInterpreterTool,

@@ -13,7 +13,8 @@ from agentic.integrations import telling
 from agentic.integrations.openai_agents.marking import Settings
 from agentic.integrations.openai_agents.steps import Steps, Work, awaited
 from agentic.integrations.tools import as_task
-from agentic.tasks.options import Approval, Options
+from agentic.tasks.approval import Approval
+from agentic.tasks.options import Options
 
 
 @dataclass(frozen=True)

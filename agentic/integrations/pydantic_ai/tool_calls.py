@@ -21,10 +21,11 @@ from agentic.integrations.pydantic_ai import envelopes
 from agentic.integrations.pydantic_ai.agent_run import holding, run_of, task_context, tool_call
 from agentic.integrations.tools import as_task, validator_of
 from agentic.plans.flow import Flow
+from agentic.tasks.approval import Approval
 from agentic.tasks.calls import Call
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition
-from agentic.tasks.options import Approval, Options
+from agentic.tasks.options import Options
 
 # Calls the tool, with the context and the arguments as the framework has validated them.
 Invoke = Callable[[RunContext[Any], dict[str, Any]], Awaitable[Any]]

@@ -23,7 +23,7 @@ UNANSWERED = ("tell", "log")
 _POLL_SECONDS = 0.05
 
 
-class Line:
+class DriverConnection:
     """`send` takes a message to the driver's `Job.hear`; what comes back goes to `hear`.
 
     `send_bulk` does the same for questions about files, which may be large and slow to answer.
@@ -84,19 +84,19 @@ class Line:
             self._is_closed = True
 
 
-def perform(payload: bytes, line: Line) -> bytes:
+def perform(payload: bytes, driver: DriverConnection) -> bytes:
     """Load the work, get the driver's leave to start, and run it. It never raises."""
     try:
         work = load(payload)
-        line.ask("start")
-        value = _attempt(work, line) if isinstance(work, Call) else work()
-        line.wait_until_heard()
+        driver.ask("start")
+        value = _attempt(work, driver) if isinstance(work, Call) else work()
+        driver.wait_until_heard()
         return pack((value, None))
     except BaseException as error:
         message = Failure.of(error).message
         return pack((message, pack_error(error, message)))
     finally:
-        line.close()
+        driver.close()
 
 
 def load(payload: bytes) -> Any:
@@ -112,11 +112,11 @@ def load(payload: bytes) -> Any:
     return work
 
 
-def _attempt(call: Call, line: Line) -> Outcome:
+def _attempt(call: Call, driver: DriverConnection) -> Outcome:
     if call.context is not None and isinstance(link := call.context._link, RemoteLink):
-        link.line = line
-    call.files = RunFiles(partial(line.ask, "files"))
-    call.log.send = partial(line.tell, "log")
+        link.driver = driver
+    call.files = RunFiles(partial(driver.ask, "files"))
+    call.log.send = partial(driver.tell, "log")
     given = None if call.function.hints.is_async else call.begin()
     if isinstance(given, Outcome):
         return given
@@ -124,7 +124,7 @@ def _attempt(call: Call, line: Line) -> Outcome:
 
     async def unless_abandoned() -> Outcome:
         running = asyncio.ensure_future(call.arun(given))
-        while not (running.done() or line.is_abandoned):
+        while not (running.done() or driver.is_abandoned):
             await asyncio.wait([running], timeout=_POLL_SECONDS)
         running.cancel()
         return await running
