@@ -15,8 +15,8 @@ MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 # Python refuses to print or parse an integer of more than 4,300 digits.
 _LARGEST_INTEGER = 10**4299
-_CONTAINERS = (dict, list)
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+CONTAINERS = (dict, list)
+SCALARS: frozenset[type] = frozenset({str, int, float, bool, type(None)})
 
 
 _COMPACT: dict[str, Any] = {"separators": (",", ":"), "allow_nan": False, "check_circular": False}
@@ -56,7 +56,7 @@ def format_path(path: Iterable[str | int]) -> str:
 
 def check(value: Any, depth: int = MAX_DEPTH) -> None:
     """Raise `NotJson` unless the value is strict JSON, at most `depth` containers deep."""
-    if isinstance(value, _CONTAINERS):
+    if isinstance(value, CONTAINERS):
         _check_container(value, depth)
     elif isinstance(value, str):
         if not value.isascii():
@@ -95,7 +95,7 @@ def _check_container(container: dict[Any, Any] | list[Any], depth: int) -> None:
         if (kind is str and item.isascii()) or (kind is int and -(2**63) < item < 2**63):
             continue
         try:
-            check(item, depth - 1)
+            (_check_container if kind in CONTAINERS else check)(item, depth - 1)
         except NotJson as error:
             error.path = (key, *error.path[:19])
             raise
@@ -155,12 +155,12 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def copy(value: Any) -> Any:
     """A deep copy of a JSON value, made of plain dicts, lists and text."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if isinstance(value, dict):
-        return {key: copy(item) for key, item in value.items()}
+        return {key: item if type(item) in SCALARS else copy(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [copy(item) for item in value]
+        return [item if type(item) in SCALARS else copy(item) for item in value]
     return str(value) if isinstance(value, str) and not isinstance(value, Enum) else value
 
 

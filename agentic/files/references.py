@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from agentic.errors import InputError, Problem
-from agentic.strict_json import Path, format_path
+from agentic.strict_json import SCALARS, Path, format_path
 
 if TYPE_CHECKING:
     from agentic.files.content import Content
@@ -117,17 +117,27 @@ def is_reference(value: Any) -> bool:
     return isinstance(digest, str) and re.fullmatch(DIGEST, digest) is not None
 
 
-def references_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
-    if isinstance(value, dict | list):
-        if isinstance(value, dict) and KEY in value and is_reference(value):
-            yield path, value
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, dict | list):
-                yield from references_in(item, (*path, key))
+def references_in(value: Any) -> list[tuple[Path, dict[str, Any]]]:
+    """Each with its path, which is made only on the way back from one."""
+    found: list[tuple[Path, dict[str, Any]]] = []
+    if isinstance(value, dict):
+        if KEY in value and is_reference(value):
+            found.append(((), value))
+        items: Any = value.items()
+    elif isinstance(value, list):
+        items = enumerate(value)
+    else:
+        return found
+    for key, item in items:
+        if type(item) not in SCALARS:
+            for path, reference in references_in(item):
+                found.append(((key, *path), reference))
+    return found
 
 
 def digests_in(value: Any) -> list[str]:
-    return list(dict.fromkeys(reference[KEY] for _, reference in references_in(value)))
+    found = references_in(value)
+    return list(dict.fromkeys(reference[KEY] for _, reference in found)) if found else []
 
 
 def refuse_spelled_out(value: Any, what: str, known: Any = None) -> None:
@@ -135,7 +145,9 @@ def refuse_spelled_out(value: Any, what: str, known: Any = None) -> None:
     spelled = [
         (path, found) for path, found in references_in(value) if type(found[KEY]) is not Held
     ]
-    allowed = [found for _, found in references_in(known)] if spelled else []
+    if not spelled:
+        return
+    allowed = [found for _, found in references_in(known)]
     fix = "spells out a file's reference; from Python, give File.of(...) or Runs(store).file(...)"
     if problems := [Problem(format_path(p), fix) for p, found in spelled if found not in allowed]:
         raise InputError(f"{what} is not valid", problems)

@@ -78,9 +78,11 @@ class RunFiles:
 
     def keep_output(self, output: Any, parameters: Any) -> None:
         """`keep`, and let go of the bytes. A reference as plain data must be the run's own."""
+        if not (found := references_in(output)):
+            return
         if problems := self.foreign(output, parameters):
             raise OutputError("the output is not valid", problems)
-        for _, reference in references_in(output):
+        for _, reference in found:
             if type(digest := reference[KEY]) is Held:
                 self.put(digest.content)
                 reference[KEY] = str(digest)

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from itertools import islice
 from typing import IO, Any
@@ -203,8 +203,12 @@ _FORMATS = (
 )
 
 
-def format_of(kind: type) -> Format | None:
+def _format_of(kind: Any) -> Format | None:
+    """The answer lasts: a table's class exists only once its library is loaded."""
     return next((each for each in _FORMATS if each.kind and issubclass(kind, each.kind)), None)
+
+
+format_of: Callable[[type], Format | None] = lru_cache(1024)(_format_of)
 
 
 @dataclass(frozen=True)

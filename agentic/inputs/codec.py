@@ -134,9 +134,7 @@ class Codec:
             self._checked(dumped := fresh_json(value, self_described))
             return dumped
         try:
-            if self._has_arrays and any(format_of(type(v)) for _, v in round_trip.leaves(value)):
-                raise Refused([])  # One of no dimensions would pass for a number.
-            dumped = json_copy(value)
+            dumped = self.json_copy(value)
         except Refused:
             value = self._with_lists(value) if self._has_iterables else value
             round_trip.refuse_unstorable(value)
@@ -152,6 +150,12 @@ class Codec:
                 itself = self._loader.validate_python(json_copy(value), strict=True)
                 round_trip.require_same_classes(itself, back)
         return dumped
+
+    def json_copy(self, value: Any) -> Any:
+        """A copy of a value that is JSON already, which is not judged."""
+        if self._has_arrays and any(format_of(type(v)) for _, v in round_trip.leaves(value)):
+            raise Refused([])  # One of no dimensions would pass for a number.
+        return json_copy(value)
 
     @staticmethod
     def _with_lists(value: Any) -> Any:
@@ -218,6 +222,8 @@ def _built(hint: Any, spelling: str, mode: Mode) -> list[Codec]:
 
 def self_described(value: Any, path: Path) -> Any:
     """A model or dataclass instance as JSON, by its own class."""
+    if (scalar := plain_scalar(value)) is not value:
+        return fresh_json(scalar, self_described, path)
     if not (is_record(value) or isinstance(value, File)):
         raise Refused.at(path, undescribed(value))
     try:

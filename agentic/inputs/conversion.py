@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentic import strict_json
 from agentic.inputs.document import (
@@ -21,11 +21,25 @@ from agentic.inputs.traits import DEFAULT_TRAITS, given_traits, unset_in, with_u
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _NEVER_CONVERTED: frozenset[type] = frozenset({int, bool, type(None), type(HIDDEN)})
-_TYPE_NAMES = ((str, "string"), (float, "number"))
+_EVERY_CLASS = _NEVER_CONVERTED | {str, float, dict, list}
+_FROM_TEXT = ("integer", "number", "boolean")
+_BRANCHING = frozenset({"anyOf", "oneOf", "if", "dependentSchemas"})
+# In subschemas. A schema's references can lead deeper than Python's stack goes.
+_LOOK_AHEAD = 8
 _BOOLEANS = {"true": True, "false": False}
 
 # The properties whose defaults are being filled in: a recursive default must not go on for ever.
 _Filling = tuple[int, ...]
+
+
+class _Fields(NamedTuple):
+    """What an object's schema does to its fields, worked out once."""
+
+    # The classes that are never converted: by a field's name, and for any other name.
+    kept: dict[str, frozenset[type]]
+    kept_by_others: frozenset[type]
+    # A field's name, schema and default.
+    defaults: list[tuple[str, Any, Any]]
 
 
 def convert_scalar(value: Any, types: frozenset[str]) -> Any:
@@ -58,20 +72,55 @@ class Converter:
         self._fits = fits
         self._notes_unset = notes_unset
         self._kept: dict[int, frozenset[type]] = {}
+        self._fields: dict[int, _Fields] = {}
 
-    def _kept_by(self, schema: Schema) -> frozenset[type]:
-        """The classes of the values that this schema never converts."""
+    def _kept_by(self, schema: Schema, depth: int = 0) -> frozenset[type]:
+        """The classes of the values that this schema never converts, however deep they are."""
         if (kept := self._kept.get(id(schema))) is None:
-            parts, types = self._document.parts(schema), self._document.types(schema)
-            classes: set[type] = set(_NEVER_CONVERTED)
-            if not any(part.keys() & {"anyOf", "oneOf", "if"} for part in parts):
-                classes.update(kind for kind, name in _TYPE_NAMES if name in types)
-            elif types.isdisjoint(("integer", "boolean")):
-                classes.update((str, float))
-            if not any(part for part in parts):
-                classes.update((dict, list))
-            kept = self._kept[id(schema)] = frozenset(classes)
+            if depth > _LOOK_AHEAD:
+                return _NEVER_CONVERTED
+            # What a recursive schema, or another thread, finds meanwhile is true of every schema.
+            self._kept[id(schema)] = _NEVER_CONVERTED
+            converted = self._converted_by(schema, depth + 1)
+            kept = self._kept[id(schema)] = _EVERY_CLASS.difference(converted)
         return kept
+
+    def _converted_by(self, schema: Schema, depth: int) -> Iterator[type]:
+        def keep_all(schemas: list[Schema]) -> bool:
+            return all(self._kept_by(each, depth) == _EVERY_CLASS for each in schemas)
+
+        for part in self._document.parts(schema):
+            types = own_types(part)
+            if "string" not in types and not types.isdisjoint(_FROM_TEXT):
+                yield str
+            if "integer" in types and "number" not in types:
+                yield float
+            leading, rest = item_schemas(part)
+            if not keep_all([*leading, rest]):
+                yield list
+            named, matched = part.get("properties", {}), part.get("patternProperties", {})
+            fields = [*named.values(), *matched.values(), part.get("additionalProperties", True)]
+            if not keep_all(fields) or any(map(self._document.defaults, named.values())):
+                yield dict
+            branches = [branch for union in unions(part) for branch in union]
+            branches += part.get("then", True), part.get("else", True)
+            for branch in (*branches, *part.get("dependentSchemas", {}).values()):
+                yield from _EVERY_CLASS - self._kept_by(branch, depth)
+
+    def _fields_of(self, schema: dict[str, Any]) -> _Fields:
+        if (fields := self._fields.get(id(schema))) is None:
+            named = schema.get("properties", {})
+            kept = {name: self._kept_by(each) for name, each in named.items()}
+            others = self._kept_by(schema.get("additionalProperties", True))
+            if "patternProperties" in schema:
+                kept, others = {}, _NEVER_CONVERTED
+            defaults = [
+                (name, each, default)
+                for name, each in named.items()
+                for default in self._document.defaults(each)[:1]
+            ]
+            fields = self._fields[id(schema)] = _Fields(kept, others, defaults)
+        return fields
 
     def convert(self, value: Any, schema: Schema, filling: _Filling = ()) -> Any:
         if type(value) in self._kept_by(schema) or isinstance(schema, bool):
@@ -85,6 +134,8 @@ class Converter:
             else:
                 value = convert_scalar(value, own_types(part))
         for part in parts:
+            if _BRANCHING.isdisjoint(part):
+                continue
             for branches in unions(part):
                 value = self._union(value, branches, filling)
             if "if" in part and not is_masked(value):
@@ -97,23 +148,23 @@ class Converter:
 
     def _object(self, value: dict[str, Any], schema: dict[str, Any], filling: _Filling) -> Any:
         changes = {}
+        kept, kept_by_others, defaults = self._fields_of(schema)
         for name, item in value.items():
-            if type(item) in _NEVER_CONVERTED:
+            if type(item) in kept.get(name, kept_by_others):
                 continue
             converted = item
             for subschema in property_schemas(schema, name):
                 converted = self.convert(converted, subschema, filling)
             if converted is not item:
                 changes[name] = converted
-        for name, subschema in schema.get("properties", {}).items():
+        for name, subschema, default in defaults:
             if name in value or id(subschema) in filling:
                 continue
-            for default in self._document.defaults(subschema)[:1]:
-                item = given_traits(strict_json.copy(default), subschema.get(DEFAULT_TRAITS, ()))
-                item = self.convert(item, subschema, (*filling, id(subschema)))
-                # `"default": null` on a string is common, and means "may be left out".
-                if self._fits(item, subschema):
-                    changes[name] = item
+            item = given_traits(strict_json.copy(default), subschema.get(DEFAULT_TRAITS, ()))
+            item = self.convert(item, subschema, (*filling, id(subschema)))
+            # `"default": null` on a string is common, and means "may be left out".
+            if self._fits(item, subschema):
+                changes[name] = item
         if not changes:
             return value
         # pydantic gives each class a title.

@@ -23,7 +23,7 @@ from agentic.files.references import refuse_spelled_out
 from agentic.inputs.references import has_placeholder
 from agentic.inputs.secret_places import drop_secret_defaults
 from agentic.inputs.traits import DEFAULT_TRAITS, in_zone, refilled, traits_of
-from agentic.inputs.values import TOO_DEEP, Refused, fresh_json, json_copy, unresolved, zone_of
+from agentic.inputs.values import TOO_DEEP, Refused, fresh_json, unresolved, zone_of
 from agentic.strict_json import Path
 
 if TYPE_CHECKING:
@@ -180,10 +180,11 @@ class FunctionHints:
 
     def dump_parameter(self, name: str, value: Any) -> Any:
         """A literal from a plan as JSON. One that is JSON already is copied, not judged."""
+        codec = self._codec(name)
         with suppress(Refused):
-            return json_copy(value)
+            return codec.json_copy(value)
         try:
-            return self._codec(name).dump(value)
+            return codec.dump(value)
         except Refused as refused:
             problems = refused.under((name,))
         raise InputError(f"the input of {self._name}() is not valid", problems)

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
 from agentic.errors import PlanError
-from agentic.strict_json import Path
+from agentic.strict_json import SCALARS, Path
 
 # A "value" has no source: its first operation holds a template of other references.
 Field = Literal["input", "output", "outcome", "decision", "value"]
 Operation = tuple[Literal["key", "apply", "default", "value"], Any]
+_NESTED = (dict, list, tuple)
 
 
 class ReferenceMisuse(PlanError, TypeError):
@@ -164,9 +165,9 @@ def find(template: Any, kind: Any, path: Path = ()) -> Iterator[tuple[Path, Any]
     """Every instance of `kind` in nested lists and dicts, with its path."""
     if isinstance(template, kind):
         yield path, template
-    elif isinstance(template, dict | list | tuple) and len(path) <= 100:
+    elif isinstance(template, _NESTED) and len(path) <= 100:
         for key, item in template.items() if isinstance(template, dict) else enumerate(template):
-            if not isinstance(item, str | int | float):
+            if type(item) not in SCALARS:
                 yield from find(item, kind, (*path, key))
 
 

@@ -3,11 +3,11 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from datetime import datetime
 from enum import Enum
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from agentic import strict_json
@@ -25,21 +25,27 @@ from agentic.inputs.values import (
     undescribed,
     zone_of,
 )
-from agentic.strict_json import MAX_DEPTH, Path
+from agentic.strict_json import CONTAINERS, MAX_DEPTH, SCALARS, Path
 from agentic.text import suggest
 
 SEQUENCES = (list, tuple, deque)
 _SETS = (set, frozenset)
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_COLLECTIONS = (*SEQUENCES, *_SETS)
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(record):
-        return {
-            field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)
-        }
-    declared = {name: record.__dict__.get(name) for name in type(record).__pydantic_fields__}
-    return declared | (record.__pydantic_extra__ or {})
+    kind: Any = type(record)
+    if (names := _dataclass_names(kind)) is not None:
+        return {name: getattr(record, name, None) for name in names}
+    values = record.__dict__
+    fields = {name: values.get(name) for name in kind.__pydantic_fields__}
+    return fields | extras if (extras := record.__pydantic_extra__) else fields
+
+
+@lru_cache(maxsize=1024)
+def _dataclass_names(kind: Any) -> tuple[str, ...] | None:
+    is_dataclass = dataclasses.is_dataclass(kind)
+    return tuple(field.name for field in dataclasses.fields(kind)) if is_dataclass else None
 
 
 def stored_names(record: Any) -> dict[str, str]:
@@ -55,6 +61,14 @@ def _stored_names(kind: Any) -> dict[str, str]:
     return {name: name for name in getattr(kind, "__dataclass_fields__", ())}
 
 
+@lru_cache(maxsize=1024)
+def _written_names(model: Any) -> dict[str, tuple[str, str]]:
+    """By the name that pydantic writes: a field's own name, and its name in JSON."""
+    stored = _stored_names(model)
+    declared = model.__pydantic_fields__.items()
+    return {field.serialization_alias or name: (name, stored[name]) for name, field in declared}
+
+
 def unwrapped(value: Any) -> Any:
     while getattr(type(value), "__pydantic_root_model__", False):
         value = value.root
@@ -62,31 +76,35 @@ def unwrapped(value: Any) -> Any:
 
 
 def _step(key: Any) -> str:
-    return str(key.value if isinstance(key, Enum) else key)
+    return key if type(key) is str else str(key.value if isinstance(key, Enum) else key)
 
 
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves(value: Any, but: Set[type] = frozenset(), path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each with its path. Items of the classes in `but` are passed over."""
     if len(path) > MAX_DEPTH:
         raise Refused.at(path, TOO_DEEP)
-    if type(value) in _SCALARS:
-        yield path, value
-    elif isinstance(value := unwrapped(value), (*SEQUENCES, *_SETS)):
-        for index, item in enumerate(value):
-            yield from leaves(item, (*path, index))
-    elif isinstance(value, Mapping) or is_record(value):
-        for key, item in (value if isinstance(value, Mapping) else fields_of(value)).items():
-            yield from leaves(item, (*path, _step(key)))
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(value := unwrapped(value), _COLLECTIONS):
+        items = enumerate(value)
+    elif isinstance(value, Mapping):
+        items = zip(map(_step, value), value.values(), strict=True)
+    elif is_record(value):
+        items = fields_of(value).items()
     else:
         yield path, value
+        return
+    for step, item in items:
+        if type(item) not in but:
+            yield from leaves(item, but, (*path, step))
 
 
 def refuse_unstorable(value: Any) -> None:
     """Refuse what pydantic would write as null or asterisks, or use up, without a word."""
-    for path, leaf in leaves(value):
+    for path, leaf in leaves(value, but=SCALARS - {float}):
         zone_of(leaf := plain_scalar(leaf), path)
         if isinstance(leaf, float) and not math.isfinite(leaf):
             raise Refused.at(path, f"JSON has no {leaf}; use None or a string instead")
-        if type(leaf) not in _SCALARS and (
+        if type(leaf) not in SCALARS and (
             isinstance(leaf, Iterator) or hasattr(leaf, "get_secret_value")
         ):
             raise Refused.at(path, undescribed(leaf))
@@ -94,14 +112,14 @@ def refuse_unstorable(value: Any) -> None:
 
 def settle(value: Any, dumped: Any) -> Any:
     """pydantic's dump, with sets sorted, fields under the names that load, and traits."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return dumped
     value = unwrapped(value)
-    if not isinstance(dumped, dict | list):
+    if not isinstance(dumped, CONTAINERS):
         zone = getattr(value.tzinfo, "key", None) if isinstance(value, datetime) else None
         return in_zone(dumped, zone) if zone and isinstance(dumped, str) else dumped
     if isinstance(dumped, list):
-        if isinstance(value, (*SEQUENCES, *_SETS)) and len(value) == len(dumped):
+        if isinstance(value, _COLLECTIONS) and len(value) == len(dumped):
             dumped = list(map(settle, value, dumped))
         return sorted(dumped, key=_order) if isinstance(value, _SETS) else dumped
     if isinstance(value, Mapping) and len(value) == len(dumped):
@@ -111,13 +129,11 @@ def settle(value: Any, dumped: Any) -> Any:
     if not is_record(value):
         return dumped
     fields = fields_of(value)
-    names = {}
-    if dataclasses.is_dataclass(value):
-        if not fields.keys() <= dumped.keys():  # aliases, in the order of the fields
-            names = {key: (name, key) for key, name in zip(dumped, fields, strict=False)}
-    else:
-        for name, field in type(value).__pydantic_fields__.items():
-            names[field.serialization_alias or name] = name, json_name(name, field.validation_alias)
+    names: dict[str, tuple[str, str]] = {}
+    if _dataclass_names(kind := cast(Any, type(value))) is None:
+        names = _written_names(kind)
+    elif not fields.keys() <= dumped.keys():  # aliases, in the order of the fields
+        names = {key: (name, key) for key, name in zip(dumped, fields, strict=False)}
     settled = {}
     for key, item in dumped.items():
         name, stored = names.get(key, (key, key))
@@ -129,7 +145,7 @@ def settle(value: Any, dumped: Any) -> Any:
 
 def with_traits(value: Any, stored: Any) -> Any:
     """A value that was just loaded, given the traits of its JSON form. It is changed in place."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if isinstance(value, datetime):
         return _in_its_zone(value, stored.zone) if isinstance(stored, Zoned) else value
@@ -174,13 +190,13 @@ def _is_lazy(value: Any) -> bool:
 
 def with_lists(value: Any, depth: int = MAX_DEPTH) -> Any:
     """The value with a list for each such iterator. In place, since reading uses them up."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if not depth:
         raise Refused.at((), TOO_DEEP)
     if _is_lazy(value):
         value = list(value)
-    if isinstance(value, dict | list):
+    if isinstance(value, CONTAINERS):
         for key in list(value) if isinstance(value, dict) else range(len(value)):
             value[key] = with_lists(value[key], depth - 1)
     elif is_record(value):
@@ -221,7 +237,7 @@ def compare(
     stand for itself. `private` compares the private attributes of models too.
     """
     kind = type(given)
-    if kind in _SCALARS and kind is type(back) and given == back:
+    if kind in SCALARS and kind is type(back) and given == back:
         return
     if kind is type(back) and (table := format_of(kind)):
         if part := table.difference(given, back):
@@ -236,10 +252,12 @@ def compare(
         if not is_record(back):  # under `Any`, where it describes itself
             check_record(given, path)
             return
-        _require_same_class(given, back, path)
+        fields, kept = fields_of(given), fields_of(back)
+        if kind is not type(back) or fields.keys() != kept.keys():
+            _require_same_class(given, back, path)
         if private:
             _require_same_private(given, back, path)
-        given, back = fields_of(given), fields_of(back)
+        given, back = fields, kept
     elif is_record(back):  # given in its JSON form
         if (root := unwrapped(back)) is not back:
             inner(given, root, check_record, path)
@@ -258,7 +276,7 @@ def compare(
                 name = type(key).__name__
                 fix = f"use string keys, or describe them with a hint such as dict[{name}, ...]"
                 raise Refused.at(path, f"a key of type {name} would not come back; {fix}")
-            if zone_of(key, path):
+            if type(key) is not str and zone_of(key, path):
                 raise Refused.at(
                     path, "a key would lose its zone; use UTC keys, or a list of pairs"
                 )
@@ -307,10 +325,10 @@ def _require_same_private(given: Any, back: Any, path: Path) -> None:
 def _same(given: Any, back: Any) -> bool:
     if isinstance(given, bool) != isinstance(back, bool):
         return False
-    if type(given) is str and type(back) not in _SCALARS:  # the JSON form of a date, say
+    if type(given) is str and type(back) not in SCALARS:  # the JSON form of a date, say
         return True
     if isinstance(given, Enum) or isinstance(back, Enum):
-        return given is back or (type(given) in _SCALARS and given == back.value)
+        return given is back or (type(given) in SCALARS and given == back.value)
     if isinstance(given, datetime) and isinstance(back, datetime):
         # In the hour that a clock change repeats, `==` across time zones is always false.
         return given.isoformat() == back.isoformat() or given == back

@@ -7,10 +7,11 @@ they are. A record keeps them in a field of their own, and `strict_json.copy` dr
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from agentic.strict_json import SCALARS
+
 # Beside a `default` in a schema: its traits.
 DEFAULT_TRAITS = "x-default-traits"
 _FIELD = "traits"
-_PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 class Fields(dict[str, Any]):
@@ -64,10 +65,10 @@ def _collect(value: Any, path: tuple[str | int, ...], found: list[Any]) -> None:
         if type(value) is Fields:
             found.append([list(path), {"unset": sorted(value.unset)}])
         for key, item in value.items():
-            if type(item) not in _PLAIN:
+            if type(item) not in SCALARS:
                 _collect(item, (*path, key), found)
     elif isinstance(value, list):
-        if not _PLAIN.issuperset(map(type, value)):
+        if not SCALARS.issuperset(map(type, value)):
             for index, item in enumerate(value):
                 _collect(item, (*path, index), found)
     elif isinstance(value, Zoned):

@@ -1,7 +1,6 @@
 """Python values that no hint describes: is it JSON, and if not, where not."""
 
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from datetime import datetime, time
 from enum import Enum
 from typing import Any
@@ -10,10 +9,17 @@ from agentic import strict_json
 from agentic.errors import Problem
 from agentic.files.references import Held
 from agentic.inputs.placeholders import HIDDEN
-from agentic.strict_json import MAX_DEPTH, JsonDepthError, NotJson, Path, format_path
+from agentic.strict_json import (
+    CONTAINERS,
+    MAX_DEPTH,
+    SCALARS,
+    JsonDepthError,
+    NotJson,
+    Path,
+    format_path,
+)
 
 TOO_DEEP = f"is nested past the limit of {MAX_DEPTH} levels, or holds itself; flatten the value"
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Refused(Exception):
@@ -39,7 +45,7 @@ class Refused(Exception):
 def is_record(value: Any) -> bool:
     """Whether it is an instance of a pydantic model or a dataclass."""
     kind = type(value)
-    return dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_fields__")
+    return hasattr(kind, "__pydantic_fields__") or hasattr(kind, "__dataclass_fields__")
 
 
 def json_problems(value: Any, depth: int = MAX_DEPTH) -> list[Problem]:
@@ -82,22 +88,16 @@ def fresh_json(value: Any, other: Callable[[Any, Path], Any], path: Path = ()) -
     kind: type = type(value)
     if (kind is int and -(2**63) < value < 2**63) or (kind is str and value.isascii()):
         return value
-    if kind in _SCALARS or kind is Held:
+    if kind in SCALARS or kind is Held:
         if wrong := _reason(value):
             raise Refused.at(path, wrong)
         return value
-    if isinstance(value, dict | list) and len(path) >= MAX_DEPTH:
-        raise Refused.at(path, TOO_DEEP)
-    if isinstance(value, list):
-        return [fresh_json(item, other, (*path, index)) for index, item in enumerate(value)]
-    if isinstance(value, dict):
-        return {
-            key if type(key) is str and key.isascii() else _key(key, other, path): fresh_json(
-                item, other, (*path, key)
-            )
-            for key, item in value.items()
-        }
-    if (scalar := plain_scalar(value)) is not value:
+    if isinstance(value, CONTAINERS):
+        if len(path) >= MAX_DEPTH:
+            raise Refused.at(path, TOO_DEEP)
+        return _fresh_container(value, other, path)
+    # An array of no dimensions may be meant as an array, so it is left to `other`.
+    if (scalar := plain_scalar(value)) is not value and not isinstance(value, Sized):
         return fresh_json(scalar, other, path)
     if not isinstance(value, Enum):
         # Their subclasses hold nothing but their value.
@@ -107,11 +107,29 @@ def fresh_json(value: Any, other: Callable[[Any, Path], Any], path: Path = ()) -
     return other(value, path)
 
 
+def _fresh_container(value: Any, other: Callable[[Any, Path], Any], path: Path) -> Any:
+    """Most items stay as they are, so they are copied at once, and the rest are replaced."""
+    fresh: Any
+    if isinstance(value, list):
+        fresh = list(value)
+        items: Any = enumerate(fresh)
+    else:
+        fresh = {}
+        for key, item in value.items():
+            fresh[key if type(key) is str and key.isascii() else _key(key, other, path)] = item
+        items = fresh.items()
+    for key, item in items:
+        kind = type(item)
+        if not ((kind is str and item.isascii()) or (kind is int and -(2**63) < item < 2**63)):
+            fresh[key] = fresh_json(item, other, (*path, key))
+    return fresh
+
+
 def plain_scalar(value: Any) -> Any:
     """NumPy's boolean, integer or float as Python's own. Anything else is given back."""
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
         return (
-            item if value.dtype.kind in "biuf" and type(item := value.item()) in _SCALARS else value
+            item if value.dtype.kind in "biuf" and type(item := value.item()) in SCALARS else value
         )
     return value
 
@@ -130,13 +148,15 @@ def zone_of(value: Any, path: Path = ()) -> str | None:
     return None
 
 
-def _give_up(value: Any, path: Path) -> Any:
-    raise Refused([])
+def _number_only(value: Any, path: Path) -> Any:
+    if (scalar := plain_scalar(value)) is value:
+        raise Refused([])
+    return fresh_json(scalar, _number_only, path)
 
 
 def json_copy(value: Any) -> Any:
     """A copy of a value that is JSON already. Raises `Refused` for any other."""
-    return fresh_json(value, _give_up)
+    return fresh_json(value, _number_only)
 
 
 def _key(key: Any, other: Callable[[Any, Path], Any], path: Path) -> Any:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import json
 import marshal
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from agentic import strict_json
@@ -29,6 +29,8 @@ _FEW_ITEMS = 8
 _ANCHORS = 16
 _CANDIDATES = 4
 _PROBE = 64
+# The latest texts are kept joined: joining one takes a step for each round that made it.
+_JOINED = 8
 # After a resume, how many of the latest records with links are looked in.
 _RECALLED = 64
 _SUBCLASSED = b"\0"
@@ -38,9 +40,6 @@ _FIELDS: tuple[Path, ...] = (("parameters",), ("output",), ("request", "paramete
 class _Place(NamedTuple):
     record: Stored
     path: Path
-
-    def read(self) -> Any:
-        return self.record.read(*self.path)
 
 
 class _Run(NamedTuple):
@@ -71,7 +70,7 @@ class Packer:
         self._parts: dict[int, _Place] = {}
         # By the hash of an item, or of a text's beginning: the latest places, with its position.
         self._anchors: dict[int, tuple[tuple[_Place, int], ...]] = {}
-        self._texts: deque[_Place] = deque(maxlen=_CANDIDATES)
+        self._texts: dict[_Place, str] = {}
         # Of the value that is being packed.
         self._record = Stored()
         self._links: list[Any] = []
@@ -111,6 +110,12 @@ class Packer:
         record = place.record
         return bool(record.id) and record is not self._record and record.depth < self._most_depth
 
+    def _read(self, place: _Place) -> Any:
+        return self._texts.get(place) or place.record.read(*place.path)
+
+    def _holds(self, place: _Place, value: Any, exact: bytes) -> bool:
+        return (held := self._read(place)) is value or _exact(held) == exact
+
     def _link(self, place: _Place) -> list[Any]:
         self._depth = max(self._depth, place.record.depth + 1)
         return [place.record.id, list(place.path)]
@@ -130,7 +135,7 @@ class Packer:
         if len(exact) < _SMALLEST_PART or not isinstance(value, str | list | dict):
             return value
         same = self._parts.get(key := hash(exact))
-        if same is not None and self._may_link(same) and _exact(same.read()) == exact:
+        if same is not None and self._may_link(same) and self._holds(same, value, exact):
             self._links.append([list(stored_path), *self._link(same)])
             return None
         items = links.items_of(value)
@@ -157,19 +162,20 @@ class Packer:
         if isinstance(value, str):
             return items
         stored = list(items)
-        for n, exact in enumerate(map(_exact, items)):
-            if len(exact) < _SMALLEST_PART:
-                continue
-            if isinstance(value, list):
-                stored[n] = self._part(items[n], exact, *((*p[:-1], p[-1] + n) for p in firsts))
-            else:
-                key, item = items[n]
-                stored[n] = key, self._part(item, _exact(item), *((*p[:-1], key) for p in firsts))
+        is_list = isinstance(value, list)
+        for n, each in enumerate(items):
+            key, item = (n, each) if is_list else each
+            if len(exact := _exact(item)) >= _SMALLEST_PART:
+                paths = ((*path[:-1], path[-1] + n if is_list else key) for path in firsts)
+                part = self._part(item, exact, *paths)
+                stored[n] = part if is_list else (key, part)
         return stored
 
     def _add_anchors(self, place: _Place, items: Sequence[Any]) -> None:
         if isinstance(items, str):
-            self._texts.appendleft(place)
+            self._texts[place] = items
+            if len(self._texts) > _JOINED:
+                del self._texts[next(iter(self._texts))]
             anchors = dict.fromkeys(_beginnings(items), 0)
         elif len(items) > _FEW_ITEMS:
             spread = range(_ANCHORS, len(items), 1 + len(items) // _ANCHORS)
@@ -194,7 +200,7 @@ class Packer:
             for place, there in found:
                 if place not in read:
                     # A list of pairs can have a dict's entries, which is as good.
-                    read[place] = links.items_of(place.read()) if self._may_link(place) else ()
+                    read[place] = links.items_of(self._read(place)) if self._may_link(place) else ()
                 if isinstance(other := read[place], str):
                     there = other.find(value[n : n + _PROBE]) if is_text else -1
                 if there < 0 or not other or isinstance(other, str) != is_text:
@@ -226,7 +232,8 @@ class Packer:
     def _texts_like(self, text: str) -> list[tuple[_Place, int]]:
         """Those that begin as it does for longest, and the latest."""
         alike = next(filter(None, map(self._anchors.get, reversed(_beginnings(text)))), ())
-        return list(dict.fromkeys([*alike, *((place, 0) for place in self._texts)]))
+        latest = islice(reversed(self._texts), _CANDIDATES)
+        return list(dict.fromkeys([*alike, *((place, 0) for place in latest)]))
 
 
 def _beginnings(text: str) -> list[int]:

@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -55,3 +56,17 @@ def test_a_flow_cannot_make_a_reference_of_its_input(use):
 
     with pytest.raises(RunFailed, match="spells out"):
         parses.run({"text": json.dumps(single(make).run().outputs["t"])})
+
+
+def test_an_array_of_no_dimensions_stays_an_array():
+    @task
+    def kind(value: np.ndarray | int) -> str:
+        return type(value).__name__
+
+    @flow
+    def kinds(one: np.ndarray, many: list[np.ndarray]) -> list[str]:
+        return [kind(one), kind(many[0]), kind(np.int64(5)), repr(task(echo)(one.sum()))]
+
+    five, expected = np.array(5), ["ndarray", "ndarray", "int", "5"]
+    assert kinds(five, [five]) == expected
+    assert kinds.run({"one": five, "many": [five]}).output == expected

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
-from agentic import Approval, HumanInterventionPortal, Plan, Runs, each, flow, task
+from agentic import Approval, HumanInterventionPortal, Plan, Runs, carry, each, flow, task
 from agentic.inputs import traits
 from agentic.journal import long_text
 from agentic.journal.state import RunState
@@ -251,3 +251,18 @@ def test_nothing_links_to_a_commit_that_was_lost(monkeypatch):
     monkeypatch.setattr(store, "shared_transaction", losing_every_other)
     replaying(values).run(store=store, run_id="r")
     assert_all_read(store, "r", values)
+
+
+def test_a_growing_text_is_not_joined_again_to_be_packed(monkeypatch):
+    """Each joining takes a step for every round so far."""
+    joins, join, rng = [], long_text.LongText.__str__, random.Random(1)
+    monkeypatch.setattr(long_text, "_SHORTEST", 0)
+    monkeypatch.setattr(long_text.LongText, "__str__", lambda text: joins.append(1) or join(text))
+
+    def reply(history: str) -> str:
+        return history + words(rng, 500)
+
+    plan = Plan("chat")
+    plan.add("talk", reply, history=carry("")).until(lambda text: len(text) == 20_000, limit=40)
+    assert len(plan.run(store=MemoryStore()).outputs["talk"]) == 20_000
+    assert len(joins) <= 2 * 40
