@@ -37,9 +37,15 @@ class TaskOptions(TypedDict, total=False):
     retries: int | None
     """Further attempts. Default: 0. A restart keeps the count. Bad input is never retried."""
     retry_wait: Seconds | Callable[[RetryCallState], float] | None
-    """Seconds, or a tenacity wait. Default: 0.25 s, doubling up to 60 s, with jitter."""
+    """Seconds, or a tenacity wait, which may read `attempt_number` and `outcome` but no time.
+
+    Default: 0.25 s, doubling up to 60 s, plus up to 0.25 s of jitter.
+    """
     retry_on: type[BaseException] | Collection[type[BaseException]] | retry_base | None
-    """Error types, or a tenacity predicate. Default: any; a `once` task must name them."""
+    """The error types to retry, or a sync tenacity predicate on errors.
+
+    Default: any `Exception`. A `once` task must name them.
+    """
     timeout: Seconds | None
     """Fails the attempt with `TimeoutError`, and discards a late result."""
     token_limit: int | None
@@ -49,13 +55,16 @@ class TaskOptions(TypedDict, total=False):
     priority: Literal["high", "normal", "low"] | None
     """Among the tasks that are ready, `high` starts first and `low` last."""
     verify: Callable[[Any], Any] | Collection[Callable[[Any], Any]] | None
-    """Checks of the output. Each returns True, False or a `VerificationResult`."""
+    """Checks of the output. Each returns True, False or a `VerificationResult`.
+
+    Raising, or any other answer, fails the attempt.
+    """
     fallback: Callable[..., Any] | None
-    """Called once, with the same parameters, after the last attempt has failed."""
+    """Called once, with the same parameters, after the last attempt. Its output is checked too."""
     undo: Callable[..., Any] | None
     """Takes the effect back if the run ends failed, rejected or cancelled."""
     on_failure: Literal["fail", "continue", "ask"] | None
-    """At the last: `fail` the run (the default), `continue` without it, or `ask` a person."""
+    """With nothing left to try: `fail` the run (default), `continue` it, or `ask` a person."""
     once: bool | None
     """It never starts twice without a person's word."""
     approval: bool | Approval | _OfParameters | None
