@@ -8,7 +8,7 @@ PYTEST_ARGS ?= -q -n 3 --dist worksteal
 
 AXE := build/axe/node_modules/axe-core/axe.min.js
 
-.PHONY: demo axe test test-lowest compiled lint bench soak soak-postgres
+.PHONY: demo axe test test-lowest compiled lint docs bench soak soak-postgres
 
 demo: $(VENV)/installed
 	@$(BIN)/python examples/licence_audit.py
@@ -25,13 +25,16 @@ test: $(VENV)/installed-dev compiled $(if $(shell command -v npm),axe)
 
 test-lowest: $(LOWEST)/installed compiled
 	$(LOWEST)/bin/pytest $(PYTEST_ARGS) --ignore tests/integrations \
-		-k 'not (mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat)'
+		-k 'not (mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite)'
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/installed-dev
+	$(BIN)/python -m docsite
 
 bench: $(VENV)/installed-dev compiled
 	$(BIN)/python -m benchmarks

@@ -31,7 +31,9 @@ def main() -> int:
     manual |= {section.page: section.markdown() for section in sections}
     navigation = pages.navigation(str(manual["index.md"]))
     navigation.insert(-1, {"API reference": [{each.title: each.page} for each in sections]})
-    return build(folder, manual, navigation)
+    if (code := build(folder, manual, navigation)) == 0:
+        print("To read it: python -m http.server --bind 127.0.0.1 --directory build/docs/site")
+    return code
 
 
 if __name__ == "__main__":

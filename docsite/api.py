@@ -1,4 +1,4 @@
-"""The API reference: a page for each group of names in docs/reference.md, filled from docstrings."""
+"""The API reference: a page for each group of names in docs/reference.md, from docstrings."""
 
 import re
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ _COMPANIONS = {
         "agentic.tasks.options.TaskOptions": "Options of @task",
         "agentic.tasks.definition.TaskDefinition": "What @task gives",
     },
+    "agentic.Step": {"agentic.inputs.references.Reference": "References"},
     "agentic.Plan": {
         "agentic.plans.plan.RunOptions": "Options of run",
         "agentic.plans.plan.SubmitOptions": "Options of submit",
@@ -45,7 +46,11 @@ class Section:
             parts.append(f"It also exports {links}.")
         for name in self.names:
             path = f"{self.module}.{name}"
-            parts.append(_entry(path, members="false") if name in _WITHOUT_MEMBERS else _entry(path))
+            parts.append(
+                _entry(path, members="false") if name in _WITHOUT_MEMBERS else _entry(path)
+            )
+            if name in _WITHOUT_MEMBERS - {"StoreContract"}:
+                parts.append("Its methods are [the protocol's][agentic.stores.StoreProtocol].")
             for other, title in _COMPANIONS.get(path, {}).items():
                 parts.append(_entry(other, heading=f'"{title}"', toc_label=f'"{title}"'))
         return "\n\n".join(parts) + "\n"

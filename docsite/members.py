@@ -15,6 +15,7 @@ class PublicMembers(griffe.Extension):
                     member.docstring = member.docstring or base.members[name].docstring
         for cls in classes:
             for name, member in list(cls.members.items()):
+                member.labels &= {"async", "classmethod", "staticmethod"}
                 if member.docstring and member.docstring.value.startswith("Internal:"):
                     cls.del_member(name)
 

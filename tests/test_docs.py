@@ -25,6 +25,7 @@ from agentic.tasks.options import Options
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+INDEX = ROOT / "docs" / "index.md"
 REFERENCE = ROOT / "docs" / "reference.md"
 MANUAL = [README, *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^```(\w*)[^\n]*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -207,5 +208,6 @@ def test_relative_links_resolve(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_readme_lists_every_page():
-    assert {name_of(page) for page in MANUAL[1:]} <= set(links(README))
+def test_the_index_lists_every_page():
+    tables = set(re.findall(r"^\| \[.+?\]\((.+?)\)", read(INDEX), re.MULTILINE))
+    assert {page.name for page in MANUAL[1:]} - tables == {INDEX.name}

@@ -73,6 +73,7 @@ PUBLIC = {
 # Public too: names in modules that have no `__all__`, and the types that public calls take or give.
 ALSO_PUBLIC = {
     "agentic.clock": "Clock",
+    "agentic.inputs.references": "Reference",
     "agentic.integrations.mcp": "ToolError tools",
     "agentic.plans.flow_words": "AskOptions FlowOptions FlowWords",
     "agentic.plans.plan": "RunOptions SubmitOptions",
