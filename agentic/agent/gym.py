@@ -15,7 +15,9 @@ class GymnasiumMissing(AgenticError, ImportError):
 
 
 class GymEnvironment:
-    """`env` is an environment or its id. `decode` turns an observation into the state.
+    """A Gymnasium environment with discrete actions.
+
+    `env` is an environment or its id. `decode` turns an observation into the state.
 
     Actions are `names`, or else their numbers as text; an `action_mask` in `info` limits the
     offer. `refused(reward, info)` says which steps count as refusals.

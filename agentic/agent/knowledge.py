@@ -21,7 +21,10 @@ DEFAULT_MAP = "seed None"
 
 
 class Knowledge:
-    """With a `path` or store, each observation is committed before it is learned from."""
+    """What an agent has learned, with its goals and gates.
+
+    With a `path` or store, each observation is committed before it is learned from.
+    """
 
     def __init__(
         self,

@@ -25,7 +25,10 @@ class Reply(NamedTuple):
 
 
 class AskPerson:
-    """Each question is a run of its own in `store`. The episode waits for the answer."""
+    """Lets an agent with no allowed action ask a person.
+
+    Each question is a run of its own in `store`. The episode waits for the answer.
+    """
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ _BY_VERDICT = {"accept": "take", "refuse": "avoid", "unknown": "ask_s2"}
 
 @dataclass(frozen=True)
 class Protect:
-    """A predicted refusal is never taken."""
+    """The default risk policy. A predicted refusal is never taken."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,10 @@ from agentic.agent.errors import AgentTypeError, AgentValueError, check_callable
 
 @dataclass(frozen=True)
 class Budget:
-    """System 2 is not asked once a limit is reached. None is no limit."""
+    """What System 2 may spend in an episode.
+
+    System 2 is not asked once a limit is reached. None is no limit.
+    """
 
     usd: float | None = None
     """The most dollars in an episode, as given to `SlowPath.charge`."""
@@ -45,7 +48,10 @@ class Meter:
 
 
 class SlowPath:
-    """Wraps `f(facts)`, or is subclassed. It answers with an option's `i`, or None."""
+    """A System 2 of your own.
+
+    Wraps `f(facts)`, or is subclassed. It answers with an option's `i`, or None.
+    """
 
     _function: Callable[[dict[str, Any]], int | None] | None = None
     meter: Meter | None = None

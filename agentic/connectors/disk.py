@@ -42,7 +42,7 @@ def files(
 
 
 class Files:
-    """`read` and `write` are tasks."""
+    """The files below one folder, as `files` gives them. `read` and `write` are tasks."""
 
     def __init__(self, root: Path, max_bytes: int, overwrite: bool) -> None:
         disk = _Disk(root, max_bytes, overwrite)

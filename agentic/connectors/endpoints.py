@@ -72,7 +72,9 @@ def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Api:
-    """Each method takes a path such as `"users/{id}"`, and `@task` options, and gives a task.
+    """An HTTP API, as `http` gives it.
+
+    Each method takes a path such as `"users/{id}"`, and `@task` options, and gives a task.
 
     The task's output is the reply's JSON: its text with `text=True`, and `{status, headers, body}`
     with `full=True`. `description=` tells planners and approvers what it does.

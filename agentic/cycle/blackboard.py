@@ -42,7 +42,10 @@ class BlackboardKey(StrEnum):
 
 @dataclass(frozen=True)
 class BlackboardSnapshot:
-    """Read-only. `data` is keyed by the keys' values, such as "goals"."""
+    """A copy of a `CognitiveBlackboard` at one moment.
+
+    Read-only. `data` is keyed by the keys' values, such as "goals".
+    """
 
     data: Mapping[str, Any]
     """A deep copy of the values."""
@@ -58,7 +61,10 @@ class BlackboardSnapshot:
 
 
 class CognitiveBlackboard:
-    """No method suspends, so each is atomic among coroutines and no key waits for another."""
+    """The state that one cycle's phases share, in memory.
+
+    No method suspends, so each is atomic among coroutines and no key waits for another.
+    """
 
     def __init__(self) -> None:
         self._data: dict[BlackboardKey, Any] = {}

@@ -8,7 +8,10 @@ from agentic.cycle.trace import CycleError, CycleTrace
 
 
 class CycleHistory:
-    """When full, it drops its older half. Not for several threads: cycles follow one another."""
+    """The latest cycles' traces.
+
+    When full, it drops its older half. Not for several threads: cycles follow one another.
+    """
 
     def __init__(self, max_size: int = 100) -> None:
         if type(max_size) is not int or max_size < 1:

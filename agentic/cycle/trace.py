@@ -43,7 +43,7 @@ def _in_utc(moment: datetime, name: str) -> datetime:
 
 @dataclass
 class PhaseResult:
-    """`ooda_phase` may be given by name."""
+    """What one phase of a cycle produced. `ooda_phase` may be given by name."""
 
     phase_name: str
     """The name by which `CycleTrace.get_phase_output` finds it."""

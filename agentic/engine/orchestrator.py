@@ -24,7 +24,9 @@ Agent = Callable[..., Any]
 
 
 class PlanOrchestrator:
-    """Each run has one. Made by hand, it runs `Task` objects and updates them.
+    """Releases each task once those that it depends on have ended.
+
+    Each run has one. Made by hand, it runs `Task` objects and updates them.
 
     A second `execute_plan` resumes the same run, unless it is given another `run_id`.
     """

@@ -34,7 +34,7 @@ _offered: dict[str, bytes] = {}
 
 
 class DaskExecutor(JobExecutor):
-    """The client stays the caller's to close."""
+    """Calls tasks' functions on a Dask cluster. The client stays the caller's to close."""
 
     def __init__(self, client: distributed.Client) -> None:
         if not isinstance(client, distributed.Client):

@@ -27,7 +27,10 @@ _EXIT_SECONDS = 1.0
 
 
 class ProcessExecutor(JobExecutor):
-    """Up to `max_workers` processes (default: one for each core), started on demand and reused."""
+    """Calls tasks' functions in other processes, where a timeout can kill them.
+
+    Up to `max_workers` processes (default: one for each core), started on demand and reused.
+    """
 
     def __init__(self, max_workers: int | None = None) -> None:
         require_posix("ProcessExecutor", "threads or DaskExecutor")

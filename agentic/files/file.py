@@ -28,7 +28,10 @@ _LONGEST_NAME = 255
 
 
 class File:
-    """It never changes. Two are equal if their bytes, name and media type are."""
+    """Bytes of any size, as a task's parameter or output.
+
+    It never changes. Two are equal if their bytes, name and media type are.
+    """
 
     __slots__ = ("_content", "_media_type", "_name")
 

@@ -52,7 +52,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def open_document(path: str | os.PathLike[str]) -> Document:
-    """YAML if the name ends in .yaml or .yml, else JSON."""
+    """Read a file as a `Document`. YAML if the name ends in .yaml or .yml, else JSON."""
     source = os.fspath(path)
     return Document(read_text(path), source, is_yaml=source.lower().endswith(YAML_SUFFIXES))
 

@@ -33,9 +33,13 @@ class Reference:
         plan: object = None,
     ) -> None:
         self.source = source
+        """Internal: the id of the step that it reads."""
         self.field = field
+        """Internal: what it reads of that step."""
         self.operations = operations
+        """Internal: the keys, functions and defaults to apply."""
         self.plan = plan
+        """Internal: the plan that it belongs to."""
 
     def __getitem__(self, key: str | int) -> Reference:
         if isinstance(key, bool) or not isinstance(key, str | int):
@@ -60,11 +64,12 @@ class Reference:
 
     @property
     def has_default(self) -> bool:
+        """Internal: whether `default` was called on it."""
         return any(name == "default" for name, _ in self.operations)
 
     @property
     def leading_keys(self) -> Path:
-        """The keys that it takes before any `.apply`."""
+        """Internal: the keys that it takes before any `.apply`."""
         keys = []
         for name, argument in self.operations:
             if name == "apply":

@@ -29,7 +29,10 @@ class ToolError(AgenticError):
 async def tools(
     client: Client, tool_options: ToolOptions | None = None
 ) -> dict[str, AnyDefinition]:
-    """By name. In a flow the listing is a task too, so a replay sees the tools that the run saw."""
+    """An MCP server's tools, as tasks.
+
+    By name. In a flow the listing is a task too, so a replay sees the tools that the run saw.
+    """
 
     async def list_tools(server: str) -> list[dict[str, Any]]:
         found, cursor = [], None

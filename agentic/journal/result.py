@@ -33,7 +33,10 @@ class Outlook(Protocol):
 
 
 class RunResult:
-    """The tasks are read on first use, so that a long list of runs is cheap."""
+    """A run as it stood: its status, output, tasks and open requests.
+
+    The tasks are read on first use, so that a long list of runs is cheap.
+    """
 
     def __init__(
         self, row: RunRow, load: Callable[[], RunState], outlook: Outlook | None = None

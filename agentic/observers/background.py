@@ -31,7 +31,10 @@ class _Delivery(NamedTuple):
 
 
 class Background:
-    """Up to `queue` events wait for the observer. Past that the run waits, or they are dropped."""
+    """Runs an observer on a thread of its own.
+
+    Up to `queue` events wait for the observer. Past that the run waits, or they are dropped.
+    """
 
     def __init__(
         self, observer: Any, queue: int = 1000, overflow: Literal["block", "drop"] = "block"

@@ -29,7 +29,9 @@ _PATIENCE_MS = 10 * 60 * 1000
 
 
 class WebhookNotifier(Subscription):
-    """Call `poll` or `follow`, in any process. The URL shows in no error or log.
+    """Sends notices of a store's requests and runs.
+
+    Call `poll` or `follow`, in any process. The URL shows in no error or log.
 
     `posted` and `skipped` (dealt with before their turn) count notices; `refused` lists the ids
     of the requests and runs that the endpoint would not take.

@@ -26,7 +26,7 @@ _SETTLE_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class LiveWorker:
-    """Its times are real, whatever the store's clock."""
+    """A worker that serves the store now. Its times are real, whatever the store's clock."""
 
     id: str
     """The worker's id."""

@@ -22,7 +22,10 @@ _UNSAYABLE = re.compile(r'["\\\x00-\x1f]')
 
 
 class OpenAIModel:
-    """`options`, such as `temperature=0`, go into every request."""
+    """A planner's model at an OpenAI-compatible chat endpoint.
+
+    `options`, such as `temperature=0`, go into every request.
+    """
 
     def __init__(
         self,

@@ -96,7 +96,10 @@ class SubmitOptions(TypedDict, total=False):
 
 
 class Plan:
-    """Build it once with `add`. It then serves any number of runs, also at the same time."""
+    """A graph of steps.
+
+    Build it once with `add`. It then serves any number of runs, also at the same time.
+    """
 
     kind = "plan"
     """Internal: the engine's class of step for it."""

@@ -43,7 +43,7 @@ class Loop:
 
 
 class Step:
-    """Made by `plan.add`."""
+    """One node of a plan. Made by `plan.add`."""
 
     def __init__(
         self, plan: Plan, id: str, work: AnyDefinition | Plan | Builtin, parameters: dict[str, Any]

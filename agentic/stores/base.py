@@ -19,7 +19,10 @@ class TraceInUse(StoreError):
 
 
 class BaseStore(ABC):
-    """Subclasses keep entries and heads. The hooks that write are called inside a transaction."""
+    """The validation, encoding and hash chain that stores share.
+
+    Subclasses keep entries and heads. The hooks that write are called inside a transaction.
+    """
 
     def __init__(self, clock: Clock | None = None) -> None:
         self.clock = Clock() if clock is None else clock

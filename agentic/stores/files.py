@@ -16,7 +16,9 @@ _REFERENCE = re.compile(r'[{,]"\$file":"([0-9a-f]{64})"')
 
 
 class FileStore(Protocol):
-    """A file is known by its SHA-256, and lasts until `delete_trace` of the last trace to name it.
+    """What a store adds in order to hold files.
+
+    A file is known by its SHA-256, and lasts until `delete_trace` of the last trace to name it.
 
     A trace names what it gave to `keep_file`, and each `{"$file": DIGEST}` in its records.
     """

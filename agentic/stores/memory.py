@@ -61,7 +61,10 @@ def _is_found(run: RunRow, search: RunSearch) -> bool:
 
 
 class MemoryStore(MemoryQueue):
-    """Keeps the same text as any other store, so it accepts and returns the same values."""
+    """A store that lasts until the process ends.
+
+    Keeps the same text as any other store, so it accepts and returns the same values.
+    """
 
     def __init__(self, clock: Clock | None = None) -> None:
         super().__init__(clock)

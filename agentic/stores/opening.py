@@ -16,7 +16,10 @@ DEFAULT_PATH = ".agentic/agentic.db"
 
 
 def open_store(store: StoreLike = None, *, create: bool = True) -> StoreProtocol:
-    """A store object is returned as it is. None means $AGENTIC_STORE, else the default path."""
+    """Open the store at a path or a `postgresql://` URL.
+
+    A store object is returned as it is. None means $AGENTIC_STORE, else the default path.
+    """
     # The base class first: checking a protocol member by member is slow.
     if isinstance(store, BaseStore):
         return store

@@ -31,7 +31,10 @@ class Claim(Protocol):
 
 @runtime_checkable
 class StoreProtocol(Protocol):
-    """Thread-safe. Values are copied in and out, and every read applies TTLs."""
+    """What every store provides.
+
+    Thread-safe. Values are copied in and out, and every read applies TTLs.
+    """
 
     clock: Clock
     """The time of records, timers and TTLs."""

@@ -14,7 +14,10 @@ _make = tuple.__new__
 
 
 class Tail:
-    """For `store.extend`, in the transaction that read the head."""
+    """New records, numbered and hashed for the end of a chain.
+
+    For `store.extend`, in the transaction that read the head.
+    """
 
     __slots__ = ("_hash", "counts", "entries", "has_constraints", "length", "trace_id")
 

@@ -41,7 +41,10 @@ class RunLink(Protocol):
 
 
 class Context:
-    """Annotate a task's parameter with this type, and the run supplies it."""
+    """What a running task knows, and can report.
+
+    Annotate a task's parameter with this type, and the run supplies it.
+    """
 
     def __init__(
         self,

@@ -88,7 +88,10 @@ class _Detached:
 
 
 class Task:
-    """In a result or an event it is a snapshot. One that you make is updated as it runs."""
+    """One unit of work in a run.
+
+    In a result or an event it is a snapshot. One that you make is updated as it runs.
+    """
 
     _handmade: Handmade | None = None
 

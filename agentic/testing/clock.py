@@ -9,7 +9,10 @@ from agentic.errors import InputError
 
 
 class VirtualClock(ManualClock):
-    """Give it to the store: `MemoryStore(clock=VirtualClock())`."""
+    """A clock for tests, which jumps over a run's waits.
+
+    Give it to the store: `MemoryStore(clock=VirtualClock())`.
+    """
 
     def __init__(self, start: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
         if not isinstance(start, datetime) or start.tzinfo is None or start.timestamp() <= 0:

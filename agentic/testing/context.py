@@ -40,7 +40,10 @@ class _Link:
 
 
 class FakeContext(Context):
-    """Keeps what the task reports: `(done, total)` pairs in `reports`, `chunks` and `spent`."""
+    """A `Context` for calling a task outside a run.
+
+    Keeps what the task reports: `(done, total)` pairs in `reports`, `chunks` and `spent`.
+    """
 
     def __init__(
         self,

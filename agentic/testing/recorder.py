@@ -22,7 +22,10 @@ class Recorded(NamedTuple):
 
 
 class Recorder:
-    """`events` are the tasks'; `run_changes` are `(run id, old, new)`."""
+    """An observer that keeps all that it hears.
+
+    `events` are the tasks'; `run_changes` are `(run id, old, new)`.
+    """
 
     def __init__(self) -> None:
         self.events: list[Recorded] = []

@@ -24,7 +24,9 @@ _MAKE_ONE = 'python -c "import secrets; print(secrets.token_urlsafe())"'
 
 @dataclass(frozen=True)
 class User:
-    """`name` is stored as `by` with all that they decide.
+    """Someone who has signed in to the web inbox.
+
+    `name` is stored as `by` with all that they decide.
 
     An `inbox_only` user sees the requests that they may decide, and nothing else.
     """

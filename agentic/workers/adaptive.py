@@ -19,7 +19,9 @@ class _Learned(NamedTuple):
 
 @dataclass
 class AdaptiveWorker(BaseWorker):
-    """`analyze` queues constraints, and the next `step` commits them. `learn` does both.
+    """A blackboard worker that turns repeated refusals into constraints.
+
+    `analyze` queues constraints, and the next `step` commits them. `learn` does both.
 
     With neither `reason_to_constraint` nor `holds`, it goes by the built-in table.
     """

@@ -36,7 +36,10 @@ class OrchestratorResult:
 
 
 class Orchestrator:
-    """Workers take turns in the order of the earliest slot that each writes."""
+    """Runs blackboard workers in rounds, until none has anything to add.
+
+    Workers take turns in the order of the earliest slot that each writes.
+    """
 
     def __init__(
         self,

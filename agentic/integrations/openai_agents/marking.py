@@ -70,7 +70,9 @@ def durable(
     model_options: Mapping[str, Any] | None = None,
     cost: Cost | None = None,
 ) -> A:
-    """In a flow, each of its model and tool calls is a task. Elsewhere it runs as before.
+    """Make an agent of the OpenAI Agents SDK durable.
+
+    In a flow, each of its model and tool calls is a task. Elsewhere it runs as before.
 
     `tool_options`, by a tool's name, and `model_options` are task options. `cost` gives the
     dollars of a model call from its `Usage`.

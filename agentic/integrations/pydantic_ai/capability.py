@@ -35,7 +35,9 @@ from agentic.tasks.options import Options
 
 
 class Durable(BaseDurabilityCapability[Any]):
-    """In an async flow, each model call and tool call is a task. Elsewhere it changes nothing.
+    """The capability that makes a Pydantic AI agent durable.
+
+    In an async flow, each model call and tool call is a task. Elsewhere it changes nothing.
 
     `tool_options` gives task options by a tool's name, and `model_options` those of a model call.
     The other arguments are the framework's, for every durable engine.

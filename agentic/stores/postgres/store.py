@@ -36,7 +36,9 @@ _DUE = """
 
 
 class PostgresStore(PostgresFiles, Tables):
-    """Keeps its tables in the schema `agentic` of the URL's database.
+    """A store on a PostgreSQL server, for any number of machines.
+
+    Keeps its tables in the schema `agentic` of the URL's database.
 
     `lease` is the seconds for which a frozen or cut-off process keeps its runs; the URL may give
     it as `?lease=`. `connections` bounds the pool. The default clock follows the server's.

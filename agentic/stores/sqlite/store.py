@@ -64,7 +64,10 @@ def resolve(path: str | os.PathLike[str]) -> Path | None:
 
 
 class SqliteStore(SqliteFiles, Tables):
-    """Every commit is on disk before it returns. `":memory:"` keeps nothing."""
+    """A store in a SQLite file, for the processes of one machine.
+
+    Every commit is on disk before it returns. `":memory:"` keeps nothing.
+    """
 
     _AMONG = "IN (SELECT value FROM json_each(?))"
 
