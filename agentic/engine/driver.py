@@ -21,6 +21,11 @@ from agentic.journal.writer import Journal, Turn
 from agentic.stores import StoreProtocol
 
 POLL_SECONDS = 0.1
+# More runs than this are polled less often, so that polling keeps to a small share of the time.
+_POLLED_AT_FULL_RATE = 2_000
+# New runs fill a pass up to the first number, and at least the second get in. Under a flood, those
+# that have begun then finish first, and fewer are in memory at a time.
+_FULL_PASS, _FEWEST_ADMITTED = 256, 8
 
 N = TypeVar("N")
 T = TypeVar("T")
@@ -34,6 +39,8 @@ class Driven:
     is_waiting = False
     # It was woken while it was not waiting, so its next wait is over at once.
     is_woken = False
+    # Its wait has ended, and it is about to look at all that has happened.
+    is_about_to_look = False
     wake_at = math.inf
     journal: Journal | None = None
 
@@ -65,6 +72,7 @@ class Driver:
     def __init__(self) -> None:
         # What other threads want done on the one that serves.
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._new: deque[Driven] = deque()
         self._runs: set[Driven] = set()
         self._ready: deque[tuple[Driven, Any, BaseException | None]] = deque()
         self._claiming: dict[Driven, TakeClaim] = {}
@@ -77,19 +85,25 @@ class Driver:
     def add(self, run: Driven) -> None:
         """From any thread."""
         run.mailbox.wake = partial(self._inbox.put, partial(self._wake, run))
-        self._inbox.put(partial(self._admit, run))
+        self._inbox.put(partial(self._new.append, run))
 
-    def _admit(self, run: Driven) -> None:
-        self._runs.add(run)
-        self._ready.append((run, None, None))
+    def _admit(self) -> None:
+        room = max(_FULL_PASS - len(self._ready), _FEWEST_ADMITTED)
+        for _ in range(min(room, len(self._new))):
+            self._runs.add(run := self._new.popleft())
+            self._ready.append((run, None, None))
 
     def serve(self) -> bool:
         """Until no run is left. False if another thread has taken over."""
-        while self._runs or not self._inbox.empty():
+        while self._runs or self._new or not self._inbox.empty():
             self._read_inbox()
+            if self._new:
+                self._admit()
             # Only those that are ready now, so that none can put off the others' commit.
             for _ in range(len(self._ready)):
-                if not self._advance(*self._ready.popleft()):
+                run, value, error = self._ready.popleft()
+                run.is_about_to_look = False
+                if not self._advance(run, value, error):
                     return False
             if time.monotonic() >= self._poll_at:
                 self._poll()
@@ -136,14 +150,14 @@ class Driver:
             heappush(self._timers, (run.wake_at, next(self._arrivals), run))
 
     def _wake(self, run: Driven, error: BaseException | None = None) -> None:
-        run.is_woken = not run.is_waiting
+        run.is_woken = not (run.is_waiting or run.is_about_to_look)
         if run.is_waiting:
-            run.is_waiting, run.wake_at = False, math.inf
+            run.is_waiting, run.is_about_to_look, run.wake_at = False, True, math.inf
             self._ready.append((run, None, error))
 
     def _read_inbox(self) -> None:
         inbox, timers = self._inbox, self._timers
-        if not self._ready and inbox.empty():
+        if not (self._ready or self._new) and inbox.empty():
             until = min(self._poll_at, timers[0][0]) if timers else self._poll_at
             with suppress(Empty):
                 inbox.get(timeout=max(0, until - time.monotonic()))()
@@ -159,7 +173,8 @@ class Driver:
 
     def _poll(self) -> None:
         """A run that is about to commit will read its news anyway."""
-        self._poll_at = time.monotonic() + POLL_SECONDS
+        pause = POLL_SECONDS * max(1, len(self._runs) / _POLLED_AT_FULL_RATE)
+        self._poll_at = time.monotonic() + pause
         polled = {r: r.journal for r in self._runs if r.journal and r not in self._committing}
         for store, journals in _by_store(polled, lambda journal: journal.store):
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from agentic.engine import interrupts
@@ -19,7 +20,7 @@ from agentic.engine.settings import RunSettings
 from agentic.engine.shared_driver import drive_shared
 from agentic.engine.submission import Submission
 from agentic.errors import RunFailed, StoreError
-from agentic.executors.loop import EventLoop
+from agentic.executors.loop import callers_loop
 from agentic.files.run_files import RunFiles, opening_from
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
@@ -77,13 +78,13 @@ class Engine:
         import asyncio
 
         settings, loop = RunSettings.of(options), asyncio.get_running_loop()
-        settings.loop = EventLoop(loop)
+        settings.loop = callers_loop()
         run = Run(plan.blueprint(), inputs, settings)
         ended: asyncio.Future[tuple[RunResult, BaseException | None]] = loop.create_future()
 
         def done(result: RunResult, error: BaseException | None) -> None:
             with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(ended.set_result, (result, error))
+                settings.loop.call_soon(partial(ended.set_result, (result, error)))
 
         cancellation = None
         with interrupts.deferred(run.control.stop):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import Context
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from agentic.posix import at_fork
 
@@ -21,9 +24,31 @@ class EventLoop:
         self._loop = loop
         self._lock = threading.Lock()
         self.thread: threading.Thread | None = None
+        self._callbacks: deque[Callable[[], Any]] = deque()
+        self._is_woken = False
 
     def call_soon(self, callback: Callable[[], Any]) -> None:
-        self._running().call_soon_threadsafe(callback)
+        """Waking the loop costs more than a quick task does, so one waking serves all that wait."""
+        if (loop := self._running()).is_closed():
+            raise RuntimeError("the event loop is closed")
+        self._callbacks.append(callback)
+        if self._is_woken:
+            return
+        try:
+            self._is_woken = True
+            loop.call_soon_threadsafe(self._call_all, context=Context())
+        except BaseException:  # A signal handler may raise here.
+            self._is_woken = False
+            raise
+
+    def _call_all(self) -> None:
+        self._is_woken = False
+        try:
+            for _ in range(len(self._callbacks)):
+                self._callbacks.popleft()()
+        except BaseException:
+            self._running().call_soon(self._call_all)
+            raise
 
     def submit(self, awaitable: Awaitable[Any]) -> Future[Any]:
         import asyncio
@@ -38,8 +63,9 @@ class EventLoop:
         return self.submit(value).result() if isinstance(value, Awaitable) else value
 
     def _running(self) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            self._loop = self._loop or self._start()
+        if self._loop is None:
+            with self._lock:
+                self._loop = self._loop or self._start()
         return self._loop
 
     def _start(self) -> asyncio.AbstractEventLoop:
@@ -71,6 +97,17 @@ class EventLoop:
 # The first serves the process. Each further one serves the runs that block the one before it.
 _shared = [EventLoop()]
 
+# By the id of the loop, which each keeps alive.
+_of_callers: WeakValueDictionary[int, EventLoop] = WeakValueDictionary()
+
+
+def callers_loop() -> EventLoop:
+    """The loop that this code runs on."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    return _of_callers.get(id(loop)) or _of_callers.setdefault(id(loop), EventLoop(loop))
+
 
 def shared_loop() -> EventLoop:
     """One loop for all runs, so that a client made in one of them works in the next."""
@@ -85,6 +122,7 @@ def shared_loop() -> EventLoop:
 
 def _start_afresh() -> None:
     _shared[:] = [EventLoop()]
+    _of_callers.clear()
 
 
 at_fork(after_in_child=_start_afresh)
