@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from agentic.clock import as_datetime
 from agentic.journal import names
-from agentic.stores import StoreProtocol
+from agentic.stores import Record, StoreProtocol
 
 LOGS = "logs"
 BATCH_SECONDS = 0.25
@@ -48,25 +48,36 @@ def write(store: StoreProtocol, run_id: str, entries: Sequence[Stored]) -> None:
         store.append(names.stream_trace(run_id), "percepts", "COMMIT", LOGS, {LOGS: batch}, "tool")
 
 
+def of_task(store: StoreProtocol, run_id: str, task_id: str | None) -> Callable[[str], bool]:
+    """Whether an id is that task's, or that of one inside it. With None, every id is."""
+    if task_id is None:
+        return lambda id: True
+    # `name#2` is a round of a loop, or else a flow's second call: those have no `#1`.
+    is_loop = store.latest(run_id, f"{names.TASK}{task_id}#1") is not None
+    inside = tuple(f"{task_id}{mark}" for mark in ("[/#" if is_loop else "[/"))
+    return lambda id: id == task_id or id.startswith(inside)
+
+
+def entries_in(record: Record, is_wanted: Callable[[str], bool]) -> list[LogEntry]:
+    return [
+        LogEntry(id, attempt, level, message, as_datetime(ms))
+        for id, attempt, ms, level, message in record.payload.get(LOGS, ())
+        if is_wanted(id)
+    ]
+
+
 class LogReader:
     """Each `read` gives what is new, of the task and those inside it, or of the whole run."""
 
     def __init__(self, store: StoreProtocol, run_id: str, task_id: str | None) -> None:
         self._store = store
-        self._trace = names.stream_trace(run_id)
-        self._task_id = task_id
         self._run_id = run_id
+        self._task_id = task_id
         self._seq = 0
 
     def read(self) -> Iterator[LogEntry]:
-        while records := self._store.read(self._trace, self._seq, _PAGE):
-            self._seq, inside = records[-1].seq, self._starts_of_inner_ids()
+        while records := self._store.read(names.stream_trace(self._run_id), self._seq, _PAGE):
+            self._seq = records[-1].seq
+            is_wanted = of_task(self._store, self._run_id, self._task_id)
             for record in records:
-                for id, attempt, ms, level, message in record.payload.get(LOGS, ()):
-                    if self._task_id in (None, id) or id.startswith(inside):
-                        yield LogEntry(id, attempt, level, message, as_datetime(ms))
-
-    def _starts_of_inner_ids(self) -> tuple[str, ...]:
-        """`name#2` is a round of a loop, or else a flow's second call: those have no `#1`."""
-        is_loop = self._store.latest(self._run_id, f"{names.TASK}{self._task_id}#1") is not None
-        return tuple(f"{self._task_id}{mark}" for mark in ("[/#" if is_loop else "[/"))
+                yield from entries_in(record, is_wanted)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
 from agentic.journal import names
-from agentic.journal.logs import LOGS, LogEntry, LogReader
-from agentic.reading import overview
+from agentic.reading import logs, overview
 from agentic.reading.task_detail import Excerpt
 from agentic.stores import StoreProtocol
 
@@ -32,31 +29,12 @@ def failures(store: StoreProtocol, run: Json) -> list[Json]:
     else:
         failed = overview.tasks_with(store, run_id, "failed")
         ids = [*islice((row["id"] for row in failed if not row["is_tolerated"]), _MOST_FAILURES)]
-    logs = last_logs(store, run_id, ids, 20)
     tasks = (Excerpt(store, run_id, id).task for id in ids)
     return [
-        {"id": task.id, "attempts": task.attempt, "logs": logs[task.id]}
+        {"id": task.id, "attempts": task.attempt, "logs": logs.last(store, run_id, task.id, 20)}
         | {"failure": task.failure or run.get("failure")}
         for task in tasks
     ]
-
-
-def has_logs(store: StoreProtocol, run_id: str) -> bool:
-    return store.latest(names.stream_trace(run_id), LOGS) is not None
-
-
-def last_logs(
-    store: StoreProtocol, run_id: str, ids: Collection[str], most: int
-) -> dict[str, tuple[list[LogEntry], int]]:
-    """For each task, with those inside it: its last entries, and how many it has."""
-    kept = {id: deque[LogEntry](maxlen=most) for id in ids}
-    counts = dict.fromkeys(ids, 0)
-    for entry in LogReader(store, run_id, None).read() if ids and has_logs(store, run_id) else ():
-        for id in ids:
-            if entry.task_id == id or entry.task_id.startswith((f"{id}[", f"{id}/")):
-                kept[id].append(entry)
-                counts[id] += 1
-    return {id: ([*kept[id]], counts[id]) for id in ids}
 
 
 def steered(store: StoreProtocol, run: Json) -> Json | None:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from agentic.journal import names
 from agentic.journal.request import Request
-from agentic.journal.state import RunState, find_run
+from agentic.journal.state import find_run
+from agentic.reading.index import Index
 from agentic.reading.task_detail import Excerpt, shown_status
-from agentic.stores import RunRow, StoreProtocol
+from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.amounts import as_numbers
 from agentic.tasks.state import TaskState
 
@@ -57,23 +59,39 @@ def has_transcript(store: StoreProtocol, run_id: str, steps: Iterable[Mapping[st
     return any(_talk_of(store, run_id, step["path"]) for step in steps if step["task"] == "model")
 
 
+class _Conversations(Index):
+    """The ids of each conversation's calls, in the order of their making."""
+
+    def clear(self) -> None:
+        self.calls: list[list[str]] = []
+        self.numbers: dict[str, int] = {}
+
+    def note(self, record: Record) -> None:
+        id = record.kind.removeprefix(names.TASK)
+        talk = record.payload.get("call", {}).get("talk") if id != record.kind else None
+        if talk and id not in self.numbers:
+            if (number := self.numbers.get(talk.get("after", ""))) is None:
+                self.calls.append([])
+                number = len(self.calls)
+            self.numbers[id] = number
+            self.calls[number - 1].append(id)
+
+
 def transcript(store: StoreProtocol, run_id: str, page: int = 1) -> dict[str, Any]:
-    """One page of calls. Those of one conversation stand together, in the order of their making."""
-    run, state = find_run(store, run_id), RunState.load(store, run_id)
-    numbers: dict[str, int] = {}
-    calls, conversations = [task for task in state.tasks.values() if _talk(task)], 0
-    for task in calls:
-        if (number := numbers.get(_talk(task).get("after", ""))) is None:
-            number = conversations = conversations + 1
-        numbers[task.id] = number
-    calls.sort(key=lambda task: numbers[task.id])
-    shown = calls[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+    """One page of calls. Those of one conversation stand together."""
+    run = find_run(store, run_id)
+    with _Conversations.of(store, run_id) as index:
+        total, conversations = len(index.numbers), len(index.calls)
+        start = min(total, (page - 1) * PAGE_SIZE)
+        ids = islice(chain.from_iterable(index.calls), start, start + PAGE_SIZE)
+        numbers = {id: index.numbers[id] for id in ids}
+    tasks = (Excerpt(store, run_id, id, whole=True).task for id in numbers)
     return {
-        "calls": [_call(run, task) | {"conversation": numbers[task.id]} for task in shown],
+        "calls": [_call(run, task) | {"conversation": numbers[task.id]} for task in tasks],
         "conversations": conversations,
-        "total": len(calls),
+        "total": total,
         "page": page,
-        "pages": max(1, -(-len(calls) // PAGE_SIZE)),
+        "pages": max(1, -(-total // PAGE_SIZE)),
     }
 
 

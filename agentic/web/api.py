@@ -23,7 +23,7 @@ from agentic.journal.events import EventReader
 from agentic.journal.state import RunState, find_run
 from agentic.journal.terms import labels_from
 from agentic.operations.runs import Runs
-from agentic.reading import overview
+from agentic.reading import logs, overview
 from agentic.reading.explanation import explain
 from agentic.stores import StoreProtocol
 from agentic.text import suggest
@@ -231,10 +231,10 @@ def list_logs(
     limit: Limit = 100,
 ) -> list[Json]:
     """A page of what the run's tasks logged, or only this one and those inside it."""
-    found = Runs(store).logs(run.run_id, task_id)[skip:]
-    if found[limit:]:
+    entries, total = logs.page(store, run.run_id, task_id, skip, limit)
+    if skip + limit < total:
         _link_next(request, response, "runs", run.run_id, "logs", skip=skip + limit)
-    return [entry.to_dict() for entry in found[:limit]]
+    return [entry.to_dict() for entry in entries]
 
 
 @_post("/runs/{run_id:path}/cancel", Noted)

@@ -17,7 +17,7 @@ from agentic.journal.result import RunResult
 from agentic.journal.state import RunState
 from agentic.operations.runs import Runs
 from agentic.operations.standstill import Standstill
-from agentic.reading import incident, overview, story
+from agentic.reading import incident, logs, overview, story
 from agentic.reading.explanation import quick_answer
 from agentic.reading.held import stopped_in
 from agentic.reading.task_detail import Excerpt
@@ -41,19 +41,19 @@ render = partial(rendering.page, say=step_words)
 
 
 @router.get("/logs/{run_id:path}")
-def logs(
+def log_page(
     request: Request, store: Store, run: Run, task: str | None = None, page: Page = 1
 ) -> Response:
     version = overview.version(store, run.run_id)
-    found = Runs(store).logs(run.run_id, task)
+    entries, total = logs.page(store, run.run_id, task, (page - 1) * _LOG_PAGE, _LOG_PAGE)
     return render(
         request,
         "logs.html",
         run=run,
         version=version,
         task_id=task,
-        entries=found[(page - 1) * _LOG_PAGE : page * _LOG_PAGE],
-        paging={"page": page, "pages": -(-len(found) // _LOG_PAGE)},
+        entries=entries,
+        paging={"page": page, "pages": -(-total // _LOG_PAGE)},
     )
 
 
@@ -93,7 +93,7 @@ def task(request: Request, store: Store, run: Run, task_id: TaskId) -> Response:
         task=detail,
         why=why,
         answer=answer and answer.split(mark),
-        logs=incident.last_logs(store, run.run_id, [task_id], _LAST_LOGS)[task_id],
+        logs=logs.last(store, run.run_id, task_id, _LAST_LOGS),
         neighbours=overview.neighbours(store, run.run_id, task_id),
         now_ms=store.clock.now_ms(),
     )
@@ -155,7 +155,7 @@ def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Respons
         waits=[] if is_finished else _waits(store, run_id),
         inputs=incident.inputs(store, run_id),
         outputs={} if found["is_flow"] else incident.last_outputs(store, found),
-        has_logs=incident.has_logs(store, run_id),
+        has_logs=logs.has_logs(store, run_id),
         has_transcript=has_transcript(store, run_id, found["steps"]),
         graph=graph(found["steps"]),
         lanes=lanes,
