@@ -4,27 +4,23 @@
 
 "Production" is the file .agentic/live-version, and a release is a tiny program that the probe
 runs. Release 2.2 has a bug. No process waits for the people or the timer: run the script again, or
-leave `agentic worker examples/deployment.py:plan` running.
+leave `agentic worker examples/deployment.py` running.
 """
 
 import argparse
 import subprocess
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from agentic import Approval, Plan, TaskLogger, sleep, task
+from agentic import Approval, TaskFailed, flow, task
+from agentic.cli import run_interactively
 
 LIVE = Path(".agentic/live-version")
 RELEASES = {"2.0": "print('ok')", "2.1": "print('OK'.lower())", "2.2": "print(ok)"}
 Version = Literal["2.0", "2.1", "2.2"]
-
-
-class Deployment(BaseModel):
-    version: Version
-    soak_seconds: float = Field(default=600, ge=0)
 
 
 class Change(BaseModel):
@@ -60,14 +56,15 @@ def roll_back(version: Version, previous: Version) -> str:
     return live_version()
 
 
-plan = Plan("deployment", goal="Ship a release safely", inputs=Deployment)
-deployed = plan.add("deploy", deploy, version=plan.input["version"])
-# An approver may change the version, so later steps take it from the output, not from the input.
-version, previous = deployed.output["version"], deployed.output["previous"]
-soak = plan.add("soak", sleep(plan.input["soak_seconds"])).after(deployed)
-health = plan.add("probe", probe, version=version).after(soak).outcome["status"]
-rollback = plan.add("rollback", roll_back, version=version, previous=previous)
-rollback.when(health.apply(lambda status: status == "failed"))
+@flow(goal="Ship a release safely")
+def deployment(version: Version, soak_seconds: Annotated[float, Field(ge=0)] = 600) -> str:
+    change = deploy(version)  # an approver may have changed the version
+    flow.sleep(soak_seconds)
+    try:
+        return probe(change.version)
+    except TaskFailed:
+        roll_back(change.version, change.previous)
+        raise
 
 
 if __name__ == "__main__":
@@ -75,14 +72,6 @@ if __name__ == "__main__":
     parser.add_argument("version", nargs="?", default="2.1", choices=RELEASES)
     parser.add_argument("--soak", dest="soak_seconds", type=float, default=5)
     inputs = vars(parser.parse_args())
-    run_id = f"deploy-{inputs['version']}"
-    result = plan.run(inputs, run_id=run_id, observers=[TaskLogger()], check=False)
-    print(f"The run is {result.status}, and {live_version()} is live.")
-    for request in result.requests:
-        print(request.question, request.parameters)
-        if request.kind == "approval":
-            print(f"It takes {request.count - len(request.approvals)} more:")
-            print(f"  agentic approve {request.id} --by NAME")
-        else:  # it may have taken effect, so never offer a retry to paste
-            print("Check what is live, then decide as `agentic inbox` shows.")
+    result = run_interactively(deployment, inputs, run_id=f"deploy-{inputs['version']}")
+    print(f"\n{live_version()} is live.")
     sys.exit(result.status in ("failed", "rejected"))

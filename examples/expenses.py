@@ -11,8 +11,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentic import Approval, Plan, task
+from agentic import Approval, flow, task
 
+Amount = Annotated[Decimal, Field(gt=0)]
 signed_off = Approval(
     to=lambda claim: "finance" if claim["amount"] > 1000 else "leads",
     not_by=lambda claim: claim["claimant"],
@@ -25,9 +26,10 @@ signed_off = Approval(
 
 
 @task(approval=signed_off)
-def pay(claimant: str, amount: Annotated[Decimal, Field(gt=0)], purpose: str) -> str:
+def pay(claimant: str, amount: Amount, purpose: str) -> str:
     return f"paid {claimant} {amount:.2f} for {purpose}"
 
 
-plan = Plan("expenses", goal="Pay an expense claim")
-plan.add("pay", pay, **{name: plan.input[name] for name in ("claimant", "amount", "purpose")})
+@flow(goal="Pay an expense claim")
+def expenses(claimant: str, amount: Amount, purpose: str) -> str:
+    return pay(claimant, amount, purpose)

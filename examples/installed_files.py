@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from agentic import AgenticError, File, Plan, Runs, task
+from agentic import AgenticError, File, Runs, flow, task
 
 COLUMNS = ["package", "path", "bytes", "state"]
 
 
+@task
 def installed() -> list[str]:
     """List the packages. A new version is a new key for the cache."""
     return sorted({f"{found.name} {found.version}" for found in metadata.distributions()})
@@ -50,10 +51,12 @@ def load(packages: list[str], only: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+@task
 def count_states(table: pd.DataFrame) -> dict[str, int]:
     return table["state"].value_counts().to_dict()
 
 
+@task
 def find_doubtful(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["state"] != "ok"].sort_values(["state", "path"], ignore_index=True)
 
@@ -64,6 +67,7 @@ def quality_gate(states: dict[str, int], doubtful: pd.DataFrame) -> int:
     return len(doubtful)
 
 
+@task
 def write_report(table: pd.DataFrame) -> File:
     totals = (
         table.assign(doubtful=table["state"] != "ok")
@@ -74,16 +78,11 @@ def write_report(table: pd.DataFrame) -> File:
     return File.of(totals.to_html().encode(), name="installed-files.html")
 
 
-plan = Plan("installed-files")
-packages = plan.add("packages", installed)
-table = plan.add("load", load, packages=packages.output, only=plan.input["only"].default([])).output
-gate = plan.add(
-    "gate",
-    quality_gate,
-    states=plan.add("states", count_states, table=table).output,
-    doubtful=plan.add("doubtful", find_doubtful, table=table).output,
-)
-plan.add("report", write_report, table=table).after(gate)
+@flow(name="installed-files")
+def report_on(only: list[str] | None = None) -> File:
+    table = load(installed(), only or [])
+    quality_gate(count_states(table), find_doubtful(table))
+    return write_report(table)
 
 
 def main() -> None:
@@ -92,18 +91,18 @@ def main() -> None:
     parser.add_argument("--resume", metavar="RUN")
     options = parser.parse_args()
 
-    run = plan.run(None if options.resume else {"only": options.only}, run_id=options.resume)
+    run = report_on.run(None if options.resume else {"only": options.only}, run_id=options.resume)
     source = run.tasks["load"].cached
     print(
         f"Run {run.run_id} " + (f"took its table from {source}." if source else "read the files.")
     )
-    print("Files:", ", ".join(f"{n:,} {state}" for state, n in run.outputs["states"].items()))
+    print("Files:", ", ".join(f"{n:,} {state}" for state, n in run.outputs["count_states"].items()))
     if run.requests:
         print("It waits at the quality gate. To pass it and go on:")
         print(" ", shlex.join([sys.executable, "-m", "agentic", "approve", run.requests[0].id]))
         print(" ", shlex.join([sys.executable, __file__, "--resume", run.run_id]))
     elif run.status == "completed":
-        report = Runs().file(run.outputs["report"])
+        report = Runs().file(run.output)
         Path(report.name).write_bytes(report.read())
         print(f"Wrote {report.name}.")
     else:

@@ -5,12 +5,11 @@ long as that package's version, licence and texts stay the same.
 """
 
 import argparse
-import json
-import os
 import shlex
 import shutil
 import sys
 import sysconfig
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +19,11 @@ import licence_policy
 from licence_metadata import Package, digest
 from pydantic import BaseModel
 
-from agentic import AgenticError, MetricsCollector, Plan, RunResult, Runs, Task, ask, each
+from agentic import AgenticError, Plan, RunResult, Runs, Task, ask, each
 from agentic.cli import run_interactively
-from agentic.text import printable
+from agentic.text import printable, shorten
+
+MOST_LISTED = 5
 
 
 class Finding(BaseModel):
@@ -73,7 +74,7 @@ class Checklist:
         if event_type == "output_available" and task.id.endswith("/verify"):
             found = Finding(**args[0])
             mark = "unclear" if found.doubts else "ok"
-            print(printable(f"  {mark:8}{found.package:38} {found.licence}"))
+            print(printable(f"  {mark:8}{found.package:36} {shorten(found.licence, 32)}"))
 
 
 def decisions_in(runs: Runs, run: RunResult) -> dict[str, dict[str, Any]]:
@@ -114,60 +115,77 @@ def status_of(found: Finding, decision: dict[str, Any] | None) -> str:
     return f"{word} by {decision['by'] or 'a person'}{note}"
 
 
-def write_notices(path: Path, run: RunResult, decisions: dict[str, dict[str, Any]]) -> None:
-    """Outside the plan, so that a run which still waits has its notices too."""
-    sections = ["THIRD-PARTY NOTICES"]
+def write_notices(path: Path, run: RunResult, decisions: dict[str, dict[str, Any]]) -> list[str]:
+    """Outside the plan, so that a run which still waits has its notices too. Gives the statuses."""
+    sections, statuses = ["THIRD-PARTY NOTICES"], []
     for name in (package["name"] for package in run.outputs["list"]):
         found = Finding(**run.tasks[f"review[{name}]/verify"].output)
-        status = status_of(found, decisions.get(found.case))
+        statuses.append(status := status_of(found, decisions.get(found.case)))
         lines = ["=" * 78, found.package, f"Licence: {found.licence}", f"Status: {status}"]
         lines += [f"Doubt: {doubt}" for doubt in found.doubts]
         sections.append("\n".join(map(printable, lines)))
         for file, text in run.tasks[f"review[{name}]/read"].output["texts"].items():
             sections.append(f"--- {printable(file)} ---\n\n{text}")
-        if found.doubts:
-            print(printable(f"{found.package}: {status}"))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
-    print(f"Wrote the notices of {len(run.outputs['list'])} packages to {path}")
+    return statuses
 
 
-def print_next_steps(run: RunResult, store: str, notices: Path) -> None:
-    agentic = shutil.which("agentic", path=sysconfig.get_path("scripts")) or "agentic"
-    for request in run.requests:
-        print("\n" + printable(request.question))
-        for doubt in request.parameters["doubts"]:
-            print(printable(f"  - {doubt}"))
-        print("To allow it (to refuse, write deny for allow):")
-        print("  " + shlex.join([agentic, "answer", request.id, "allow", "--store", store]))
-    print("\nThen resume, which rewrites the notices:")
-    options = ["--store", store, "--notices", str(notices)]
-    print("  " + shlex.join([sys.executable, __file__, *options]))
+def print_summary(run: RunResult, statuses: list[str], notices: Path) -> None:
+    print(f"\nAudited {len(statuses)} packages. Their notices are in {from_here(notices)}.")
+    for status, number in Counter(status.partition(" (")[0] for status in statuses).most_common():
+        print(printable(f"{number:5} {status.replace('UNDECIDED', 'waiting for a person')}"))
+    if run.requests:
+        print("\nThe questions are stored, so no process has to wait for the answers:")
+    for request in run.requests[:MOST_LISTED]:
+        print(printable(f"  {request.id}  {request.question}"))
+    if more := run.requests[MOST_LISTED:]:
+        print(f"  and {len(more)} more")
+
+
+def print_next_steps(run: RunResult, store: str | None) -> None:
+    def show(*words: str) -> None:
+        agentic = shutil.which("agentic", path=sysconfig.get_path("scripts"))
+        program = from_here(agentic) if agentic else "agentic"
+        print("  " + shlex.join([program, *words, *(["--store", store] if store else [])]))
+
+    if not run.requests:
+        print("\nNext, see the run's steps and timeline:")
+        show("show", run.run_id)
+        return
+    print("\nNext, read the questions, answer one (allow or deny), and resume the audit:")
+    show("inbox")
+    show("answer", run.requests[0].id, "allow")
+    options = [word for word in sys.argv[1:] if word != "--fresh"]
+    print("  " + shlex.join([from_here(sys.executable), from_here(__file__), *options]))
+
+
+def from_here(path: str | Path) -> str:
+    """Short, where it is in a folder below this one."""
+    whole = Path(path).absolute()
+    is_below = whole.parent.parent.is_relative_to(Path.cwd())
+    return str(whole.relative_to(Path.cwd()) if is_below else whole)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--store", default=os.environ.get("AGENTIC_STORE") or ".agentic/agentic.db")
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--store", help="default: $AGENTIC_STORE, else .agentic/agentic.db")
     parser.add_argument("--notices", type=Path, default=Path("build/THIRD_PARTY_NOTICES.txt"))
     parser.add_argument("--fresh", action="store_true", help="drop earlier decisions and ask again")
     options = parser.parse_args()
-    store, notices = str(Path(options.store).expanduser().absolute()), options.notices.absolute()
 
-    runs, metrics = Runs(store), MetricsCollector()
+    runs = Runs(options.store)
     run_id, inputs = choose_run(runs, options.fresh)
     # Only this script rewrites the notices, so it prints its own resume command.
     asking = partial(run_interactively, next_steps=False)
     start = asking if sys.stdin.isatty() and sys.stdout.isatty() else Plan.run
-    observers = [Checklist(), metrics]
-    run = start(plan, inputs, run_id=run_id, store=store, observers=observers, check=True)
-
-    print("\nMetrics for this call:")
-    for name, value in metrics.summary().items():
-        print(f"  {name:15}{json.dumps(value)}")
-    print()
-    write_notices(notices, run, decisions_in(runs, run))
-    if run.requests:
-        print_next_steps(run, store, notices)
+    run = start(
+        plan, inputs, run_id=run_id, store=options.store, observers=[Checklist()], check=True
+    )
+    print_summary(
+        run, write_notices(options.notices, run, decisions_in(runs, run)), options.notices
+    )
+    print_next_steps(run, options.store)
 
 
 if __name__ == "__main__":

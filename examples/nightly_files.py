@@ -13,7 +13,7 @@ from pathlib import Path
 
 import installed_files
 
-from agentic import Plan
+from agentic import File, flow
 
 
 def turn_of(due: datetime) -> dict[str, list[str]]:
@@ -22,7 +22,10 @@ def turn_of(due: datetime) -> dict[str, list[str]]:
     return {"only": [watched[due.toordinal() % len(watched)]]}
 
 
-nightly = Plan("nightly-files")
-nightly.add("files", installed_files.plan, only=nightly.input["only"])
+@flow(name="nightly-files")
+def nightly(only: list[str]) -> File:
+    return installed_files.report_on(only)
+
+
 # No package loses its turn to an outage, or to a gate that nobody has passed yet.
 nightly.schedule("30 2 * * *", tz="Europe/Paris", inputs=turn_of, missed="all", overlap="allow")

@@ -21,16 +21,16 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 
-from agentic import Context, InputError, NotFound, Plan, Runs, RunWorker, task, wait_for
+from agentic import Approval, Context, InputError, NotFound, Runs, RunWorker, flow, task
 
 PAYOUTS = Path(".agentic/payouts.txt")
 
-
+OrderId = Annotated[str, Field(pattern=r"^[A-Za-z0-9-]{1,40}$")]
 Amount = Annotated[Decimal, Field(gt=0, max_digits=10, decimal_places=2)]
 
 
 class Refund(BaseModel):
-    order_id: str = Field(pattern=r"^[A-Za-z0-9-]{1,40}$")
+    order_id: OrderId
     amount: Amount
 
 
@@ -40,33 +40,24 @@ class PaymentEvent(BaseModel):
     status: Literal["settled", "declined"]
 
 
-def claim(order_id: str, amount: Amount) -> Refund:
-    """A real service would check it against the order here."""
-    return Refund(order_id=order_id, amount=amount)
-
-
-@task(approval=lambda parameters: parameters["amount"] > 100)
-def pay(order_id: str, amount: Amount, context: Context) -> None:
-    # An approver may edit any parameter, so the task sets the bounds.
-    claimed = Refund(**context.output_of("claim"))
-    if order_id != claimed.order_id or amount > claimed.amount:
-        raise ValueError(f"this run may pay at most {claimed.amount}, for {claimed.order_id}")
+@task(
+    approval=Approval(when=lambda call: call["amount"] > 100, editable=["amount"]),
+    rules=lambda call, _: call["amount"] <= call["claimed"] or "that is more than was claimed",
+)
+def pay(context: Context, order_id: OrderId, amount: Amount, claimed: Amount) -> None:
     PAYOUTS.parent.mkdir(exist_ok=True)
     with PAYOUTS.open("a", encoding="utf-8") as lines:
         lines.write(f"{order_id} {amount:.2f} {context.idempotency_key}\n")
 
 
-def confirm(event: PaymentEvent) -> str:
+@flow(name="refund-service")
+def refund(order_id: OrderId, amount: Amount) -> str:
+    """A real service would first compare the amount with the order."""
+    pay(order_id, amount, claimed=amount)
+    event = flow.wait_for("payment", schema=PaymentEvent, expires=3 * 86_400)
     if event.status != "settled":
-        raise RuntimeError(f"the provider declined the refund of {event.order_id}")
+        raise RuntimeError(f"the provider declined the refund of {order_id}")
     return event.id
-
-
-plan = Plan("refund-service", inputs=Refund)
-asked = plan.add("claim", claim, order_id=plan.input["order_id"], amount=plan.input["amount"])
-paid = plan.add("pay", pay, order_id=asked.output["order_id"], amount=asked.output["amount"])
-payment = plan.add("payment", wait_for("payment", PaymentEvent, expires=3 * 86_400)).after(paid)
-plan.add("confirm", confirm, event=payment.output)
 
 
 def sign(secret: str, body: bytes) -> str:
@@ -80,7 +71,7 @@ def create_app(webhook_secret: str = "") -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with RunWorker(plan, runs.store):
+        with RunWorker(refund, runs.store):
             yield
 
     app = FastAPI(lifespan=lifespan)
@@ -90,9 +81,9 @@ def create_app(webhook_secret: str = "") -> FastAPI:
     )
 
     @app.post("/refunds", status_code=202)
-    def submit(refund: Refund) -> dict[str, str]:
+    def submit(claim: Refund) -> dict[str, str]:
         # One run for each order, so a repeated request pays nothing more.
-        return {"run_id": plan.submit(refund, run_id=f"refund-{refund.order_id}", store=runs.store)}
+        return {"run_id": refund.submit(claim, run_id=f"refund-{claim.order_id}", store=runs.store)}
 
     @app.get("/refunds/{order_id}")
     def show(order_id: str) -> dict[str, Any]:

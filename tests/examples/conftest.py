@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -49,7 +50,7 @@ class User:
 
     @staticmethod
     def commands_in(done):
-        return [line for line in done.stdout.splitlines() if line.startswith(("  /", "  '/"))]
+        return [line for line in done.stdout.splitlines() if re.match(r" +'?\S*/bin/", line)]
 
 
 @pytest.fixture

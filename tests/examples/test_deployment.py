@@ -3,7 +3,7 @@ import pytest
 from agentic import HumanInterventionPortal
 from agentic.stores import MemoryStore
 from agentic.testing import ScriptedPerson, VirtualClock, approve, reject
-from examples.deployment import LIVE, live_version, plan
+from examples.deployment import LIVE, deployment, live_version
 
 
 @pytest.fixture
@@ -17,27 +17,27 @@ def deploy(store, version, second=None, **options):
         {"deploy": [approve(by="on-call"), second or approve(by="security")]}, store
     )
     options |= {"run_id": version, "store": store, "observers": [people], "check": False}
-    return plan.run({"version": version}, **options)
+    return deployment.run({"version": version}, **options)
 
 
 def test_the_script_needs_two_people(user):
     command = (user.examples / "deployment.py", "2.1", "--soak", "0")
-    assert "It takes 2 more" in user.python(*command).stdout
+    assert "Needs 2 people" in user.python(*command).stdout
     portal = HumanInterventionPortal(user.folder / ".agentic/agentic.db")
     [request] = portal.pending()
     portal.approve(request.id, by="on-call")
-    assert "waiting, and 2.0 is live" in user.python(*command).stdout
+    assert "2.0 is live" in user.python(*command).stdout
     portal.approve(request.id, by="security")
-    assert "completed, and 2.1 is live" in user.python(*command).stdout
+    assert "2.1 is live" in user.python(*command).stdout
 
 
 def test_the_probe_waits_for_the_stored_timer(store):
-    assert deploy(store, "2.1").tasks["soak"].status == "waiting"
+    assert deploy(store, "2.1").tasks["sleep"].status == "waiting"
     store.clock.advance(590)
-    assert deploy(store, "2.1").tasks["probe"].status == "pending"
+    assert "probe" not in deploy(store, "2.1").tasks
     store.clock.advance(10)
     result = deploy(store, "2.1")
-    assert (result.status, result.tasks["rollback"].status) == ("completed", "skipped")
+    assert (result.output, list(result.tasks)) == ("2.1 is healthy", ["deploy", "sleep", "probe"])
     assert live_version() == "2.1"
 
 
@@ -48,14 +48,14 @@ def test_a_failed_probe_brings_the_previous_release_back(store):
     for _ in range(2):
         result = deploy(store, "2.2", wait=True)
         assert (result.status, result.tasks["probe"].attempt) == ("failed", 3)
-        assert result.outputs["rollback"] == live_version() == "2.1"
+        assert result.outputs["roll_back"] == live_version() == "2.1"
     assert "NameError" in result.tasks["probe"].failure.message
 
 
 def test_a_rollback_leaves_a_later_deployment_alone(store):
     deploy(store, "2.2")
     deploy(store, "2.1")
-    assert deploy(store, "2.2", wait=True).outputs["rollback"] == live_version() == "2.1"
+    assert deploy(store, "2.2", wait=True).outputs["roll_back"] == live_version() == "2.1"
 
 
 def test_one_rejection_stops_it(store):

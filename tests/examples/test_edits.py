@@ -9,8 +9,8 @@ from agentic import HumanInterventionPortal, InputError
 from examples import deployment, refund, refund_service, tool_agent
 
 REFUNDS = [
-    (refund.plan, {"order_id": "A-17"}, ".agentic/ledger.txt"),
-    (refund_service.plan, {"order_id": "A-17", "amount": "249.90"}, ".agentic/payouts.txt"),
+    (refund.refund, {"order_id": "A-17"}, ".agentic/ledger.txt"),
+    (refund_service.refund, {"order_id": "A-17", "amount": "249.90"}, ".agentic/payouts.txt"),
 ]
 
 
@@ -35,6 +35,7 @@ def approved(plan, inputs, edit):
         *({"amount": amount} for amount in (-50, "-50", 0, 24990, "249.91", "0.001", "NaN")),
         {"order_id": "B-02", "amount": 5},
         {"order_id": "A-17\nB-02"},
+        {"amount": 300, "claimed": 300},
     ],
 )
 def test_an_edit_out_of_bounds_pays_nothing(plan, inputs, ledger, edit):
@@ -57,7 +58,9 @@ def test_a_lower_amount_is_paid(plan, inputs, ledger):
     ],
 )
 def test_the_version_that_was_approved_is_probed(asked, edited, status, live):
-    run = approved(deployment.plan, {"version": asked, "soak_seconds": 0}, {"version": edited})
+    run = approved(
+        deployment.deployment, {"version": asked, "soak_seconds": 0}, {"version": edited}
+    )
     assert (run.status, deployment.live_version()) == (status, live)
 
 

@@ -18,4 +18,7 @@ def test_it_stops_at_the_gate_writes_a_report_and_then_uses_the_cache(user):
 
     assert f"took its table from {run.run_id}" in user.python(*example).stdout
     [request] = HumanInterventionPortal(store).pending()
-    assert (request.task_id, runs.get(request.run_id).tasks["load"].cached) == ("gate", run.run_id)
+    assert (request.task_id, runs.get(request.run_id).tasks["load"].cached) == (
+        "quality_gate",
+        run.run_id,
+    )

@@ -33,24 +33,29 @@ def audit(user, *options):
     return user.python(user.examples / "licence_audit.py", *options)
 
 
-def test_without_a_terminal_it_prints_commands_that_work(user):
-    first = audit(user)
+def test_without_a_terminal_it_ends_with_a_summary_and_commands_that_work(user):
+    (user.folder / "examples").symlink_to(user.examples)
+    first = user.python("examples/licence_audit.py", "--fresh")
     assert re.search(r"ok +blinker", first.stdout)
-    assert "durations" in first.stdout
     assert set(statuses(user)) == {found.name for found in metadata.distributions()}
     assert "Permission is hereby granted" in notices(user)
     # It is a dependency, so the smallest environment has a question too.
     assert statuses(user)["typing_extensions"] == "UNDECIDED"
-    *answers, resume = user.commands_in(first)
-    assert len(answers) == list(statuses(user).values()).count("UNDECIDED")
-    assert user.commands_in(audit(user)) == [*answers, resume]
+    undecided = list(statuses(user).values()).count("UNDECIDED")
+    summary = first.stdout[first.stdout.index("Audited") :]
+    assert f" {undecided} waiting for a person" in summary
+    assert len(summary.splitlines()) <= 16 and str(user.folder) not in summary
+    inbox, answer, resume = user.commands_in(first)
+    assert user.commands_in(user.paste(resume)) == [inbox, answer, resume]
 
-    user.paste(answers[0])
+    assert "May we ship typing_extensions" in user.paste(inbox).stdout
+    user.paste(answer)
     for request in portal(user).pending():
         portal(user).answer(request.id, "deny", by="legal", note="not yet")
-    assert user.commands_in(user.paste(resume)) == []
+    [show] = user.commands_in(user.paste(resume))
+    assert "completed" in user.paste(show).stdout.splitlines()[0]
     words = [status.split()[0] for status in statuses(user).values()]
-    assert (words.count("UNDECIDED"), words.count("DENIED")) == (0, len(answers) - 1)
+    assert (words.count("UNDECIDED"), words.count("DENIED")) == (0, undecided - 1)
     assert "DENIED by legal (not yet)" in statuses(user).values()
 
 
@@ -94,5 +99,5 @@ def test_a_question_left_for_later_has_one_resume_command(user):
     terminal.sendline("q")
     printed = terminal.read()
     assert terminal.wait() == 0
-    assert printed.count("Then resume") == 1
-    assert "--notices" in printed
+    assert printed.count("resume") == 1
+    assert printed.rstrip().endswith("licence_audit.py")

@@ -13,24 +13,24 @@ def payments(ledger):
 def test_the_script_waits_and_then_pays_once(user):
     ledger = user.folder / ".agentic/ledger.txt"
     first = user.python(user.examples / "refund.py")
-    assert "Task pay needs a person" in first.stderr
+    assert "Run refund-A-17 is waiting" in first.stdout
     assert payments(ledger) == []
-    approve, resume = user.commands_in(first)
+    approve, _, resume = user.commands_in(first)
     user.paste(approve)
-    for _ in range(2):
-        assert user.paste(resume).stdout == "refunded 249.90 for order A-17\n"
+    for again in (user.paste(resume), user.python(user.examples / "refund.py")):
+        assert "refunded 249.90 for order A-17" in again.stdout
     assert payments(ledger) == [["A-17", "249.90"]]
 
 
 def test_a_small_refund_needs_no_one(user):
     user.env["REFUND_LEDGER"] = "paid.txt"
-    user.run(AGENTIC, "run", user.examples / "refund.py:plan", "--input", "order_id=B-02")
+    user.run(AGENTIC, "run", user.examples / "refund.py", "--input", "order_id=B-02")
     assert payments(user.folder / "paid.txt") == [["B-02", "18.50"]]
 
 
 def test_the_command_asks_on_a_terminal_and_waits_elsewhere(user):
     ledger = user.folder / ".agentic/ledger.txt"
-    command = (AGENTIC, "run", user.examples / "refund.py:plan", "--run-id", "r")
+    command = (AGENTIC, "run", user.examples / "refund.py", "--run-id", "r")
     user.run(*command, "--input", "order_id=A-17", code=3)
     assert payments(ledger) == []
     terminal = user.on_terminal(*command)

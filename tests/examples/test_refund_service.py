@@ -1,11 +1,11 @@
 import json
-import time
 
 import pytest
 from fastapi.testclient import TestClient
 
 from agentic import HumanInterventionPortal
 from examples.refund_service import PAYOUTS, create_app, sign
+from tests.support import until
 
 KEY = "a key for tests"
 
@@ -30,10 +30,12 @@ def deliver(client, key=KEY, **changes):
     return client.post("/webhooks/payment", content=body, headers={"X-Signature": sign(key, body)})
 
 
-def wait_until(client, step, status):
-    while (run := client.get("/refunds/A-17").json())["steps"].get(step) != status:
-        time.sleep(0.02)
-    return run
+def wait_until(client, status, step=None):
+    def is_there():
+        run = client.get("/refunds/A-17").json()
+        return (run["steps"].get(step) if step else run["status"]) == status
+
+    until(is_there)
 
 
 def payouts():
@@ -47,9 +49,9 @@ def test_the_script_takes_one_refund_to_its_end(user):
 def test_repeated_requests_and_webhooks_count_once(client):
     assert [submit(client, "18.50").status_code for _ in range(2)] == [202, 202]
     assert submit(client, "19.00").status_code == 409
-    wait_until(client, "payment", "waiting")
+    wait_until(client, "waiting", "wait_for")
     assert deliver(client).json() == {"is_new": True}
-    wait_until(client, "confirm", "completed")
+    wait_until(client, "completed")
     assert deliver(client).json() == {"is_new": False}
     assert payouts() == [["A-17", "18.50"]]
 
@@ -57,13 +59,13 @@ def test_repeated_requests_and_webhooks_count_once(client):
 def test_a_large_refund_waits_for_approval_across_a_restart():
     with TestClient(create_app(KEY)) as client:
         submit(client, "250")
-        wait_until(client, "pay", "waiting")
+        wait_until(client, "waiting", "pay")
     assert not PAYOUTS.exists()
     portal = HumanInterventionPortal()
     portal.approve(portal.pending()[0].id, by="finance")
     with TestClient(create_app(KEY)) as client:
         deliver(client, status="declined")
-        wait_until(client, "confirm", "failed")
+        wait_until(client, "failed")
     assert payouts() == [["A-17", "250.00"]]
 
 
@@ -75,7 +77,7 @@ def test_bad_requests_are_refused_and_use_up_nothing(client):
     assert client.post("/webhooks/payment", content=b"{}").status_code == 401
     assert deliver(client, status="perhaps").status_code == 422
     assert deliver(client).json() == {"is_new": True}
-    wait_until(client, "confirm", "completed")
+    wait_until(client, "completed")
 
 
 def test_it_does_not_start_without_a_key(monkeypatch):

@@ -66,9 +66,9 @@ def test_two_workers_catch_up_then_a_backfill_and_each_failure_is_posted(
     for run in ended:
         [package] = run.inputs["only"]
         assert run.status == ("failed" if package == "never-installed" else "completed")
-        assert run.tasks["files/packages"].attempt == 1
+        assert run.tasks["installed-files/installed"].attempt == 1
         if run.status == "completed":
-            assert package.encode() in runs.file(run.outputs["files"]["report"]).read()
+            assert package.encode() in runs.file(run.output).read()
     agentic("notify", "--runs", "--once", "--url", hook.url)
     alerts = Counter(
         body["run"]["run_id"] for _, body in hook.posts if body["event"] == "run_failed"

@@ -36,7 +36,7 @@ def prefix():
 def test_a_claim_goes_to_the_right_people(store, open_tab):
     def claim(run_id, amount):
         given = {"claimant": "ann", "amount": amount, "purpose": run_id}
-        return expenses.plan.run(given, run_id=run_id, store=store)
+        return expenses.expenses.run(given, run_id=run_id, store=store)
 
     [taxi], [laptop] = claim("taxi", 80).requests, claim("laptop", 2400).requests
     assert (taxi.to, laptop.to) == (["leads"], ["finance"])

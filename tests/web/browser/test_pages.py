@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from agentic import Holds, HumanInterventionPortal, Plan, each, task
-from examples.refund import plan as refund
+from examples.refund import refund
 from tests.support import inc, single
 from tests.unknown import Charge
 from tests.web.test_streams import PLAN
