@@ -10,7 +10,7 @@ from starlette.testclient import TestClient
 from agentic.stores import open_store
 from agentic.web import Tokens, User, create_app
 
-REFUND = f"{Path(__file__).parents[2] / 'examples' / 'refund.py'}:plan"
+REFUND = str(Path(__file__).parents[2] / "examples" / "refund.py")
 USERS = [User("finance", can_decide=True), User("on-call", can_decide=True), User("audit")]
 
 
