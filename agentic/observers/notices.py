@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from html import escape
 from itertools import islice
@@ -15,14 +15,14 @@ from agentic.clock import as_ms
 from agentic.errors import InputError
 from agentic.journal.request import Request
 from agentic.journal.result import RunResult
-from agentic.text import printable
+from agentic.text import count, printable
 
 _CUT = " [...cut]"
 # Slack takes 3,000 characters in a section. The rest is for the closing line.
 _LONGEST_BODY = 2700
 _LONGEST_LINE = 900
 _LARGEST_REQUEST = 256 * 1024
-_MOST_FAILURES = 10
+_MOST_NAMED = 10
 _PART_OF_ENTITY = re.compile(r"&\w*\Z")
 # No query, so that the link that `agentic serve` prints cannot spread its token.
 _BASE = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", re.ASCII)
@@ -52,7 +52,7 @@ class Notice:
     def shown(self, is_short: bool) -> list[str]:
         if is_short:
             return [f"{self.short_line} This endpoint refused the details."]
-        return [printable(_cut(line, _LONGEST_LINE)) for line in self.lines]
+        return [printable(cut(line, _LONGEST_LINE)) for line in self.lines]
 
     @property
     def last_line(self) -> str:
@@ -60,7 +60,7 @@ class Notice:
 
     def text(self, is_short: bool) -> str:
         body = "\n".join(self.shown(is_short))
-        return f"{_cut(body, _LONGEST_BODY)}\n{self.last_line}"
+        return f"{cut(body, _LONGEST_BODY)}\n{self.last_line}"
 
 
 def checked_base(link: str | None) -> str | None:
@@ -111,11 +111,25 @@ def addressed_to(request: Request) -> list[str]:
 
 def of_failed_run(run: RunResult, occasion: str, base: str | None) -> Notice:
     failed = (task for task in run.tasks.values() if task.status == "failed")
-    causes = [f"  {task.id}: {task.failure}" for task in islice(failed, _MOST_FAILURES)]
-    return of_run(run, "failed", causes, occasion, base)
+    causes = [f"  {task.id}: {task.failure}" for task in islice(failed, _MOST_NAMED)]
+    return _of_run(run, "failed", causes, occasion, base)
 
 
-def of_run(run: RunResult, news: str, causes: list[str], occasion: str, base: str | None) -> Notice:
+def of_stuck_runs(runs: list[RunResult], cause: str, occasion: str, base: str | None) -> Notice:
+    """One for all the runs of a plan that stand still for one cause."""
+    first, *others = runs
+    lines = [f"  {cause}"]
+    if others:
+        named = ", ".join(run.run_id for run in others[:_MOST_NAMED])
+        lines.append(f"  and {count(len(others), 'more run')}, such as {named}")
+    notice = _of_run(first, "stuck", lines, occasion, base)
+    more = {"stuck": cause, "others": [run.run_id for run in others]}
+    return replace(notice, data=notice.data | more)
+
+
+def _of_run(
+    run: RunResult, news: str, causes: list[str], occasion: str, base: str | None
+) -> Notice:
     """`occasion` tells this time that it happened to the run from the others."""
     # An id may hold what a header cannot.
     digest = sha256(f"{run.run_id}\n{occasion}".encode()).hexdigest()[:20]
@@ -158,7 +172,7 @@ def slack_payload(notice: Notice, is_short: bool) -> dict[str, Any]:
     return {"text": text, "blocks": [{"type": "section", "text": part} for part in parts], **inert}
 
 
-def _cut(text: str, longest: int) -> str:
+def cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[:longest] + _CUT
 
 

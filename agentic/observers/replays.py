@@ -11,6 +11,7 @@ from agentic.journal.state import RunState
 from agentic.stores import Record, StoreProtocol
 
 # Past this many records, the runs that have been quiet longest are forgotten, down to a few.
+# A running one is forgotten only once that many records of others have gone by.
 _CACHED_RECORDS = 50_000
 _FEWEST_CACHED_RUNS = 16
 
@@ -29,6 +30,8 @@ class Replay:
     state: RunState
     place: Place
     seq: int = 0
+    # How many records of all runs had been heard by then.
+    heard: int = 0
     change: RunOrTaskChanged | None = None
 
 
@@ -38,7 +41,9 @@ class Replays:
     def __init__(self, store: StoreProtocol) -> None:
         self._store = store
         self._runs: OrderedDict[str, Replay] = OrderedDict()
-        self._records = 0
+        # Their drivers hold these too. With many at once, each would be read anew for each record.
+        self._running: OrderedDict[str, Replay] = OrderedDict()
+        self._records = self._heard = 0
         self._checked: set[str] = set()
 
     def distrust(self) -> None:
@@ -48,6 +53,7 @@ class Replays:
     def after(self, record: Record, place: Place) -> Replay | None:
         """None for a record that belongs to no run, or to one that is gone."""
         run_id = record.prov.trace_id
+        self._heard += 1
         if (replay := self._take(record, place)) is None:
             if self._store.get_run(run_id) is None:
                 return None
@@ -82,14 +88,18 @@ class Replays:
         return True
 
     def _keep(self, run_id: str, replay: Replay) -> None:
-        self._runs[run_id] = replay
+        (self._running if replay.state.status == "running" else self._runs)[run_id] = replay
         self._checked.add(run_id)
         self._records += replay.seq
+        replay.heard = self._heard
         while self._records > _CACHED_RECORDS and len(self._runs) > _FEWEST_CACHED_RUNS:
             self._forget(next(iter(self._runs)))
+        quietest = next(iter(self._running.values()), replay)
+        if self._heard - quietest.heard > _CACHED_RECORDS:
+            self._forget(quietest.state.run_id)
 
     def _forget(self, run_id: str) -> Replay | None:
         self._checked.discard(run_id)
-        if (replay := self._runs.pop(run_id, None)) is not None:
+        if replay := self._runs.pop(run_id, None) or self._running.pop(run_id, None):
             self._records -= replay.seq
         return replay

@@ -112,7 +112,7 @@ class Subscription:
         stop, wait = stop or threading.Event(), least
         while not stop.is_set():
             try:
-                self.poll()
+                self._poll_again()
                 wait = least
             except DeliveryError as error:
                 wait = max(min(wait * 2, most), error.retry_after)
@@ -121,6 +121,10 @@ class Subscription:
                 wait = min(wait * 2, most)
                 logger.exception("%r failed; trying again in %.1f s", self, wait)
             stop.wait(wait)
+
+    def _poll_again(self) -> None:
+        """For `follow`, which may leave out what need not be done so often."""
+        self.poll()
 
     def _stored_cursor(self) -> _Cursor:
         text = self.store.get_cursor(self._key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from agentic.tasks.status import FINISHED_RUNS
 
 _REFUSED = "refused"
 _LONGEST_CAUSE = 1000
+_MOST_LOOKED_AT = 1000
 
 
 def note_refusal(store: StoreProtocol, run_id: str, worker_id: str, cause: str) -> None:
@@ -66,6 +68,14 @@ class Standstill:
             if why:
                 causes.append(f"the last one refused it: {why}")
         return ", and ".join(causes) or None
+
+    def stuck_runs(self) -> Iterator[tuple[RunRow, str]]:
+        """Each with its cause, among the first so many due runs of each plan."""
+        counts = self._store.count_runs()
+        for plan in sorted({plan for plan, status, _ in counts if status not in FINISHED_RUNS}):
+            for row in self._store.due_runs([plan], self._holds, _MOST_LOOKED_AT):
+                if (cause := self.stuck(row)) is not None:
+                    yield row, cause
 
     def _is_due(self, row: RunRow) -> bool:
         if row.wake_ms is not None and row.wake_ms <= self._store.clock.now_ms():

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentic import Background, Kernel, Plan, Runs, Subscription, ask, each, task
+from agentic import Background, Kernel, Plan, Runs, RunWorker, Subscription, ask, each, task
 from agentic.observers import replays
 from agentic.stores import MemoryStore, open_store
 from agentic.testing import Recorder, ScriptedPerson, answer, approve
@@ -172,3 +172,34 @@ def test_follow_backs_off_and_recovers(caplog):
 
     Subscription(store, "audit", flaky).follow(Stop(), interval=1, longest_wait=10)
     assert (waits, len(caplog.records)) == ([2, 4, 8, 10, 1], 4)
+
+
+def test_many_runs_at_once_are_not_read_again_for_each_event(monkeypatch):
+    monkeypatch.setattr(replays, "_CACHED_RECORDS", 100)
+    store, plan = MemoryStore(), Plan("chain")
+    step = plan.add("0", inc, n=0)
+    for number in range(1, 8):
+        step = plan.add(str(number), inc, n=step.output)
+    for _ in range(24):
+        plan.submit(store=store)
+    RunWorker([plan], store, concurrency=24).run_until_idle()
+    read, real = [], store.read
+    monkeypatch.setattr(store, "read", lambda *args: read.extend(got := real(*args)) or got)
+    events = Subscription(store, "audit", Recorder()).poll()
+    assert len(read) < events / 2
+
+
+def test_a_run_whose_driver_died_is_forgotten_in_the_end(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(replays, "_CACHED_RECORDS", 10)
+    feed = Subscription(store := MemoryStore(), "audit", Recorder())
+    with pytest.raises(KeyboardInterrupt):
+        single(interrupt).run(store=store, run_id="dead")
+    feed.poll()
+    assert list(feed._replays._running) == ["dead"]
+    for _ in range(5):
+        single(inc, n=1).run(store=store)
+    feed.poll()
+    assert not feed._replays._running

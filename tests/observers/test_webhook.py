@@ -11,10 +11,20 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import requests
 from aiosmtpd.controller import Controller
+from apprise.plugins.discord import NotifyDiscord
 from click.testing import CliRunner
 
-from agentic import DeliveryError, HumanInterventionPortal, InputError, WebhookNotifier, ask
+from agentic import (
+    DeliveryError,
+    HumanInterventionPortal,
+    InputError,
+    Runs,
+    RunWorker,
+    WebhookNotifier,
+    ask,
+)
 from agentic.cli import main
 from agentic.stores import MemoryStore
 from agentic.testing import VirtualClock
@@ -35,6 +45,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Location", self.path)
             self.send_header("Retry-After", self.server.retry_after)
             self.end_headers()
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
 
     def log_message(self, *args):
         pass
@@ -197,17 +211,23 @@ def test_a_link_is_a_plain_address(hook, link):
 
 
 def test_text_mentions_nobody_in_a_chat_of_apprises(hook):
-    open_request("@everyone <!channel> [pay](https://a.example)")
+    open_request("@everyone <!channel> [pay](https://a.example) ||hidden|| ~~1~~0")
     with WebhookNotifier(hook.url.replace("http", "json")) as notifier:
         assert notifier.poll() == 1
     message = hook.posts[0][1]["message"]
     assert "everyone" in message
-    assert not any(markup in message for markup in ("@everyone", "<!", "]("))
+    assert not any(markup in message for markup in ("@everyone", "<!", "](", "||", "~~"))
 
 
 class Mailbox:
     def __init__(self):
         self.mails, self.replies = [], ["451 try later"]
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith("gone@"):
+            return "550 no such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         if self.replies:
@@ -217,22 +237,26 @@ class Mailbox:
         return "250 OK"
 
 
-def test_email_goes_through_a_real_smtp_server_and_survives_its_outage(caplog):
-    caplog.set_level(logging.DEBUG)
-    caplog.set_level(logging.ERROR, "mail.log")
+@pytest.fixture
+def box():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     server = Controller(box := Mailbox(), "127.0.0.1", port)
     server.start()
-    url = f"mailto://127.0.0.1:{port}?from={SECRET}@a.example&to=leads@a.example&mode=insecure"
+    box.port = port
+    yield box
+    server.stop()
+
+
+def test_email_goes_through_a_real_smtp_server_and_survives_its_outage(box, caplog):
+    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.ERROR, "mail.log")
+    url = f"mailto://127.0.0.1:{box.port}?from={SECRET}@a.example&to=leads@a.example&mode=insecure"
     request = open_request("Pay Zoë <b>now</b>?\nBcc: x@a.example", amount=80)
-    try:
-        with WebhookNotifier(url, link="https://a.example") as notifier:
-            with pytest.raises(DeliveryError, match=request.id):
-                notifier.poll()
-            assert (notifier.poll(), notifier.poll()) == (1, 0)
-    finally:
-        server.stop()
+    with WebhookNotifier(url, link="https://a.example") as notifier:
+        with pytest.raises(DeliveryError, match=request.id):
+            notifier.poll()
+        assert (notifier.poll(), notifier.poll()) == (1, 0)
     [(recipients, mail)] = box.mails
     assert (recipients, request.run_id in mail["subject"]) == (["leads@a.example"], True)
     text = mail.get_body(("plain",)).get_content()
@@ -240,3 +264,103 @@ def test_email_goes_through_a_real_smtp_server_and_survives_its_outage(caplog):
         assert told in text
     assert mail.get_body(("html",)) is None
     assert SECRET not in caplog.text
+
+
+def test_a_recipient_that_is_gone_neither_repeats_a_notice_nor_blocks_the_next(box, caplog):
+    store, box.replies = MemoryStore(clock=VirtualClock()), []
+    url = f"mailto://127.0.0.1:{box.port}?from=o@a.example&to=ann@a.example,gone@a.example"
+    first, second = (open_request(store=store) for _ in range(2))
+    with WebhookNotifier(f"{url}&mode=insecure", store=store) as notifier:
+        for _ in range(2):
+            with pytest.raises(DeliveryError):
+                notifier.poll()
+        store.clock.advance(600)
+        assert notifier.poll() == 2
+    assert [mail["subject"].split()[-1] for _, mail in box.mails] == [first.run_id, second.run_id]
+    assert caplog.text.count("only some of its recipients") == 2
+
+
+@pytest.mark.parametrize("between", [",", " ", "; "])
+def test_several_urls_are_refused(between):
+    with pytest.raises(InputError, match="one URL"):
+        WebhookNotifier(between.join(["json://127.0.0.1/a", "json://127.0.0.1/b"]))
+
+
+@pytest.mark.parametrize("status", [301, 302, 307])
+def test_a_redirect_is_no_delivery_to_apprise(hook, status, caplog):
+    caplog.set_level(logging.DEBUG)
+    open_request()
+    hook.statuses = [status]
+    with WebhookNotifier(hook.url.replace("http", "json")) as notifier:
+        with pytest.raises(DeliveryError):
+            notifier.poll()
+        assert notifier.poll() == 1
+    assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize(("query", "expected"), [("", (25, 25)), ("?rto=2", (25, 2))])
+def test_apprise_gets_the_timeout_and_its_clients_log_nothing(monkeypatch, caplog, query, expected):
+    def post(method, url, timeout, **options):
+        calls.append((timeout, threading.current_thread()))
+        for client in clients:
+            client.error(SECRET)
+        raise requests.Timeout
+
+    calls, names = [], ("requests_oauthlib.oauth1_auth", "urllib3.util.retry")
+    clients = list(map(logging.getLogger, names))
+    monkeypatch.setattr(requests, "request", post)
+    open_request()
+    with WebhookNotifier(f"json://127.0.0.1{query}", timeout=25) as n, pytest.raises(DeliveryError):
+        n.poll()
+    assert (calls, SECRET in caplog.text) == ([(expected, threading.current_thread())], False)
+
+
+@pytest.mark.parametrize("letter", "x@*")
+@pytest.mark.parametrize("query", ["", "?format=markdown"])
+def test_a_long_notice_fits_its_service_and_keeps_its_link(hook, monkeypatch, letter, query):
+    monkeypatch.setattr(NotifyDiscord, "notify_url", hook.url)
+    request = open_request(**dict.fromkeys("abcd", letter * 800))
+    with WebhookNotifier(f"discord://1/token{query}", link="https://a.example") as notifier:
+        assert notifier.poll() == 1
+    [(_, body)] = hook.posts
+    text = body["embeds"][0]["description"] if query else body["content"]
+    assert len(text) <= 2000
+    assert text.replace("\\", "").endswith(f"https://a.example/requests/{request.id}")
+
+
+def test_stuck_runs_are_posted_once_and_together(hook, store_path):
+    plan = single(ask("Ship?", to="leads"))
+    for run_id in "abc":
+        plan.submit(run_id=run_id)
+    plan.submit(run_id="later", not_before=3600)
+
+    def poll(runs=True):
+        with WebhookNotifier(hook.url, runs=runs, to="nobody") as notifier:
+            return notifier.poll()
+
+    hook.statuses = [503]
+    with pytest.raises(DeliveryError):
+        poll()
+    assert (poll(runs=False), poll(), poll(), len(set(keys(hook)))) == (0, 1, 0, 1)
+    body = hook.posts[-1][1]
+    assert (body["event"], body["run"]["others"]) == ("run_stuck", ["b", "c"])
+    assert body["run"]["stuck"] == Runs().get("a").stuck
+    assert "no live worker has the plan" in body["text"]
+
+    RunWorker([plan]).run_until_idle()
+    assert poll() == 0
+    HumanInterventionPortal().answer(Runs().get("b").requests[0].id, True, by="leads")
+    assert (poll(), poll(), hook.posts[-1][1]["run"]["run_id"]) == (1, 0, "b")
+
+
+def test_a_follower_does_not_look_for_stuck_runs_at_every_poll(hook):
+    class Stop(threading.Event):
+        def wait(self, seconds):
+            single(ask("Ship?")).submit()
+            if len(Runs().list()) == 4:
+                self.set()
+
+    single(ask("Ship?")).submit()
+    with WebhookNotifier(hook.url, runs=True) as notifier:
+        notifier.follow(Stop())
+    assert len(hook.posts) == 1
