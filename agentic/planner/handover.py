@@ -6,14 +6,18 @@ from typing import Any
 
 from agentic import strict_json
 from agentic.blackboard import Kernel
+from agentic.durations import Seconds
+from agentic.engine.settings import RunSettings
 from agentic.errors import InputError, NotFound
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import links, names
 from agentic.journal.request import Request
+from agentic.journal.result import RunResult
 from agentic.journal.state import RunState
 from agentic.planner.checking import GATE
-from agentic.plans.plan import Plan
+from agentic.plans.plan import Plan, RunOptions
 from agentic.stores import StoreProtocol
+from agentic.tasks.amounts import as_limits
 from agentic.tasks.task import Task
 
 DRAFT, APPROVE = "draft", "approve"
@@ -23,6 +27,7 @@ _SUFFIXES = [":plan", *(f":plan:{number}" for number in range(2, MOST_REDRAFTS +
 PROPOSAL = "planner:proposal"
 _APPROVAL = names.TASK + APPROVE
 _STARTED = "planner:started"
+_BUDGET = "planner:budget"
 _GATE_EVENT = names.EVENT + strict_json.dumps([GATE])
 
 
@@ -34,7 +39,10 @@ def own_id(given: str) -> str:
 class Handover:
     """Every write happens once, so a resume after a crash may repeat any call."""
 
-    def __init__(self, store: StoreProtocol, run_id: str) -> None:
+    def __init__(
+        self, store: StoreProtocol, run_id: str, settings: RunSettings | None = None
+    ) -> None:
+        settings = settings or RunSettings.of({})
         self.run_id = run_id
         self._store = store
         self._kernel = Kernel(store=store)
@@ -45,10 +53,44 @@ class Handover:
         # The last counts: the rejected ones before it may have been pruned.
         stored = approved or [id for id in ids if store.get_run(id)]
         self.redrafts = ids.index(stored[-1]) if stored else 0
+        # The caller's options. Each planning run hands them on to the next run.
+        self._labels, self._user_context = settings.labels, settings.user_context
+        self._budget = None if settings.budget is None else as_limits(settings.budget)
+        self._deadline: Seconds | None = settings.deadline
+        self._deadline_ms: int | None = None
 
     @property
     def planning_id(self) -> str:
         return self.run_id + _SUFFIXES[self.redrafts]
+
+    def options(self) -> RunOptions:
+        """For the next run. The deadline is that of the first, however many follow."""
+        store, deadline = self._store, self._deadline
+        if self._deadline_ms is not None:
+            deadline = max(0, self._deadline_ms - store.clock.now_ms()) / 1000
+        return {"labels": self._labels, "user_context": self._user_context, "deadline": deadline}
+
+    def take_over_options(self) -> None:
+        """From the planning run, which may have got them in an earlier call."""
+        self._keep_budget()
+        state = RunState.load(self._store, self.planning_id)
+        self._labels, self._deadline_ms = state.terms.labels, state.terms.deadline_ms
+        self._user_context, self._deadline = state.user_context or None, None
+
+    def _keep_budget(self) -> None:
+        """It is for the plan's run, so it is not the planning run's own."""
+        with self._store.transaction(self.planning_id):
+            record = self._store.latest(self.planning_id, _BUDGET)
+            kept = record.payload["limits"] if record else None
+            if self._budget is None:
+                self._budget = kept
+            elif self._budget != kept:
+                self._note(_BUDGET, {"limits": self._budget})
+
+    def _note(self, kind: str, payload: dict[str, Any]) -> None:
+        self._kernel.append(
+            "evidence_validator", "evidence", "COMMIT", kind, payload, self.planning_id
+        )
 
     def stored_inputs(self) -> dict[str, Any]:
         if self._store.get_run(self.planning_id) is None:
@@ -89,6 +131,10 @@ class Handover:
         if (event_type, task.id) == ("output_available", DRAFT):
             self.propose()
 
+    def run_changed(self, run: RunResult, old: str, new: str) -> None:
+        """Before the drafting, which a crash may cut off."""
+        self._keep_budget()
+
     def propose(self) -> str | None:
         """Put the draft on the blackboard, if there is one. Gives the proposal's id."""
         with self._store.transaction(self.planning_id):
@@ -104,7 +150,7 @@ class Handover:
                 "planner", "plans", "PROPOSE", PROPOSAL, payload, self.planning_id, input_refs=refs
             )
 
-    def start(self, plan: Plan, approved: dict[str, Any], user_context: Any) -> None:
+    def start(self, plan: Plan, approved: dict[str, Any]) -> None:
         """Create the plan's run, with the event that opens its gate and cites the approval."""
         store, proposal = self._store, self.propose()
         approval = RunState.load(store, self.planning_id).tasks[APPROVE].record
@@ -112,8 +158,8 @@ class Handover:
         with store.transaction(self.run_id):
             self.require_own_run()
             if store.get_run(self.run_id) is None:
-                inputs = approved["inputs"]
-                plan.submit(inputs, run_id=self.run_id, store=store, user_context=user_context)
+                options: Any = {**self.options(), "run_id": self.run_id, "budget": self._budget}
+                plan.submit(approved["inputs"], store=store, **options)
                 value = {"run_id": self.planning_id, "proposal": proposal}
                 # The planning run has finished, so it may be pruned while this one still waits.
                 event = {"name": GATE, "value": value, "approved": approved}
@@ -122,7 +168,4 @@ class Handover:
                 )
         with store.transaction(self.planning_id):
             if store.latest(self.planning_id, _STARTED) is None:
-                started = {"run_id": self.run_id}
-                self._kernel.append(
-                    "evidence_validator", "evidence", "COMMIT", _STARTED, started, self.planning_id
-                )
+                self._note(_STARTED, {"run_id": self.run_id})

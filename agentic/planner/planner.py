@@ -125,7 +125,7 @@ class TaskPlanner:
             raise InputError("observers takes a list, as in observers=[TaskLogger()]")
         observers = list(settings.observers)
         with borrowed(settings.store) as store:
-            handover = Handover(store, run_id)
+            handover = Handover(store, run_id, settings)
             own: RunOptions = {"run_id": run_id, "store": store, "observers": observers}
             if (approved := handover.outlived_approval()) is not None:
                 if approved["goal"] != goal:
@@ -140,15 +140,15 @@ class TaskPlanner:
                 check_run_id(handover.planning_id)
                 handover.require_own_run()
                 handover.propose()
-                its: RunOptions = {
+                its: RunOptions = handover.options() | {
                     "run_id": handover.planning_id,
                     "store": store,
                     "observers": [handover, *observers],
-                    "user_context": settings.user_context,
                     "wait": settings.wait,
                     "check": settings.check,
                 }
                 planning = yield _Run(self._planning(inputs, approve, is_async), inputs, its)
+                handover.take_over_options()
                 may_redraft = planning.status == "rejected" and handover.redrafts < self._redrafts
                 if not (request := handover.noted_rejection() if may_redraft else None):
                     break
@@ -162,7 +162,7 @@ class TaskPlanner:
                 return
             approved = planning.tasks[APPROVE].input["parameters"]
             plan = checked_plan(approved["document"], approved["inputs"], self._catalog)
-            handover.start(plan, approved, settings.user_context)
+            handover.start(plan, approved)
             yield (yield _Run(plan, approved["inputs"], options | own))
 
     def _draft_task(self, rejections: list[Rejection], is_async: bool) -> AnyDefinition:

@@ -342,3 +342,32 @@ def test_wait_survives_a_kill_and_picks_up_the_approval(command, server, tmp_pat
                 assert 'pay = "paid"' in process.stdout.read()
     portal.store.close()
     assert (process.returncode, len(server.requests)) == (0, 1)
+
+
+def test_the_first_calls_options_reach_the_plans_run_through_a_crash_and_a_redraft():
+    def crashing(prompt):
+        raise KeyboardInterrupt
+
+    def go(model=lambda prompt: {"steps": [step("ping")]}, **options):
+        store.clock.advance(10)
+        return TaskPlanner(TASKS, model).run(GOAL, run_id="r", store=store, **options)
+
+    portal = HumanInterventionPortal(store := MemoryStore(clock=VirtualClock()))
+    with pytest.raises(KeyboardInterrupt):
+        go(crashing, labels={"a": "b"}, deadline=100, budget={"usd": 2}, user_context={"u": 1})
+    portal.reject((first := go()).requests[0].id, note="Again")
+    portal.approve(go().requests[0].id)
+    done = go()
+    assert (done.status, done.budget, first.deadline is None) == ("completed", {"usd": 2}, False)
+    assert done.tasks["ping"].input["context"]["user_context"] == {"u": 1}
+    assert [run.deadline for run in Runs(store).list(labels={"a": "b"})] == [first.deadline] * 3
+
+
+def test_a_plan_that_is_approved_after_its_deadline_does_not_run():
+    store = MemoryStore(clock=VirtualClock())
+    go = partial(TaskPlanner(TASKS, Scripted(refund())).run, GOAL, run_id="r", store=store)
+    request = go(deadline=60).requests[0]
+    calls.clear()
+    store.clock.advance(61)
+    HumanInterventionPortal(store).approve(request.id)
+    assert (go().status, calls) == ("cancelled", [])
