@@ -16,6 +16,7 @@ from agentic import (
     ask,
     choose,
     each,
+    flow,
     sleep,
     task,
 )
@@ -28,6 +29,7 @@ from agentic.testing import (
     VirtualClock,
     answer,
     approve,
+    check_replay,
     leave,
     reject,
     replace_step,
@@ -183,3 +185,26 @@ def test_a_chosen_task_keeps_its_approval():
 def test_a_wrong_path_or_signature_is_refused(path):
     with pytest.raises(PlanError):
         replace_step(nested(), path, lambda order: 1)
+
+
+def test_a_flows_replacement_reaches_the_graphs_that_it_calls():
+    @task
+    def charge() -> str:
+        return "real"
+
+    inner, graph = single(charge), Plan("graph")
+    graph.add("inner", inner)
+    graph.add("picked", choose(graph.input["tool"], {"pay": charge}))
+
+    @flow
+    def shop():
+        return graph.start(tool="pay").result()
+
+    faked = replace_step(shop, "charge", lambda: "fake")
+    assert faked.run().output == {"inner": {"t": "fake"}, "picked": "fake"}
+    assert shop.run().output == {"inner": {"t": "real"}, "picked": "real"}
+
+
+def test_check_replay_says_how_to_give_an_observer():
+    with pytest.raises(InputError, match="takes a list"):
+        check_replay(single(inc, n=1), observers=Recorder())

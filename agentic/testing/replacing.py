@@ -37,7 +37,7 @@ def replace_step(plan: Plan, path: str, fn: Callable[..., Any]) -> Plan:
     """A copy of `plan` whose step calls `fn`, under the original's options, schemas and types.
 
     `path` is a step's id, `step/inner` in a sub-plan, or `step/name` for a task of `choose`.
-    In a flow it is the name of a call, which is replaced in its sub-flows too.
+    In a flow it is the name of a call, which is replaced in the flows and graphs that it calls too.
     With `~undo` at its end, it replaces that task's undo.
     """
     if path.endswith(UNDO):
@@ -53,9 +53,7 @@ def replace_step(plan: Plan, path: str, fn: Callable[..., Any]) -> Plan:
     id, _, rest = path.partition("/")
     if id not in plan.steps:
         raise PlanError(f"plan {plan.name!r} has no step {id!r}; {suggest(id, plan.steps)}")
-    twin = copy(plan)
-    twin._blueprint, twin.observers = None, copy(plan.observers)
-    twin.steps = {key: _moved(step, twin) for key, step in plan.steps.items()}
+    twin = _copy_of(plan)
     step = twin.steps[id]
     work = step.work
     if isinstance(work, TaskDefinition) and not rest:
@@ -81,10 +79,38 @@ def _in_flow(flow: Flow[..., Any], path: str, fn: Callable[..., Any]) -> Plan:
             return _calling(work, fn)
         if name == id:
             raise PlanError(f"{path!r} names no function that flow {flow.name!r} calls")
-        return _in_flow(work, path, fn) if isinstance(work, Flow) else work
+        return _wherever(work, path, fn)
 
     twin = copy(flow)
     twin._blueprint, twin.observers, twin.stand_in = None, copy(flow.observers), stand_in
+    return twin
+
+
+def _wherever(work: Any, path: str, fn: Callable[..., Any]) -> Any:
+    """In all that a flow's call holds, or the real task would run there."""
+    if isinstance(work, Flow):
+        return _in_flow(work, path, fn)
+    if isinstance(work, Choose):
+        tools = {
+            key: _calling(tool, fn) if path in (key, tool.name) else tool
+            for key, tool in work.tools.items()
+        }
+        return dataclasses.replace(work, tools=tools)
+    if not isinstance(work, Plan):
+        return work
+    twin = _copy_of(work)
+    for id, step in twin.steps.items():
+        if is_definition(step.work) and path in (id, step.work.name):
+            step.work = _calling(step.work, fn)
+        else:
+            step.work = _wherever(step.work, path, fn)
+    return twin
+
+
+def _copy_of(plan: Plan) -> Plan:
+    twin = copy(plan)
+    twin._blueprint, twin.observers = None, copy(plan.observers)
+    twin.steps = {key: _moved(step, twin) for key, step in plan.steps.items()}
     return twin
 
 

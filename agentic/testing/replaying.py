@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Unpack
 
 from agentic.engine.entry import Engine
 from agentic.engine.settings import RunSettings
+from agentic.errors import InputError
 from agentic.journal.result import RunResult
 from agentic.plans.plan import Plan, RunOptions
 from agentic.tasks.status import ENDED
@@ -28,7 +30,9 @@ def check_replay(flow: Plan, inputs: Any = None, **options: Unpack[RunOptions]) 
                 errors.append(error)
                 run.control.stop()
 
-    observers = [replay, *options.get("observers", ())]
+    if not isinstance(given := options.get("observers", ()), Iterable):
+        raise InputError("observers takes a list, as in observers=[Recorder()]")
+    observers = [replay, *given]
     settings = RunSettings.of({**options, "observers": observers})
     run = Engine.prepare(flow.blueprint(), inputs, settings)
     try:
