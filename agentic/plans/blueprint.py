@@ -14,7 +14,7 @@ from agentic.plans.check import PlanChecker
 from agentic.plans.resolver import DependencyResolver
 from agentic.plans.step import Edge, Step
 from agentic.tasks.definition import TaskDefinition
-from agentic.text import suggest
+from agentic.text import closest
 
 if TYPE_CHECKING:
     from agentic.plans.plan import Plan
@@ -186,5 +186,5 @@ class Blueprint:
 
 
 def _mistyped(name: str, given: list[str]) -> str:
-    close = [other for other in given if suggest(other, [name]).endswith("?")]
-    return f"; is {close[0]!r} a misspelling of it?" if close else ""
+    close = closest(name, given)
+    return "" if close is None else f"; is {close!r} a misspelling of it?"

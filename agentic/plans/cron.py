@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from itertools import takewhile
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from cronsim import CronSim, CronSimError
+from cronsim.cronsim import SYMBOLIC_DAYS, SYMBOLIC_MONTHS
 
 from agentic.clock import as_datetime, as_ms
 from agentic.errors import PlanError
@@ -17,6 +19,12 @@ from agentic.text import suggest
 
 MINUTE_MS = 60_000
 _FIELDS = 'five fields (minute, hour, day, month, weekday), as in "30 2 * * *"'
+_SIZES = {"minute": 60, "hour": 24, "day": 31, "month": 12, "weekday": 7}
+_NUMBERS = {
+    name: str(number)
+    for names, start in ((SYMBOLIC_DAYS, 0), (SYMBOLIC_MONTHS, 1))
+    for number, name in enumerate(names, start)
+}
 # How far cronsim itself looks.
 _HORIZON_YEARS = 50
 
@@ -36,6 +44,7 @@ class Cron:
         self._keeps_pace = fields[0].startswith("*") or fields[1].startswith("*")
 
     def require_fires(self, after_ms: int) -> None:
+        self._refuse_misleading()
         try:
             fires = next(self.after(after_ms), None) is not None
         except (CronSimError, ValueError, TypeError) as error:
@@ -48,6 +57,26 @@ class Cron:
                 f"the cron expression {self.expression!r} never fires in {self.tz}: "
                 "no day has all that it asks for; check its day, month and weekday"
             )
+
+    def _refuse_misleading(self) -> None:
+        """What cronsim would take for something else, or refuse with no word of the fix."""
+        for field, (unit, size) in zip(self.expression.split(), _SIZES.items(), strict=True):
+            for term in field.split(","):
+                span, _, step = term.partition("/")
+                if re.fullmatch("[0-9]{1,9}", step) and (int(step) > size or span in ("L", "LW")):
+                    raise PlanError(
+                        f"{term!r} in {self.expression!r} would not fire every {step} {unit}s: a "
+                        "step counts only within its field, and then starts over. List the "
+                        "times, in several schedules if need be"
+                    )
+                first, _, last = (_NUMBERS.get(part, part) for part in span.partition("-"))
+                if re.fullmatch("[0-9]{1,2}-[0-9]{1,2}", f"{first}-{last}") and int(first) > int(
+                    last
+                ):
+                    raise PlanError(
+                        f"the range {span!r} in {self.expression!r} runs backwards; write it as "
+                        "two, as in 22-23,0-2. At a range's end, Sunday is 7"
+                    )
 
     def local(self, ms: int) -> datetime:
         return as_datetime(ms).astimezone(self.zone)

@@ -81,6 +81,21 @@ def test_a_leap_day_is_accepted_and_either_of_two_day_fields_may_match():
         ({"cron": "61 * * * *"}, "bad minute"),
         ({"cron": "0 0 * * 1L/2"}, "never fire"),
         ({"cron": "0 0 * * 1#2/2"}, "never fire"),
+        *(
+            ({"cron": cron}, "would not fire every")
+            for cron in (
+                "*/90 * * * *",
+                "0 1,*/36 * * *",
+                "0 0 1/45 * *",
+                "0 0 L/2 * *",
+                "0 0 1 */18 *",
+                "0 0 * * */14",
+            )
+        ),
+        *(
+            ({"cron": cron}, "runs backwards")
+            for cron in ("0 22-2 * * *", "0 9 * * mon-sun", "0 0 1 NOV-FEB/2 *")
+        ),
         ({"cron": "* * * * * *"}, "five fields"),
         ({"cron": "@daily"}, "five fields"),
         ({"cron": None}, "five fields"),
@@ -113,3 +128,7 @@ def test_a_name_is_taken_once():
         hourly().schedule("5 * * * *")
     with pytest.raises(PlanError, match="share ids"):
         RunWorker([hourly(), hourly(plan="other", name="job")])
+
+
+def test_a_step_may_span_its_whole_field():
+    assert Plan("p").schedule("*/60 */24 */31 */12 MON-7/7").next_times(1)
