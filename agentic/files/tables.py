@@ -12,6 +12,7 @@ from importlib import import_module
 from itertools import islice
 from typing import IO, Any
 
+from agentic import strict_json
 from agentic.errors import AgenticError, PlanError, StoreError
 from agentic.extras import needs_extra
 from agentic.files.content import written
@@ -19,6 +20,8 @@ from agentic.files.file import NPY, PARQUET, File, core_schema_for
 
 _FIRST_ROWS, _FIRST_COLUMNS = 10, 30
 _ROWS_AT_A_TIME = 65_536
+# NumPy writes a header of any length, and by default reads that of only some 400 fields.
+_LONGEST_HEADER = 2**20
 # By the id of each live value that was loaded.
 _origins: dict[int, File] = {}
 
@@ -48,9 +51,32 @@ def _write_pandas(frame: Any, file: IO[bytes]) -> None:
                     f"the column {label!r} holds {names}, which Parquet would change; give it one "
                     "plain type, as with .astype(str) or .map(json.dumps)"
                 )
+        # Parquet keeps only the categories of text, and the others would sort by their values.
+        if getattr(column.dtype, "ordered", False):
+            _check_order(label, column.dtype.categories)
+    if not _is_plain_json(frame.attrs):
+        raise Unstorable("its attrs are no plain JSON, so they would change; convert or clear them")
+    if frame.columns.dtype == "category":
+        raise Unstorable("its columns' labels are categories; convert them with .astype(str)")
     if len(set(map(type, frame.columns))) > 1 or not frame.columns.is_unique:
         raise Unstorable("its columns' labels repeat or are of several types; rename them")
     parquet().write_table(pyarrow.Table.from_pandas(frame), file)
+
+
+def _check_order(label: Any, categories: Any) -> None:
+    if categories.inferred_type != "string" and not categories.is_monotonic_increasing:
+        raise Unstorable(
+            f"the column {label!r} would lose the order of its categories; make them text, as "
+            "with .cat.rename_categories(str)"
+        )
+
+
+def _is_plain_json(value: Any) -> bool:
+    try:
+        strict_json.check(value)
+    except strict_json.NotJson:
+        return False
+    return True
 
 
 def _pandas_difference(given: Any, back: Any) -> str | None:
@@ -124,7 +150,8 @@ def _read_arrow(stream: IO[bytes]) -> Any:
 
 
 def _read_array(stream: IO[bytes]) -> Any:
-    return sys.modules["numpy"].lib.format.read_array(stream, allow_pickle=False)
+    read = sys.modules["numpy"].lib.format.read_array
+    return read(stream, allow_pickle=False, max_header_size=_LONGEST_HEADER)
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,22 @@ class Subclass(pd.DataFrame):
     pass
 
 
+RANKS = pd.Categorical([1], categories=[3, 2, 1], ordered=True)
+
+
+def with_attrs(**attrs):
+    frame = pd.DataFrame({"c": pd.Categorical(["hi", "lo"], ["lo", "hi"], ordered=True)})
+    frame.attrs = attrs
+    return frame
+
+
+def test_plain_attrs_the_order_of_text_and_a_wide_array_come_back():
+    back = passed(pd.DataFrame, with_attrs(unit="m"))
+    assert (back.attrs, back["c"].max()) == ({"unit": "m"}, "hi")
+    wide = np.zeros(1, [(f"column_{number}", "f8") for number in range(700)])
+    assert passed(np.ndarray, wide).dtype == wide.dtype
+
+
 @pytest.mark.parametrize(
     ("hint", "value", "message"),
     [
@@ -172,6 +188,11 @@ class Subclass(pd.DataFrame):
         (pd.DataFrame, pd.DataFrame({"c": [1j]}), "cannot be written"),
         (pd.DataFrame, pd.DataFrame({1: [1], "a": [2]}), "rename them"),
         (pd.DataFrame, pd.DataFrame({"c": [1]}, index=pd.Index([(1, 2)], tupleize_cols=False)), ""),
+        (pd.DataFrame, pd.DataFrame({"c": RANKS}), "order of its categories"),
+        (pd.DataFrame, pd.DataFrame({"c": [1]}, index=RANKS), "order of its categories"),
+        (pd.DataFrame, pd.DataFrame([[1]], columns=pd.Categorical(["a"])), "are categories"),
+        (pd.DataFrame, with_attrs(day=date(2027, 1, 1)), "attrs"),
+        (pd.DataFrame, with_attrs(shape=(1, 2)), "attrs"),
         (pd.DataFrame, Subclass({"c": [1]}), "Subclass would come back"),
         (pd.DataFrame, pl.DataFrame({"c": [1]}), "not a polars.DataFrame"),
         (pl.DataFrame, pl.DataFrame({"c": pl.Series([object()], dtype=pl.Object)}), "objects"),

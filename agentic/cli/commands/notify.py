@@ -26,7 +26,7 @@ _URL_VARIABLE = "AGENTIC_WEBHOOK_URL"
 @click.option("--slack", is_flag=True, help="Post in Slack's format.")
 @click.option("--link", metavar="BASE", help="The web inbox's address, to link to each page.")
 @click.option("--to", metavar="NAME", help="Only the requests addressed to this name or group.")
-@click.option("--runs", is_flag=True, help="Also post failed runs.")
+@click.option("--runs", is_flag=True, help="Also post failed and stuck runs.")
 @click.option("--once", is_flag=True, help="Post what is new, and exit.")
 @click.option(
     "--name",
@@ -65,6 +65,6 @@ def notify(
     if as_json:
         say_json({"posted": posted, "skipped": skipped, "refused": refused, "error": outage})
     else:
-        say(f"Posted {count(posted, 'request')}; {skipped} already closed; {len(refused)} refused.")
+        say(f"Posted {count(posted, 'notice')}; {skipped} already closed; {len(refused)} refused.")
     if outage or refused:
         context.exit(FAILED)
