@@ -4,6 +4,8 @@ VERSION = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_ver
 VENV := $(if $(filter python3,$(PYTHON)),.venv,.venv-$(VERSION))
 LOWEST := .venv-lowest-$(VERSION)
 BIN := $(VENV)/bin
+# Tests that need the agent frameworks, or the site's tools.
+AGENTS := mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite
 PYTEST_ARGS ?= -q -n 3 --dist worksteal
 
 AXE := build/axe/node_modules/axe-core/axe.min.js
@@ -23,9 +25,10 @@ compiled:
 test: $(VENV)/installed-dev compiled $(if $(shell command -v npm),axe)
 	$(BIN)/pytest $(PYTEST_ARGS)
 
-test-lowest: $(LOWEST)/installed compiled
-	$(LOWEST)/bin/pytest $(PYTEST_ARGS) --ignore tests/integrations \
-		-k 'not (mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite)'
+# The agent frameworks need newer versions than we do, so their floors get a second environment.
+test-lowest: $(LOWEST)/installed $(LOWEST)-agents/installed compiled $(if $(shell command -v npm),axe)
+	$(LOWEST)/bin/pytest $(PYTEST_ARGS) --ignore tests/integrations -k 'not ($(AGENTS))'
+	$(LOWEST)-agents/bin/pytest $(PYTEST_ARGS) -k '$(AGENTS)'
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -58,12 +61,19 @@ $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[all]" --group dev
 	@touch $@
 
-# Every "name>=floor" in pyproject.toml's [project] tables becomes the constraint name==floor.
-$(LOWEST)/installed: pyproject.toml
-	$(PYTHON) -m venv $(LOWEST)
-	sed -n '/^\[project\]/,/^\[dependency-groups\]/p' $< | grep -oE '"[a-z][^" ]*>=[0-9.]+"' \
-		| sed -E 's/"//g; s/(\[.*\])?>=/==/' | sort -u > $(LOWEST)/floors.txt
-	$(LOWEST)/bin/python -m pip install --quiet "pip>=25.1"
-	$(LOWEST)/bin/python -m pip install --quiet -c $(LOWEST)/floors.txt --group test \
-		--editable ".[arrow,dask,gym,notify,openai,otel,postgres,web]"
+# The PINNED packages are at their floors, and the rest are the newest that fit them.
+$(LOWEST)/installed: EXTRAS = arrow dask gym notify openai otel postgres web
+$(LOWEST)/installed: PINNED = .*
+$(LOWEST)/installed: GROUP = test
+$(LOWEST)-agents/installed: EXTRAS = all
+$(LOWEST)-agents/installed: PINNED = mcp|openai-agents|pydantic-ai-slim
+$(LOWEST)-agents/installed: GROUP = dev
+$(LOWEST)/installed $(LOWEST)-agents/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet uv
+	$(@D)/bin/uv pip compile --quiet --python $(@D) --resolution lowest-direct --no-deps \
+		$(EXTRAS:%=--extra %) pyproject.toml | grep -E '^($(PINNED))==' > $(@D)/floors.txt
+	$(@D)/bin/uv pip install --quiet --python $(@D) --compile-bytecode \
+		--constraints $(@D)/floors.txt $(EXTRAS:%=--extra %) --requirements pyproject.toml \
+		--group $(GROUP) --editable .
 	@touch $@

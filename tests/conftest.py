@@ -21,6 +21,12 @@ def store_path(tmp_path, monkeypatch):
     return path
 
 
-def pytest_collection_finish():
-    """Each full collection would walk all that pandas, Dask and the agent frameworks import."""
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spares the garbage collector all that pandas, Dask and the agent frameworks import."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
 from uuid import UUID, uuid4
@@ -17,7 +18,6 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
-from anthropic.types import MessageParam
 from openai.types.chat import ChatCompletion, ChatCompletionMessageParam
 from pydantic import (
     AfterValidator,
@@ -326,7 +326,7 @@ CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{
             ],
         ),
         (
-            list[MessageParam],
+            "anthropic",
             [
                 {"role": "user", "content": "hi"},
                 {
@@ -345,6 +345,8 @@ CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{
     ],
 )
 def test_the_model_vendors_messages_arrive_as_lists_and_text(hint, value):
+    if hint == "anthropic":  # slow to import, so only the process with this test does
+        hint = list[import_module("anthropic.types").MessageParam]
     assert passed_on(hint, value) == value
     chat = create_model("Chat", messages=(hint, ...))
     assert passed_on(chat, chat(messages=deepcopy(value))).messages == value

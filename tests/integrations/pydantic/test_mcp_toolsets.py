@@ -5,8 +5,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from fastmcp.client.transports import StdioTransport
-from pydantic_ai.mcp import MCPToolset
 
 from agentic import RunFailed
 from tests.integrations.pydantic.scripted import Script, agent_of, run
@@ -26,9 +24,16 @@ def ledger(tmp_path):
     until(lambda: not any(map(is_server, psutil.Process().children())), 10)
 
 
+def toolset(command, *arguments, **options):
+    # Slow to import, so only the process with these tests does.
+    from fastmcp.client.transports import StdioTransport
+    from pydantic_ai.mcp import MCPToolset
+
+    return MCPToolset(StdioTransport(str(command), [*map(str, arguments)]), **options)
+
+
 def shop(ledger, **options):
-    transport = StdioTransport(sys.executable, [str(SHOP), str(ledger)])
-    return MCPToolset(transport, init_timeout=60, **options)
+    return toolset(sys.executable, SHOP, ledger, init_timeout=60, **options)
 
 
 def test_a_pause_keeps_the_listing_and_connects_anew(ledger, portal, caplog):
@@ -36,7 +41,7 @@ def test_a_pause_keeps_the_listing_and_connects_anew(ledger, portal, caplog):
     agent = agent_of(model, toolsets=[shop(ledger)], tool_options=options)
     [request] = run(agent).requests
     # A replay that reaches no new call needs no server.
-    gone = MCPToolset(StdioTransport(str(ledger / "missing"), []))
+    gone = toolset(ledger / "missing")
     assert run(agent_of(model, toolsets=[gone], tool_options=options)).status == "waiting"
     portal.approve(request.id, {"amount": 80})
     result = run(agent)
