@@ -42,6 +42,9 @@ def heard():
 
 def test_a_child_of_a_task_dies_of_sigterm_however_soon_it_comes(printed):
     assert printed("""
+        import warnings
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded")
+
         def fork():
             if not (pid := os.fork()):
                 time.sleep(5)

@@ -79,9 +79,12 @@ class Connection:
             raise
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Cursor:
-        """The cursor is good until the next statement."""
+        """`sql` may number its parameters. The cursor is good until the next statement."""
         if self.failed:
             raise self._undone()
+        sql, order = _unnumbered(sql)
+        if order:
+            parameters = [parameters[n] for n in order]
         waiting = None
         while True:
             try:
@@ -98,7 +101,7 @@ class Connection:
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         try:
-            return self._query(sql, parameters).fetchall()
+            return self.run(sql, parameters).fetchall()
         except UnicodeEncodeError:
             return []  # No stored name has a lone surrogate.
         except sqlite3.Error as error:
@@ -106,16 +109,11 @@ class Connection:
 
     def stream(self, sql: str, parameters: Sequence[object] = ()) -> Generator[Any, None, None]:
         try:
-            cursor, self._cursor = self._query(sql, parameters), self._raw.cursor()
+            cursor, self._cursor = self.run(sql, parameters), self._raw.cursor()
             with closing(cursor):
                 yield from cursor
         except sqlite3.Error as error:
             raise self._failure(error) from error
-
-    def _query(self, sql: str, parameters: Sequence[object]) -> sqlite3.Cursor:
-        """A query may number its parameters."""
-        sql, order = _unnumbered(sql)
-        return self.run(sql, [parameters[n] for n in order] if order else parameters)
 
     def reset(self) -> bool:
         """Undo what is not committed. False if the connection is of no more use."""
