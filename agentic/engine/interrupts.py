@@ -72,10 +72,9 @@ def _withdraw() -> list[_Handler]:
 
 
 def _take_usual_course() -> None:
-    frame = inspect.currentframe()
     with ExitStack() as each:  # one handler's exception must not lose the other signal
         for handler in reversed(_withdraw()):
-            each.callback(handler.pass_on, frame)
+            each.callback(handler.pass_on, inspect.currentframe())
 
 
 class deferred:

@@ -209,6 +209,10 @@ class Node:
         """What `.decision` gives, once it has ended."""
         return self.state.decided
 
+    def unlink(self) -> None:
+        """Its run is over here. Without cycles it is freed at once, and not by the collector."""
+        self.needs = self.dependents = ()
+
     # The way to an end
 
     def visit(self) -> bool:

@@ -171,6 +171,12 @@ class Run:
                 for turns in self._turns:
                     yield from turns.let_tasks_clean_up()
                 yield from self._observers.drain()
+                if not self.is_resting:
+                    self._unlink()
+
+    def _unlink(self) -> None:
+        while self._turns:
+            self._turns.pop().root.unlink()
 
     @property
     def is_resting(self) -> bool:
@@ -187,6 +193,7 @@ class Run:
     def drop(self) -> Needs[None]:
         for turns in self._turns:
             yield from turns.drop()
+        self._unlink()
 
     def _go_on(self, journal: Journal) -> Needs[RunResult]:
         yield from self._turns[0].take(self._news)

@@ -76,7 +76,7 @@ class Turns:
     def __init__(
         self, root: Root, settings: RunSettings, observers: Observers, control: Control
     ) -> None:
-        self._root = root
+        self.root = root
         self._run = root.run
         self._journal = root.journal
         self._scheduler = root.scheduler
@@ -252,7 +252,7 @@ class Turns:
     def _end_rejected(self) -> Needs[bool]:
         """Gives whether it has ended: its other requests are closed first."""
         is_closing = self._scheduler.to_close
-        idle = None if is_closing else self._root.idle_as(RunStatus.REJECTED, None, ())
+        idle = None if is_closing else self.root.idle_as(RunStatus.REJECTED, None, ())
         return (yield from self._commit([], idle))
 
     def _wind_down(self, is_cancelled: bool, is_over: bool) -> None:
@@ -277,10 +277,10 @@ class Turns:
                 return None
         if self._budget.withdraw_if_unneeded():
             return None
-        status = self._root.final_status()
+        status = self.root.final_status()
         is_waiting = status is RunStatus.WAITING
         wake_ms = self._by_deadline(due_ms) if is_waiting else None
-        idle = self._root.idle_as(status, wake_ms, (*scheduler.held, *quotas))
+        idle = self.root.idle_as(status, wake_ms, (*scheduler.held, *quotas))
         if idle.status is RunStatus.FAILED and (acted_on := failures_acted_on(scheduler)):
             return idle._replace(told={**idle.told, "acted_on": acted_on})
         return idle

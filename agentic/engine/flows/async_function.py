@@ -15,7 +15,6 @@ from agentic.engine.flows.ending import Ending
 from agentic.engine.flows.function import Dropped, Function, MadeCall
 from agentic.errors import PlanError
 from agentic.tasks.calls import Wanted, no_truth
-from agentic.tasks.guards import under
 
 # Its other awaits cannot be seen. While one branch waits on a call, the others get so long to
 # make one: before the run rests, and before a replay can go no further.
@@ -133,7 +132,7 @@ class AsyncFunction(Function):
         self._task = self._loop.create_task(self._run(), context=self._variables)
 
     async def _run(self) -> None:
-        with under(self._guards):
+        with self._guarded():
             try:
                 if not self.is_live:
                     raise Dropped

@@ -22,7 +22,7 @@ from agentic.plans.plan import Plan
 from agentic.tasks import collector
 from agentic.tasks.calls import Call, Wanted
 from agentic.tasks.definition import is_definition
-from agentic.tasks.guards import Guards
+from agentic.tasks.guards import Guards, under
 
 if TYPE_CHECKING:
     from agentic.engine.steps.flow import FlowStep
@@ -107,7 +107,6 @@ class Function:
         self._kept = {name: deque(values) for name, values in kept.items()}
         self._depth = len(step.lineage())
         self._variables = copy_context()
-        self._guards = Guards(step.id or step.flow.name, flow=self)
         # Those that have not been given their ending.
         self._open: dict[str, MadeCall] = {}
         self._heard: list[Ending | str] = []
@@ -252,6 +251,9 @@ class Function:
         return answer[0]
 
     # Its end
+
+    def _guarded(self) -> under:
+        return under(Guards(self._step.id or self._step.flow.name, flow=self))
 
     def _call_it(self) -> Any:
         self._thread, flow = threading.get_ident(), self._step.flow

@@ -89,6 +89,10 @@ class Functions:
         for step in list(self.running):
             step.drop()
 
+    def unlink(self) -> None:
+        self.dropped.clear()
+        del self.restorer, self.observe
+
     def let_unwind(self) -> Needs[None]:
         until = time.monotonic() + _UNWIND_SECONDS
         for function in self.dropped:

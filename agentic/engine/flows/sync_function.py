@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 from agentic.engine.flows.ending import Ending
 from agentic.engine.flows.function import Dropped, Function, MadeCall
 from agentic.tasks.calls import Wanted
-from agentic.tasks.guards import under
 
 # A function that catches so many of them, and goes on, will never unwind.
 _MOST_DROPS = 100
@@ -41,7 +40,7 @@ class SyncFunction(Function):
         self._functions.threads.submit(lambda: self._variables.run(self._run))
 
     def _run(self) -> None:
-        with under(self._guards):
+        with self._guarded():
             self._finish(self._call_it)
 
     def deliver(self, endings: list[Ending]) -> None:

@@ -131,6 +131,10 @@ class FlowStep(SubPlan, kind="flow"):
         self._leave_running()
         self.functions.dropped.append(self.function)
 
+    def unlink(self) -> None:
+        super().unlink()
+        vars(self).pop("function", None)
+
     def _leave_running(self) -> None:
         self.functions.running.pop(self, None)
         self.functions.recursive.pop(self, None)

@@ -118,6 +118,12 @@ class Group(Node):
     def member_ends(self) -> set[End]:
         return {member.end for member in self.deciding_members if member.end is not None}
 
+    def unlink(self) -> None:
+        super().unlink()
+        members, self.members = self.members, None
+        for member in members or ():
+            member.unlink()
+
     # Opening and closing
 
     def visit(self) -> bool:

@@ -66,7 +66,6 @@ class SubPlan(Group, kind="plan"):
         self.has_secrets |= blueprint.has_secrets
         self.has_ttl |= blueprint.has_ttl
         self.escalated |= blueprint.plan.escalate
-        self._transformer = InputTransformer(self._look_up)
         self.steps = steps = {}
         dependents: dict[str, list[tuple[Node, Edge]]] = {}
         for id, placed in blueprint.placements.items():
@@ -79,12 +78,16 @@ class SubPlan(Group, kind="plan"):
             if not node.unmet:
                 self.scheduler.look_at(node)
 
+    def unlink(self) -> None:
+        super().unlink()
+        self.steps = {}
+
     def parameters_of(self, member: Node) -> dict[str, Any]:
-        values: dict[str, Any] = self._transformer.transform(member.placed.step.template)
+        values: dict[str, Any] = self.evaluate(member.placed.step.template)
         return values
 
     def evaluate(self, template: Any) -> Any:
-        return self._transformer.transform(template)
+        return InputTransformer(self._look_up).transform(template)
 
     def _look_up(self, reference: Reference) -> Any:
         if reference.field == "input":
@@ -125,6 +128,11 @@ class Root(SubPlan):
 
     def member_ended(self, member: Node) -> bool:
         return False
+
+    def unlink(self) -> None:
+        super().unlink()
+        self.scheduler.nodes.clear()
+        self.functions.unlink()
 
     def final_status(self) -> RunStatus:
         return self.scheduler.final_status(self)
