@@ -1,22 +1,29 @@
-"""Large runs: a wide fan-out's time and memory, a shared output's size, a long loop's pace."""
+"""Large runs and crowds of runs: their time and memory, a shared output's size, a loop's pace."""
 
+import asyncio
 import resource
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from multiprocessing import get_context
 
-from agentic import Plan, carry
-from benchmarks._plans import check_fan_out, fan_out
+from agentic import Plan, carry, flow, task
+from benchmarks._plans import chain, check_fan_out, fan_out
 from benchmarks.harness import Figure, require, scratch_file, timed
 
 ROUNDS = 3
 SMALL, LARGE = 10_000, 100_000
 MEGABYTE, READERS = 10**6, 100
 EARLY, LATE, NEIGHBOURS = 10, 1_000, 8
+FEW_RUNS, MANY_RUNS, STEPS = 1_000, 10_000, 5
+
+
+def peak_megabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / MEGABYTE
 
 
 def run_fan_out(size: int) -> tuple[float, float]:
@@ -26,18 +33,60 @@ def run_fan_out(size: int) -> tuple[float, float]:
     with scratch_file() as path:
         seconds, result = timed(lambda: fan_out(size).run(store=path))
         check_fan_out(result, size)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return seconds / size * 1e6, peak / MEGABYTE
+    return seconds / size * 1e6, peak_megabytes()
 
 
-def in_new_process(size: int) -> tuple[float, float]:
+def run_at_once(runs: int, kind: str) -> tuple[float, float]:
+    """The same, per task, for runs that all meet inside their last task."""
+    everyone = asyncio.Barrier(1)
+
+    @task
+    async def count(n: int) -> int:
+        if n == STEPS - 1:
+            await everyone.wait()
+        return n + 1
+
+    @flow
+    async def counting() -> int:
+        n = 0
+        for _ in range(STEPS):
+            n = await count(n)
+        return n
+
+    plan = counting if kind == "flows" else chain(STEPS, count)
+
+    async def last_output(store: object) -> int:
+        return max((await plan.arun(store=store)).outputs.values())
+
+    async def all_runs(number: int, store: object) -> list[int]:
+        return await asyncio.gather(*(last_output(store) for _ in range(number)))
+
+    with scratch_file() as path:
+        asyncio.run(all_runs(1, path))  # loads the libraries
+        everyone = asyncio.Barrier(runs)
+        seconds, outputs = timed(lambda: asyncio.run(all_runs(runs, path)))
+    require(outputs == [STEPS] * runs, f"every run to count to {STEPS}")
+    return seconds / runs / STEPS * 1e6, peak_megabytes()
+
+
+def in_new_process(work: Callable[..., tuple[float, float]], *given: object) -> tuple[float, float]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(run_fan_out, size).result()
+        return pool.submit(work, *given).result()
+
+
+def crowds() -> Iterator[Figure]:
+    for kind in ("graphs", "flows"):
+        few, _ = in_new_process(run_at_once, FEW_RUNS, kind)
+        many, peak = in_new_process(run_at_once, MANY_RUNS, kind)
+        name = f"{MANY_RUNS:,} {kind} at once"
+        yield Figure(f"{name}, peak memory", peak, "MB", at_most=500)
+        yield Figure(f"{name} / {FEW_RUNS:,}, per task", many / few, at_most=1.3)
 
 
 def fan_outs(rounds: int) -> Iterator[Figure]:
-    samples = [{size: in_new_process(size) for size in (SMALL, LARGE)} for _ in range(rounds)]
+    samples = [
+        {size: in_new_process(run_fan_out, size) for size in (SMALL, LARGE)} for _ in range(rounds)
+    ]
     cost = {size: min(sample[size][0] for sample in samples) for size in (SMALL, LARGE)}
     for size, most in ((SMALL, None), (LARGE, 500)):
         yield Figure(f"{size:,}-item fan-out", cost[size], "µs per item")
@@ -86,5 +135,6 @@ def loops(rounds: int) -> Iterator[Figure]:
 
 def measure(rounds: int) -> Iterator[Figure]:
     yield from fan_outs(rounds)
+    yield from crowds()
     yield shared_output()
     yield from loops(rounds)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple, cast
@@ -23,7 +23,6 @@ from agentic.tasks.status import ENDED, FINAL_RUNS, FINISHED_RUNS, RunStatus, Ta
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
 _WORKED = frozenset(("in_progress", "verifying", "completed"))
-_NO_TERMS = Terms()
 _UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended", "tokens", "spent"))
 _UNUSUAL |= {"may_have_acted", "kept_outputs"}
 _DECIDING = frozenset(("approve", "reject", "answer", "retry", "skip", "expire"))
@@ -36,61 +35,64 @@ class SentEvent(NamedTuple):
 
 
 class RunState:
+    """Defaults that are never changed in place live on the class, so that a run holds little."""
+
+    plan: str | None = None
+    status = RunStatus.QUEUED
+    # It had failed, and was queued again.
+    is_resumed = False
+    # The failures that later tasks had acted on, when it last failed.
+    acted_on: Sequence[str] = ()
+    terms = Terms()
+    # The tags of the quotas in whose lines it stands.
+    quotas: Sequence[str] = ()
+    created_ms = 0
+    updated_ms = 0
+    # As the code gave it. `outline` also has a step for each name that a flow has called.
+    declared: dict[str, Any] = {"goal": "", "graph": {}}  # noqa: RUF012
+    outline = declared
+    _needs_sorting = False
+    # The steps as they were when the run began, and the version of its inputs.
+    first_graph: Mapping[str, Any] = {}
+    version = 1
+    fork: dict[str, Any] | None = None
+    # The runs that were forked from this one while it could still go on.
+    forks: tuple[str, ...] = ()
+    # The times of the backups that it was restored from.
+    restored: tuple[str, ...] = ()
+    has_moved = False
+    # Whether any of its steps has had an undo, and whether any undo has become a task.
+    may_undo = False
+    has_undos = False
+    # Once it has been `undoing`: the status that follows, as `then`, and who or what caused it.
+    ending: Mapping[str, Any] = {}
+    # Its own tasks have been stopped, so its undos may start.
+    is_undoing = False
+    # A refused budget has ended it, and so does not keep its undos from starting.
+    is_past_budget = False
+    waiting = 0
+    changes = 0
+    has_refreshed = False
+    # Goes up when the steps or members change other than by gaining new tasks.
+    shape = 0
+
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
-        self.plan: str | None = None
-        self.status = RunStatus.QUEUED
-        # It had failed, and was queued again.
-        self.is_resumed = False
-        # The failures that later tasks had acted on, when it last failed.
-        self.acted_on: list[str] = []
-        self.terms = _NO_TERMS
-        # The tags of the quotas in whose lines it stands.
-        self.quotas: list[str] = []
-        self.created_ms = 0
-        self.updated_ms = 0
-        self.outline: dict[str, Any] = {"goal": "", "graph": {}}
-        # As the code gave it. `outline` also has a step for each name that a flow has called.
-        self.declared = self.outline
+        # The group of the plan's own steps. Its parameters are the run's inputs.
+        self.root = TaskState("", self)
+        self.tasks: dict[str, TaskState] = {}
+        # When each task first left `pending`.
+        self.began_ms: dict[str, int] = {}
         self._called: dict[str, Any] = {}
-        self._needs_sorting = False
         # What flows have noted: values, by group and name, and the failures that they went on from.
         self.kept_values: dict[str, dict[str, list[Any]]] = {}
         self.patched: dict[str, bool] = {}
         self.handled: set[str] = set()
-        # The steps as they were when the run began, and the version of its inputs.
-        self.first_graph: dict[str, Any] = {}
-        self.version = 1
         self.user_context: dict[str, Any] = {}
-        self.fork: dict[str, Any] | None = None
-        # The runs that were forked from this one while it could still go on.
-        self.forks: list[str] = []
-        # The times of the backups that it was restored from.
-        self.restored: list[str] = []
-        self.has_moved = False
         self.budget = Budget()
-        # Whether any of its steps has had an undo, and whether any undo has become a task.
-        self.may_undo = False
-        self.has_undos = False
-        # Once it has been `undoing`: the status that follows, as `then`, and who or what caused it.
-        self.ending: dict[str, Any] = {}
-        # Its own tasks have been stopped, so its undos may start.
-        self.is_undoing = False
-        # A refused budget has ended it, and so does not keep its undos from starting.
-        self.is_past_budget = False
         self.spent: amounts.Amounts = {}
-        # The group of the plan's own steps. Its parameters are the run's inputs.
-        self.root = TaskState("", self)
-        self.tasks: dict[str, TaskState] = {}
         self.sent: dict[str, list[SentEvent]] = {}
         self.taken: dict[str, int] = {}
-        self.waiting = 0
-        self.changes = 0
-        self.has_refreshed = False
-        # When each task first left `pending`.
-        self.began_ms: dict[str, int] = {}
-        # Goes up when the steps or members change other than by gaining new tasks.
-        self.shape = 0
         # The records that others may link to, by their short ids.
         self.stored: dict[str, links.Stored] = {}
 
@@ -232,9 +234,9 @@ class RunState:
             self.status, self.updated_ms = _RUN_STATUSES[payload["status"]], ts_ms
             self.is_resumed = self.status == "queued"
             if self.status in FINISHED_RUNS:
-                self.quotas = []
+                self.quotas = ()
             if not self.is_resumed:
-                self.acted_on = payload.get("acted_on", [])
+                self.acted_on = payload.get("acted_on", ())
             self.is_undoing = False
             if "then" in payload:
                 self.ending = {key: value for key, value in payload.items() if key != "status"}
@@ -254,9 +256,9 @@ class RunState:
         elif kind == names.RUN_BUDGET:
             self.budget.apply(payload)
         elif kind == names.RUN_FORKED:
-            self.forks.append(payload["run_id"])
+            self.forks += (payload["run_id"],)
         elif kind == names.RUN_RESTORED:
-            self.restored.append(payload["at"])
+            self.restored += (payload["at"],)
         elif kind == names.RUN_MOVED:
             self.has_moved = True
         elif kind == names.RUN_CONTEXT:

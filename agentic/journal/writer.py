@@ -297,7 +297,7 @@ class Journal:
                     self._packer.learn(inputs)
         return has_moved
 
-    def _move_in_lines(self, tags: list[str], left: list[str]) -> None:
+    def _move_in_lines(self, tags: Sequence[str], left: Sequence[str]) -> None:
         for tag in left:
             self.store.leave_line(names.quota_line(tag), self.state.run_id)
         for tag in tags:

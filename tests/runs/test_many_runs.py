@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import cache, wraps
@@ -10,11 +11,12 @@ from traceback import extract_stack
 
 import pytest
 
-from agentic import Context, Plan, Runs, RunWorker, StoreError, task
-from agentic.engine import claims, commits, shared_driver, turns
-from agentic.engine.needs import TakeClaim
+from agentic import Context, Plan, Runs, RunWorker, StoreError, each, flow, task
+from agentic.engine import claims, commits, driver, shared_driver, turns
+from agentic.engine.needs import Mailbox, TakeClaim, Wait
 from agentic.engine.sharing import Shared
 from agentic.errors import ClaimLost
+from agentic.executors.loop import callers_loop
 from agentic.journal.writer import Journal
 from agentic.stores import MemoryStore, SqliteStore
 from tests.support import inc, single, until
@@ -258,3 +260,61 @@ def test_a_plan_that_is_built_for_each_run_leaves_nothing_behind():
 
     before = objects_after(3)
     assert objects_after(30) < before + 30
+
+
+def test_in_a_flood_the_first_runs_end_before_the_last_begin(monkeypatch):
+    monkeypatch.setattr(driver, "_FULL_PASS", 2)
+    monkeypatch.setattr(driver, "_FEWEST_ADMITTED", 1)
+    served, order = driver.Driver(), []
+
+    def needs(number):
+        order.append(("began", number))
+        yield Wait(0)
+        order.append(("ended", number))
+
+    for number in range(10):
+        served.add(driver.Driven(needs(number), Mailbox(), lambda *end: None))
+    served.serve()
+    assert len(order) == 20 and order.index(("ended", 0)) < order.index(("began", 9))
+
+
+@pytest.mark.parametrize("kind", ["graph", "sync", "async"])
+def test_a_finished_run_lets_go_of_its_graph_and_resources_without_the_collector(kind):
+    class Client:
+        pass
+
+    @flow
+    def blocking():
+        return flow.step("a", inc, n=1)
+
+    @flow
+    async def awaiting():
+        return await flow.step("a", inc, n=1)
+
+    graph = Plan("graph")
+    graph.add("b", inc, n=each([graph.add("a", inc, n=1).output]))
+    plan, client = {"graph": graph, "sync": blocking, "async": awaiting}[kind], Client()
+    held = weakref.ref(client)
+    gc.disable()
+    try:
+        result = plan.run(store=MemoryStore(), resources={"client": client})
+        del client
+        until(lambda: held() is None)
+    finally:
+        gc.enable()
+    assert result.status == "completed"
+
+
+def test_a_callback_that_raises_keeps_no_other_from_the_loop():
+    async def main():
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+        loop, called = callers_loop(), asyncio.Event()
+        loop.call_soon(lambda: 1 / 0)
+        loop.call_soon(called.set)
+        await asyncio.wait_for(called.wait(), 30)
+        return loop
+
+    closed = asyncio.run(main())
+    closed._is_woken = True  # as when it closed with a callback waiting
+    with pytest.raises(RuntimeError, match="closed"):
+        closed.call_soon(print)
