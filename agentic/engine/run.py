@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
+
+from blinker import Signal
 
 # The library must be loaded before a turn needs it, or that turn would stall the other runs.
 import agentic.inputs.judge  # noqa: F401
@@ -53,6 +55,10 @@ from agentic.text import count, shorten
 
 R = TypeVar("R", bound=Root)
 
+# One for all runs, since its receiver needs only the store.
+_intervention_requested = Signal()
+_intervention_requested.connect(HumanInterventionPortal.on_intervention_requested)
+
 
 def wire(blueprint: Blueprint, journal: Journal, settings: RunSettings, mailbox: Mailbox) -> Root:
     kind = FlowRoot if blueprint.plan.kind == FlowRoot.kind else Root
@@ -73,10 +79,8 @@ def _connect(
 ) -> R:
     """A run's graph, with the receivers that steer it connected to its journal's signals."""
     scheduler = Scheduler(settings.concurrency)
-    orchestrator = PlanOrchestrator(blueprint.plan.name)
-    orchestrator.attach(journal, scheduler)
-    portal = HumanInterventionPortal(journal.store)
-    journal.intervention_requested.connect(portal.on_intervention_requested, weak=False)
+    journal.status_change, journal.intervention_requested = Signal(), _intervention_requested
+    PlanOrchestrator(blueprint.plan.name).attach(journal, scheduler)
     root = kind(blueprint, journal, scheduler)
     functions = root.functions
     functions.mailbox, functions.threads, functions.loop = mailbox, settings.threads, settings.loop
@@ -146,8 +150,7 @@ class Run:
         self._turns: list[Turns] = []
 
     def execute(self) -> Needs[RunResult]:
-        with ExitStack() as closing:
-            store = self._open_store(closing)
+        with self._borrowed_store() as store:
             claim = yield TakeClaim(store, self.run_id)
             if claim is None:
                 # It may take a while to tell whether the holder has died.
@@ -201,20 +204,23 @@ class Run:
             yield from self._undo(journal)
         return RunResult.of(journal.state)
 
-    def _open_store(self, closing: ExitStack) -> StoreProtocol:
-        """Bad inputs must not even leave an empty store behind."""
-        store = self.settings.store
-        if self._fork is not None:
-            return closing.enter_context(borrowed(store, create=False))
-        try:
-            self._opening.valid_inputs()
-        except InputError as error:
-            # Unless the run exists, and needs none.
+    @contextmanager
+    def _borrowed_store(self) -> Iterator[StoreProtocol]:
+        """Bad inputs must not even leave an empty store behind. A run that exists needs none."""
+        refusal = None
+        if self._fork is None:
             try:
-                return closing.enter_context(borrowed(store, create=False))
-            except StoreError:
-                raise error from None
-        return closing.enter_context(borrowed(store))
+                self._opening.valid_inputs()
+            except InputError as error:
+                refusal = error
+        try:
+            with borrowed(self.settings.store, create=not (refusal or self._fork)) as store:
+                refusal = None
+                yield store
+        except StoreError:
+            if refusal is None:
+                raise
+            raise refusal from None
 
     def _on_a_thread(self, work: Callable[[], Any]) -> Future[Any]:
         """For what would hold up the driver's other runs."""
@@ -292,7 +298,6 @@ class Run:
                 raise RunBusy(f"run {run_id!r} has just begun to be undone; fork it again")
 
     def _undo(self, journal: Journal) -> Needs[None]:
-        journal.disconnect()
         root = _connect(UndoRoot, self.blueprint, journal, self.settings, self.control.mailbox)
         root.functions.observe = partial(self._observe, journal)
         if (yield from root.prepare(lambda: self.control.is_stopped)):
@@ -300,7 +305,7 @@ class Run:
 
     def _take_turns(self, root: Root) -> Needs[None]:
         self._turns.append(turns := Turns(root, self.settings, self._observers, self.control))
-        yield from turns.take()
+        return turns.take()
 
     def _observe(self, journal: Journal, called: Blueprint) -> None:
         self._observers.add(_observers(called, self.settings))

@@ -47,9 +47,12 @@ class HumanInterventionPortal:
         """The store that it acts on."""
         return open_store(self._store_given)
 
-    def on_intervention_requested(self, task: TaskState, request: dict[str, Any]) -> None:
+    @staticmethod
+    def on_intervention_requested(
+        task: TaskState, store: StoreProtocol, request: dict[str, Any]
+    ) -> None:
         """Every run's journal sends this while it commits a request: put it in the inbox."""
-        self.store.put_request(decisions.row_for(request))
+        store.put_request(decisions.row_for(request))
 
     def update(self, event_type: str, task: Task, *args: Any) -> Any:
         """As an observer: call `notify` with each new request."""

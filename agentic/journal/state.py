@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple, cast
@@ -23,6 +24,7 @@ from agentic.tasks.status import ENDED, FINAL_RUNS, FINISHED_RUNS, RunStatus, Ta
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
 _WORKED = frozenset(("in_progress", "verifying", "completed"))
+_NO_TERMS = Terms()
 _UNUSUAL = frozenset(("request", "redo", "event", "members", "round", "ended", "tokens", "spent"))
 _UNUSUAL |= {"may_have_acted", "kept_outputs"}
 _DECIDING = frozenset(("approve", "reject", "answer", "retry", "skip", "expire"))
@@ -34,67 +36,68 @@ class SentEvent(NamedTuple):
     record: str
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class RunState:
-    """Defaults that are never changed in place live on the class, so that a run holds little."""
-
+    run_id: str
     plan: str | None = None
-    status = RunStatus.QUEUED
+    status: RunStatus = RunStatus.QUEUED
     # It had failed, and was queued again.
-    is_resumed = False
+    is_resumed: bool = False
     # The failures that later tasks had acted on, when it last failed.
     acted_on: Sequence[str] = ()
-    terms = Terms()
+    terms: Terms = _NO_TERMS
     # The tags of the quotas in whose lines it stands.
     quotas: Sequence[str] = ()
-    created_ms = 0
-    updated_ms = 0
+    created_ms: int = 0
+    updated_ms: int = 0
     # As the code gave it. `outline` also has a step for each name that a flow has called.
-    declared: dict[str, Any] = {"goal": "", "graph": {}}  # noqa: RUF012
-    outline = declared
-    _needs_sorting = False
+    declared: dict[str, Any] = field(init=False)
+    outline: dict[str, Any] = field(init=False)
+    _called: dict[str, Any] = field(default_factory=dict)
+    _needs_sorting: bool = False
+    # What flows have noted: values, by group and name, and the failures that they went on from.
+    kept_values: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    patched: dict[str, bool] = field(default_factory=dict)
+    handled: set[str] = field(default_factory=set)
     # The steps as they were when the run began, and the version of its inputs.
-    first_graph: Mapping[str, Any] = {}
-    version = 1
+    first_graph: dict[str, Any] = field(default_factory=dict)
+    version: int = 1
+    user_context: dict[str, Any] = field(default_factory=dict)
     fork: dict[str, Any] | None = None
     # The runs that were forked from this one while it could still go on.
     forks: tuple[str, ...] = ()
     # The times of the backups that it was restored from.
     restored: tuple[str, ...] = ()
-    has_moved = False
+    has_moved: bool = False
+    budget: Budget = field(default_factory=Budget)
     # Whether any of its steps has had an undo, and whether any undo has become a task.
-    may_undo = False
-    has_undos = False
+    may_undo: bool = False
+    has_undos: bool = False
     # Once it has been `undoing`: the status that follows, as `then`, and who or what caused it.
-    ending: Mapping[str, Any] = {}
+    ending: dict[str, Any] = field(default_factory=dict)
     # Its own tasks have been stopped, so its undos may start.
-    is_undoing = False
+    is_undoing: bool = False
     # A refused budget has ended it, and so does not keep its undos from starting.
-    is_past_budget = False
-    waiting = 0
-    changes = 0
-    has_refreshed = False
+    is_past_budget: bool = False
+    spent: amounts.Amounts = field(default_factory=dict)
+    # The group of the plan's own steps. Its parameters are the run's inputs.
+    root: TaskState = field(init=False)
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    sent: dict[str, list[SentEvent]] = field(default_factory=dict)
+    taken: dict[str, int] = field(default_factory=dict)
+    waiting: int = 0
+    changes: int = 0
+    has_refreshed: bool = False
+    # When each task first left `pending`.
+    began_ms: dict[str, int] = field(default_factory=dict)
     # Goes up when the steps or members change other than by gaining new tasks.
-    shape = 0
+    shape: int = 0
+    # The records that others may link to, by their short ids.
+    stored: dict[str, links.Stored] = field(default_factory=dict)
 
-    def __init__(self, run_id: str) -> None:
-        self.run_id = run_id
-        # The group of the plan's own steps. Its parameters are the run's inputs.
+    def __post_init__(self) -> None:
+        self.declared = self.outline = {"goal": "", "graph": {}}
         self.root = TaskState("", self)
-        self.tasks: dict[str, TaskState] = {}
-        # When each task first left `pending`.
-        self.began_ms: dict[str, int] = {}
-        self._called: dict[str, Any] = {}
-        # What flows have noted: values, by group and name, and the failures that they went on from.
-        self.kept_values: dict[str, dict[str, list[Any]]] = {}
-        self.patched: dict[str, bool] = {}
-        self.handled: set[str] = set()
-        self.user_context: dict[str, Any] = {}
-        self.budget = Budget()
-        self.spent: amounts.Amounts = {}
-        self.sent: dict[str, list[SentEvent]] = {}
-        self.taken: dict[str, int] = {}
-        # The records that others may link to, by their short ids.
-        self.stored: dict[str, links.Stored] = {}
 
     @classmethod
     def load(cls, store: StoreProtocol, run_id: str) -> RunState:
@@ -207,8 +210,8 @@ class RunState:
         change = {key: value for key, value in record.payload.items() if key != links.SHARED}
         if stored.has_long_text:
             # The fold itself reads a request, and the output of a refresh.
-            for field in change.keys() & ({"request", "output"} if task.redo else {"request"}):
-                change[field] = stored.read(field)
+            for name in change.keys() & ({"request", "output"} if task.redo else {"request"}):
+                change[name] = stored.read(name)
         self.apply(task, cast(Change, change), record.prov.ts_ms)
         self.share(task, change, stored)
 
@@ -219,15 +222,15 @@ class RunState:
     @staticmethod
     def share(task: TaskState, change: Mapping[str, Any], stored: links.Stored) -> None:
         """Have the task take the change's values from the record, unless it has later ones."""
-        for field in ("parameters", "output"):
-            if field in change and vars(task).get(field) is change[field]:
+        for name in ("parameters", "output"):
+            if name in change and vars(task).get(name) is change[name]:
                 if stored.has_long_text:
-                    task.read_on_use(field, partial(stored.read, field))
+                    task.read_on_use(name, partial(stored.read, name))
                 else:
-                    setattr(task, field, stored.payload[field])
+                    setattr(task, name, stored.payload[name])
 
-    def _linked(self, task_id: str, field: str) -> Any:
-        return getattr(self.tasks[task_id] if task_id else self.root, field)
+    def _linked(self, task_id: str, name: str) -> Any:
+        return getattr(self.tasks[task_id] if task_id else self.root, name)
 
     def apply_to_run(self, kind: str, payload: dict[str, Any], ts_ms: int) -> None:
         if kind == names.RUN_STATUS:

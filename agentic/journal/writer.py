@@ -30,6 +30,7 @@ from agentic.tasks.status import ENDED, FINISHED_RUNS, TRANSITIONS, RunStatus
 
 # A run with more tasks than this keeps a summary; a smaller one is quick to fold.
 LARGE_RUN = 150
+_UNHEARD = Signal()
 _RUN_RECORDS = frozenset(
     (names.RUN_INPUTS, names.RUN_UPGRADE, names.RUN_CONTEXT, names.RUN_OUTLINE, names.RUN_STATUS)
 ) | {names.RUN_FLOW, names.RUN_RESULT, names.RUN_QUOTAS, names.RUN_UNDO}
@@ -77,9 +78,8 @@ class Journal:
         self.state = RunState(run_id)
         self.claim = claim
         self.files = RunFiles.of(store, run_id)
-        # These steer the run: the first as a change is applied, the second inside its commit.
-        self.status_change = Signal()
-        self.intervention_requested = Signal()
+        # A driver gives these, to steer the run: as a change is applied, and inside its commit.
+        self.status_change = self.intervention_requested = _UNHEARD
         # The last place in the chain that the state reflects, and whether there are later ones.
         self.seq = 0
         self.has_news = False
@@ -137,10 +137,6 @@ class Journal:
     def _absorb_news(self, news: list[Record]) -> None:
         self._absorb(news)
         self._summary.changed.update(t.id for t in map(self.state.subject_of, news) if t)
-
-    def disconnect(self) -> None:
-        """From all that steers the run, so that another graph can take over."""
-        self.status_change, self.intervention_requested = Signal(), Signal()
 
     def look_for_news(self) -> bool:
         self.has_news |= self.store.last_seq(self.state.run_id) != self.seq
@@ -284,11 +280,13 @@ class Journal:
                 if (request := staged.change.get("request")) and not is_cancelled:
                     if large is not None:
                         request = {**request, links.PARAMETERS_IN: large.id}
-                    self.intervention_requested.send(task, request=request)
+                    self.intervention_requested.send(task, store=self.store, request=request)
             elif not is_cancelled:
                 write_for_run(batch, self.state.root, *staged, ts_ms)
                 if request := staged[1].get("request"):
-                    self.intervention_requested.send(self.state.root, request=request)
+                    self.intervention_requested.send(
+                        self.state.root, store=self.store, request=request
+                    )
                 has_moved |= staged[0] in (names.RUN_STATUS, names.RUN_INPUTS)
                 if staged[0] == names.RUN_QUOTAS:
                     self._move_in_lines(**staged[1])

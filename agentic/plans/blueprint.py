@@ -64,6 +64,7 @@ class Placement:
             return self.has_once or any(p.has_effect for p in self.inner.placements.values())
         return any(definition.options.has_effect for definition in self.step.definitions)
 
+    @cached_property
     def outline(self) -> dict[str, Any]:
         step = self.step
         entry = {
@@ -102,7 +103,7 @@ class Blueprint:
         checker = PlanChecker(self)
         problems += checker.problems(parameters=check_parameters)
         # What is stored of the plan, so that its runs can be read without the code.
-        graph = {path: placed.outline() for path, placed in self.walk()}
+        graph = {path: placed.outline for path, placed in self.walk()}
         self.outline: dict[str, Any] = {"goal": plan.goal, "graph": graph}
         if plan.kind == "flow":
             self.outline["flow"] = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakValueDictionary
 
 from agentic.engine.flows import errors
 from agentic.engine.flows.ending import Ending, ending_of
@@ -30,6 +31,16 @@ if TYPE_CHECKING:
 
 # Calls that follow more results than this cite the first of them, which cites those.
 _MOST_CITED = 8
+
+# For as long as any run has one. The ids are of objects that it keeps alive.
+_in_use: WeakValueDictionary[tuple[int, str, int, int], Placement] = WeakValueDictionary()
+
+
+def _placement_of(flow: Flow[..., Any], name: str, work: Any) -> Placement:
+    used = flow.stand_in(name, work)
+    inner = used.blueprint() if isinstance(used, Plan) else None
+    key = id(flow), name, id(used), id(inner)
+    return _in_use.get(key) or _in_use.setdefault(key, Placement(Step(flow, name, used, {}), inner))
 
 
 class FlowStep(SubPlan, kind="flow"):
@@ -171,17 +182,15 @@ class FlowStep(SubPlan, kind="flow"):
     def _placement(self, made: Made) -> Placement:
         work, name = made.wanted.work, made.key[0]
         if (key := (name, id(work))) not in self._placements:
-            used = self.flow.stand_in(name, work)
-            inner = used.blueprint() if isinstance(used, Plan) else None
             # With the work, whose id must not pass to another.
-            self._placements[key] = work, Placement(Step(self.flow, name, used, {}), inner)
+            self._placements[key] = work, _placement_of(self.flow, name, work)
         return self._placements[key][1]
 
     def _description(
         self, made: Made, placed: Placement, prior: TaskState | None
     ) -> dict[str, Any]:
         call: dict[str, Any] = {"in": self.id, "name": made.key[0], "key": made.key[1]}
-        step = {key: value for key, value in placed.outline().items() if value != made.key[0]}
+        step = {key: value for key, value in placed.outline.items() if value != made.key[0]}
         rests_on = self._rests_on[made.id][:_MOST_CITED]
         if after := sorted({task.call["name"] for task in rests_on if task.call} - {made.key[0]}):
             step["after"] = after
