@@ -20,7 +20,7 @@ from agentic.tasks.failure import Failure
 if IS_POSIX:
     import fcntl
 
-    from agentic.stores.file_locks import LockFile
+    from agentic.executors.file_locks import LockFile
 
 _WATCH_SECONDS = 0.02
 

@@ -1,4 +1,4 @@
-"""The reads and writes of the indexes that are alike on both databases."""
+"""The reads and writes that are alike on both databases."""
 
 import json
 from abc import abstractmethod
@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 from agentic.stores import checks, listings
 from agentic.stores.base import BaseStore
-from agentic.stores.record import InLine, RequestRow, RunRow, WorkerRow
+from agentic.stores.record import InLine, RequestRow, RunRow, RunSearch, WorkerRow
+from agentic.stores.search import search_runs
 
 _REQUESTS = "SELECT id, run_id, is_open, created_ms, body, kind, expires_ms FROM requests"
 _PUT_REQUEST = """
@@ -35,6 +36,9 @@ class Tables(BaseStore):
     @abstractmethod
     def _execute(self, trace_id: str, sql: str, *values: object) -> None: ...
 
+    def count_invalidated_by_reason(self) -> dict[str, int]:
+        return dict(self._query("SELECT reason, count(*) FROM invalidations GROUP BY reason", []))
+
     # Runs
 
     def get_run(self, run_id: str) -> RunRow | None:
@@ -45,6 +49,30 @@ class Tables(BaseStore):
         sql = f"SELECT * FROM runs WHERE run_id {self._AMONG} ORDER BY run_id"
         found = {row[0]: RunRow(*row) for row in self._query(sql, [names_as_json(run_ids)])}
         return [found.get(run_id) for run_id in run_ids]
+
+    def list_runs(
+        self,
+        status: str | None = None,
+        plan: str | None = None,
+        limit: int | None = None,
+        before: RunRow | None = None,
+        search: RunSearch | None = None,
+    ) -> list[RunRow]:
+        limit = checks.checked_limit(limit)
+        if search is not None:
+            return search_runs(self._query, status, plan, limit, before, search)
+        runs, values = self._runs_with(status, plan)
+        if before is not None:
+            runs += " AND (created_ms, run_id) < (?, ?)"
+            values += (before.created_ms, before.run_id)
+        sql = f"SELECT * FROM {runs} ORDER BY created_ms DESC, run_id DESC LIMIT ?"
+        return [RunRow(*row) for row in self._query(sql, [*values, limit])]
+
+    def _runs_with(self, status: str | None, plan: str | None) -> listings.Statement:
+        """What follows FROM, up to the end of its conditions."""
+        columns = {"status": status, "plan": plan}
+        given = {f"{name} = ?": str(value) for name, value in columns.items() if value is not None}
+        return f"runs WHERE {' AND '.join(['true', *given])}", [*given.values()]
 
     def count_runs(self) -> list[tuple[str, str, int]]:
         sql = "SELECT plan, status, count(*) FROM runs GROUP BY status, plan"
@@ -165,6 +193,16 @@ class Tables(BaseStore):
         span: range,
     ) -> list[RequestRow]:
         return self._requests(*listings.finding_closed(keys, plan, after, limit, span))
+
+    # Files
+
+    def file_size(self, digest: str) -> int | None:
+        rows = self._query("SELECT size FROM files WHERE digest = ?", [digest])
+        return rows[0][0] if rows else None
+
+    def get_chunk(self, digest: str, n: int) -> bytes | None:
+        rows = self._query("SELECT data FROM file_chunks WHERE digest = ? AND n = ?", [digest, n])
+        return rows[0][0] if rows else None
 
     # Subscriptions
 

@@ -67,7 +67,7 @@ def test_each_call_for_many_runs_is_one_round_trip(store, other, trips):
     write_turns(store, claims)
     assert store.last_seqs(IDS) == [3 if id == "r7" else 2 for id in IDS]
     store.release_many(claims.values())
-    assert [len(statements) for statements in trips] == [1, 1, 1, 1, 2]
+    assert [len(statements) for statements in trips] == [1] * 5
     assert all(other.claim_many(IDS))
     assert [store.audit(id).problem for id in IDS[:9]] == [None] * 9
 

@@ -16,6 +16,7 @@ from agentic.stores.contract.support import add
 from agentic.stores.sqlite import checkpoints
 from agentic.stores.sqlite import connection as sqlite_connection
 from agentic.stores.sqlite.format import FORMAT_VERSION
+from agentic.stores.sqlite.pool import MOST_IDLE
 
 
 @pytest.fixture
@@ -184,13 +185,13 @@ def test_a_store_stays_put_when_the_directory_changes(tmp_path, monkeypatch):
     assert contents(tmp_path / "elsewhere") == {}
 
 
-@pytest.mark.parametrize("commits", [1, 19, 20, 21, 300])
+@pytest.mark.parametrize("commits", [1, 2, 3, 4, 40, 300])
 def test_a_lengthened_log_is_recovered_whole(store_path, tmp_path, commits, never_idle):
     with SqliteStore(store_path) as store:
         for _ in range(commits):
             add(store)
         log = Path(f"{store_path}-wal").read_bytes()
-        assert (len(log) > 1_000_000) == (commits >= 20)
+        assert (len(log) in (2**18, 2**19) or len(log) >= 2**21) == (commits >= 3)
         # What a power cut leaves: the log, without its index.
         (tmp_path / "left.db-wal").write_bytes(log)
         (tmp_path / "left.db").write_bytes(store_path.read_bytes())
@@ -209,6 +210,15 @@ def test_a_file_of_each_format_opens(store_path, version):
     assert (store.get_run("t").plan, store.open_requests()[0].body) == ("p", {"a": 1})
     assert add(store) == "percepts:t:2"
     assert store.audit("t").problem is None
+
+
+def test_a_burst_of_readers_leaves_few_connections_open(store_path):
+    with SqliteStore(store_path) as store:
+        add(store)
+        for connection in [store._pool.borrow() for _ in range(3 * MOST_IDLE)]:
+            store._pool.give_back(connection)
+        assert len(store._pool._idle) == MOST_IDLE
+        assert (add(store), store.last_seq("t")) == ("percepts:t:2", 2)
 
 
 def test_a_store_closed_after_a_rollback_lets_go_of_its_files(store_path):

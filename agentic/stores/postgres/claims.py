@@ -27,11 +27,12 @@ _PAUSE_SECONDS = 0.05
 _SWEEP_SECONDS = 0.1
 
 _TAKE = Prepared("SELECT * FROM take(%s, %s, %s, %s, %s)")
-_TAKE_DUE = """
+_TAKE_DUE = Prepared("""
     SELECT (_run).*, _length, _hash, _counts, _revision
-    FROM take_due(%s, %s, %s, %s, %s, %s, %s, %s)"""
+    FROM take_due(%s, %s, %s, %s, %s, %s, %s, %s)""")
 # If a crash undoes one of these, the store's next renewal makes up for it.
 _UNSYNCED = ("SET LOCAL synchronous_commit = off", ())
+_RELEASE = Prepared("SELECT set_config('synchronous_commit', 'off', true), release(%s, %s)")
 _TALLY = "SELECT count(*), coalesce(sum(token), 0) FROM claims WHERE owner = %s AND token < %s"
 _TIDY = """
     DELETE FROM receipts WHERE connection IN (
@@ -200,7 +201,7 @@ class Claims:
             fences = as_json([claim.fence for claim in ended])
             # If this fails, the next renewal drops the claims, or the lease ends.
             with suppress(StoreError):
-                self._pool.run_once([_UNSYNCED, ("SELECT release(%s, %s)", (fences, self.owner))])
+                self._pool.run_once([(_RELEASE, (fences, self.owner))])
 
     def _forget(self, claims: Iterable[Claim]) -> list[PostgresClaim]:
         """Gives those that were held."""

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from secrets import randbits
 from typing import Any
 
@@ -40,6 +41,7 @@ class Connection:
 
     def __init__(self, options: dict[str, Any], name: str) -> None:
         self.id = randbits(63)
+        self._commits = count()
         self.name = name
         try:
             self.raw = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
@@ -71,6 +73,10 @@ class Connection:
         except psycopg.Error as error:
             failure = self._failure(error)
         raise failure
+
+    def next_receipt(self) -> tuple[int, int]:
+        """Stored with a commit, it tells whether that landed if the reply is lost."""
+        return self.id, next(self._commits)
 
     @contextmanager
     def dropped_after(self, seconds: float) -> Iterator[threading.Event]:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from agentic.errors import StoreError
-from agentic.stores.postgres.migrations import MIGRATIONS
+from agentic.stores.postgres.migrations import STEPS, script_from
 from agentic.stores.postgres.pool import Pool
 
 _SETUP_LOCK = 0x41474E54  # "AGNT"
 
-FORMAT_VERSION = len(MIGRATIONS)
+FORMAT_VERSION = len(STEPS)
 
 _SURVEY = """
     SELECT current_setting('server_encoding'), to_regnamespace('agentic') IS NOT NULL,
@@ -39,8 +39,7 @@ def prepare(pool: Pool, create: bool) -> None:
         )
     if found == FORMAT_VERSION:
         return
-    steps = "".join(MIGRATIONS[found:])
-    script = f"{'' if has_schema else 'CREATE SCHEMA IF NOT EXISTS agentic;'} {steps}"
+    script = f"{'' if has_schema else 'CREATE SCHEMA IF NOT EXISTS agentic;'} {script_from(found)}"
     # One message, so that no client can stall while it holds the lock.
     once = f"""DO $once$ BEGIN
         IF to_regclass('agentic.store') IS NOT NULL THEN

@@ -4,18 +4,19 @@ import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 from agentic.clock import Clock
 from agentic.stores import chain, checks
-from agentic.stores.base import BaseStore
 from agentic.stores.chain import EMPTY, SLOTS, STATUSES, Audit, Entry, Head, Invalidation
 from agentic.stores.postgres.claims import Claims, PostgresClaim
-from agentic.stores.postgres.connection import Rows
+from agentic.stores.postgres.connection import Prepared, Rows
 from agentic.stores.postgres.format import key_of, keys_of
 from agentic.stores.postgres.pool import Pool
 from agentic.stores.postgres.transaction import Fence, Transaction, as_head, as_json
 from agentic.stores.protocol import Claim
 from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
+from agentic.stores.tables import Tables
 from agentic.strict_json import dumps
 
 _COLUMNS = ", ".join(f"r.{field}" for field in Entry._fields[1:])
@@ -35,10 +36,11 @@ _FEED = f"""
         AND seq BETWEEN greatest(first_seq, %s + 1 - place + last_seq) AND last_seq
         ORDER BY seq LIMIT %s
     ) r WHERE place > %s ORDER BY place, seq LIMIT %s"""
-_LENGTHS = """
+_HEAD = Prepared("SELECT length, hash, counts::text FROM traces WHERE key = %s")
+_LENGTHS = Prepared("""
     SELECT ARRAY(
         SELECT coalesce((SELECT length FROM traces WHERE key = k), 0) FROM unnest(%s::uuid[]) k
-    )"""
+    )""")
 # Held until the commit, so that persistent records are numbered in the order that they appear.
 _ONE_AT_A_TIME = "SELECT FROM store FOR UPDATE"
 # As subqueries, so that the planner does not weigh each item.
@@ -75,7 +77,9 @@ class _PerThread(threading.local):
     transaction: Transaction | None = None
 
 
-class PostgresRecords(BaseStore):
+class PostgresRecords(Tables):
+    _AMONG = "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"
+
     def __init__(self, pool: Pool, claims: Claims, clock: Clock | None) -> None:
         super().__init__(pool.clock if clock is None else clock)
         self.real_clock = pool.clock
@@ -151,6 +155,13 @@ class PostgresRecords(BaseStore):
             return transaction.rows(sql, values)
         return self._pool.run([(sql, values)])
 
+    def _execute(self, trace_id: str, sql: str, *values: object) -> None:
+        with self.transaction(trace_id):
+            self._open.write(sql.replace("?", "%s"), *values)
+
+    def _query(self, sql: str, values: list[object]) -> list[Any]:
+        return self._rows(sql.replace("?", "%s"), *values)
+
     def _entries(self, sql: str, *values: object) -> list[Entry]:
         return [Entry._make(row) for row in self._rows(sql, *values)]
 
@@ -162,11 +173,13 @@ class PostgresRecords(BaseStore):
         transaction = self._thread.transaction
         if transaction and trace_id in transaction.heads:
             return transaction.heads[trace_id]
-        sql = "SELECT length, hash, counts::text FROM traces WHERE key = %s"
-        rows = self._rows(sql, key_of(trace_id))
-        head = as_head(*rows[0]) if rows else EMPTY
+        head = self._stored_head(trace_id)
         self._claims.note_length(trace_id, head.length)
         return head
+
+    def _stored_head(self, trace_id: str) -> Head:
+        rows = self._rows(_HEAD, key_of(trace_id))
+        return as_head(*rows[0]) if rows else EMPTY
 
     def last_seqs(self, trace_ids: Sequence[str]) -> list[int]:
         [(lengths,)] = self._rows(_LENGTHS, keys_of(trace_ids))
@@ -314,9 +327,6 @@ class PostgresRecords(BaseStore):
             checks.check_choice(slot, SLOTS, "slot")
         sql = f"{_SELECT} WHERE scope = 'persistent' AND slot = ANY (%s) ORDER BY pos"
         return self._decode(self._entries(sql, list(SLOTS) if slot is None else [slot]))
-
-    def count_invalidated_by_reason(self) -> dict[str, int]:
-        return dict(self._rows("SELECT reason, count(*) FROM invalidations GROUP BY reason"))
 
     def feed(self, cursor: str | None, limit: int) -> list[tuple[str, Record]]:
         after, limit = checks.feed_position(cursor), checks.checked_limit(limit)

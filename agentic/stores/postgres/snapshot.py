@@ -4,11 +4,9 @@ from dataclasses import replace
 
 from agentic.errors import StoreError
 from agentic.stores import transfer
-from agentic.stores.chain import EMPTY, Head
+from agentic.stores.chain import Head
 from agentic.stores.postgres.connection import Connection, Rows
-from agentic.stores.postgres.format import key_of
 from agentic.stores.postgres.store import PostgresStore
-from agentic.stores.postgres.transaction import as_head
 from agentic.stores.sqlite import SqliteStore
 
 _BEGIN = """BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
@@ -28,9 +26,7 @@ class _Moment(PostgresStore):
         return self._connection.run([(sql, values)])
 
     def head(self, trace_id: str) -> Head:
-        sql = "SELECT length, hash, counts::text FROM traces WHERE key = %s"
-        rows = self._rows(sql, key_of(trace_id))
-        return as_head(*rows[0]) if rows else EMPTY
+        return self._stored_head(trace_id)
 
 
 def write_snapshot(source: PostgresStore, copy: SqliteStore) -> None:

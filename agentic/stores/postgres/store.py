@@ -16,9 +16,7 @@ from agentic.stores.postgres.file_chunks import PostgresFiles
 from agentic.stores.postgres.format import key_of, keys_of, prepare
 from agentic.stores.postgres.pool import Pool
 from agentic.stores.protocol import Claim
-from agentic.stores.record import RequestRow, RunRow, RunSearch
-from agentic.stores.search import search_runs
-from agentic.stores.tables import Tables
+from agentic.stores.record import RequestRow, RunRow
 from agentic.stores.url import parse_url
 
 LEASE_SECONDS = 30.0
@@ -35,7 +33,7 @@ _DUE = """
     ) due"""
 
 
-class PostgresStore(PostgresFiles, Tables):
+class PostgresStore(PostgresFiles):
     """A store on a PostgreSQL server, for any number of machines.
 
     Keeps its tables in the schema `agentic` of the URL's database.
@@ -43,8 +41,6 @@ class PostgresStore(PostgresFiles, Tables):
     `lease` is the seconds for which a frozen or cut-off process keeps its runs; the URL may give
     it as `?lease=`. `connections` bounds the pool. The default clock follows the server's.
     """
-
-    _AMONG = "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"
 
     def __init__(
         self,
@@ -72,13 +68,6 @@ class PostgresStore(PostgresFiles, Tables):
 
     def __repr__(self) -> str:
         return f"PostgresStore({self.path!r})"
-
-    def _execute(self, trace_id: str, sql: str, *values: object) -> None:
-        with self.transaction(trace_id):
-            self._open.write(sql.replace("?", "%s"), *values)
-
-    def _query(self, sql: str, values: list[object]) -> list[Any]:
-        return self._rows(sql.replace("?", "%s"), *values)
 
     def _announce(self, run_id: str) -> None:
         # A driver's own turns wake nobody.
@@ -131,33 +120,6 @@ class PostgresStore(PostgresFiles, Tables):
         with self.transaction(row.run_id):
             self._open.put_run(row)
             self._announce(row.run_id)
-
-    def list_runs(
-        self,
-        status: str | None = None,
-        plan: str | None = None,
-        limit: int | None = None,
-        before: RunRow | None = None,
-        search: RunSearch | None = None,
-    ) -> list[RunRow]:
-        if search is not None:
-            most = checks.checked_limit(limit)
-            return search_runs(self._query, status, plan, most, before, search)
-        conditions = ["true"]
-        values: list[object] = []
-        for column, value in (("status", status), ("plan", plan)):
-            if value is not None:
-                conditions.append(f"{column} = %s")
-                values.append(str(value))
-        if before is not None:
-            conditions.append("(created_ms, run_id) < (%s, %s)")
-            values += (before.created_ms, before.run_id)
-        rows = self._rows(
-            f"SELECT * FROM runs WHERE {' AND '.join(conditions)}"
-            " ORDER BY created_ms DESC, run_id DESC LIMIT %s",
-            *(*values, checks.checked_limit(limit)),
-        )
-        return [RunRow(*row) for row in rows]
 
     def due_runs(
         self, plans: Collection[str], holds: str, limit: int, favoured: int | None = None

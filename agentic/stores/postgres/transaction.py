@@ -11,7 +11,6 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from secrets import randbits
 
 from agentic.errors import StoreError
 from agentic.stores.chain import EMPTY, Entry, Head
@@ -205,7 +204,7 @@ class Transaction:
         def attempt() -> Rows:
             connection = self._pool.borrow()
             try:
-                receipts.append(receipt := (connection.id, randbits(63)))
+                receipts.append(receipt := connection.next_receipt())
                 found = connection.run([(_COMMIT_TURNS, (*turns, *receipt))])
                 # What overtook it may be an earlier try whose reply was lost. None can land later.
                 has_landed = any(connection.run([(_FIND_RECEIPT, r)]) for r in receipts[:-1])
@@ -264,7 +263,7 @@ class Transaction:
             raise
 
     def _ending(self, connection: Connection) -> list[Statement]:
-        self._receipt = (connection.id, randbits(63))
+        self._receipt = connection.next_receipt()
         # After the commit, since NOTIFY takes a lock that would queue all commits behind its own.
         wakes = [("SELECT pg_notify('agentic', %s)", (key,)) for key in self.wakes]
         return [("SELECT sign(%s, %s); COMMIT", self._receipt), *wakes]

@@ -47,14 +47,6 @@ class SqliteFiles(SqliteRecords):
             if not self._open.connection.run(sql, (digest, size, chunk_count(size))).rowcount:
                 raise unfinished(digest)
 
-    def file_size(self, digest: str) -> int | None:
-        rows = self._rows("SELECT size FROM files WHERE digest = ?", (digest,))
-        return rows[0][0] if rows else None
-
-    def get_chunk(self, digest: str, n: int) -> bytes | None:
-        rows = self._rows("SELECT data FROM file_chunks WHERE digest = ? AND n = ?", (digest, n))
-        return rows[0][0] if rows else None
-
     def files_of(self, trace_id: str) -> list[str]:
         sql = "SELECT digest FROM file_names JOIN files USING (digest) WHERE trace = ?"
         return sorted(row[0] for row in self._rows(f"{sql} AND size IS NOT NULL", (trace_id,)))

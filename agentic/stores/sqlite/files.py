@@ -28,6 +28,7 @@ _USERS_END = _USERS + 2**56 + 2
 
 LOG_PAGES = 1024
 _PIECE_BYTES = 65536
+_LEAST_LOG_BYTES = 4 * _PIECE_BYTES
 
 
 class Files:
@@ -183,14 +184,16 @@ class Files:
         return os.lseek(self._log, 0, os.SEEK_END)
 
     def lengthen_log(self) -> None:
-        """Give the log its working size, in zeros, which SQLite takes for no frames.
+        """Fill the log up to the next power of two with zeros, which SQLite takes for no frames.
 
         Syncing a write that lengthens a file takes twice as long. Needs the write lock.
         """
         with suppress(OSError):
+            end = self.log_bytes()
+            size = max(_LEAST_LOG_BYTES, 1 << (end - 1).bit_length())
             # Linux caches one long write as one block, and then goes through it all at each commit.
-            while (end := self.log_bytes()) < LOG_PAGES * self.page_bytes:
-                os.write(self._log, bytes(_PIECE_BYTES - end % _PIECE_BYTES))
+            while end < min(size, LOG_PAGES * self.page_bytes):
+                end += os.write(self._log, bytes(_PIECE_BYTES - end % _PIECE_BYTES))
 
     def close(self, close_connections: Callable[[], None]) -> None:
         if self._is_overwritten:

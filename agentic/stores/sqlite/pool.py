@@ -1,7 +1,5 @@
 """A process's connections to one database: lent to threads, and closed before a fork."""
 
-import atexit
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentic.errors import StoreError
-from agentic.posix import at_fork
 from agentic.stores.sqlite import connection as waits
 from agentic.stores.sqlite.checkpoints import IdleWatch, checkpoint
 from agentic.stores.sqlite.connection import Connection, busy, closed
@@ -20,87 +17,21 @@ from agentic.stores.sqlite.files import (
     in_use_otherwise,
     refuse_second_name,
 )
-from agentic.stores.sqlite.format import ensure_file, migrate
-from agentic.stores.sqlite.locks import Identity, drop_inherited, guard, identity_of
+from agentic.stores.sqlite.format import ensure_file
+from agentic.stores.sqlite.locks import Identity, guard, identity_of
+from agentic.stores.sqlite.process import process
+from agentic.stores.sqlite.queue import Queue
 from agentic.stores.sqlite.upgrade import is_ready, make_ready
 from agentic.stores.sqlite.writer import Writer
 
-_FORK_SECONDS = 5.0
 # How long emptying the log waits for another writer, who would do it later.
 _YIELD_SECONDS = 1.0
 # A log that nobody has written or emptied for this long is a killed process's.
 LEFTOVER_SECONDS = 1.0
 # A store that has been written this often will likely be written enough to repay a longer log.
-_BUSY_WRITES = 20
-
-
-class _Queue:
-    """Whoever is first in line keeps that place, so the last thread cannot slip back in."""
-
-    def __init__(self, name: object) -> None:
-        self._name = name
-        self._first_in_line = threading.Lock()
-        self._served = threading.Lock()
-
-    def enter(self) -> None:
-        with self._first_in_line:
-            if not self.try_enter(waits.PATIENCE_SECONDS):
-                raise StoreError(
-                    f"another writer in this process has kept a transaction on the store "
-                    f"{self._name} open for a minute; do slow work outside transactions"
-                )
-
-    def try_enter(self, seconds: float) -> bool:
-        return self._served.acquire(True, seconds)
-
-    def leave(self) -> None:
-        self._served.release()
-
-
-class MemoryPool:
-    """A database in memory has one connection, which readers queue for too."""
-
-    def __init__(self) -> None:
-        self._writer = Writer(Connection(None))
-        migrate(self._writer.connection)
-        self._queue = _Queue(":memory:")
-        self._is_closed = False
-
-    def borrow(self) -> Connection:
-        self._queue.enter()
-        if self._is_closed:
-            self._queue.leave()
-            raise closed(":memory:")
-        return self._writer.connection
-
-    def give_back(self, connection: Connection) -> None:
-        try:
-            connection.reset()
-            if self._is_closed:
-                connection.close()
-        finally:
-            self._queue.leave()
-
-    def begin(self) -> Writer:
-        connection = self.borrow()
-        try:
-            self._writer.begin()
-        except BaseException:
-            self.give_back(connection)
-            raise
-        return self._writer
-
-    def end(self, writer: Writer, *, commits: bool) -> None:
-        try:
-            if commits:
-                writer.commit()
-        finally:
-            self.give_back(writer.connection)
-
-    def leave(self) -> None:
-        self._is_closed = True
-        if self._queue.try_enter(0):
-            self.give_back(self._writer.connection)
+_BUSY_WRITES = 3
+# Each holds its own cache of pages. More are opened as they are needed.
+MOST_IDLE = 8
 
 
 class FilePool:
@@ -118,23 +49,23 @@ class FilePool:
     def _start_in_process(self) -> None:
         self.files: Files | None = None
         self.lent: dict[Connection, int] = {}
-        self._queue = _Queue(self.path)
+        self._queue = Queue(self.path)
         self._watch = IdleWatch(self._empty_log)
         self._writes = self._pages = 0
 
     @staticmethod
     def join(path: Path, *, upgrades: bool = True) -> "FilePool":
         """Each call needs its `leave`. A pool that has not upgraded the file is only to read."""
-        _process.close_forgotten()
+        process.close_forgotten()
         with guard:
             identity = identity_of(ensure_file(path))
-            pool = _process.pools.get(identity) or FilePool(path, identity)
+            pool = process.pools.get(identity) or FilePool(path, identity)
             if pool.path != path:
                 refuse_second_name(path, pool.path)
                 if not pool.path.exists():
                     raise in_use_otherwise(path)
             pool._stores += 1
-            _process.pools[identity] = pool
+            process.pools[identity] = pool
         try:
             if upgrades:
                 pool._prepare()
@@ -180,8 +111,8 @@ class FilePool:
 
     def held_files(self) -> Files:
         """Under `guard`. A forked child takes its own hold on them."""
-        while _process.forks:
-            _process.changed.wait()
+        while process.forks:
+            process.changed.wait()
         if self._is_stranded:
             raise StoreError(
                 f"this process was forked during a transaction on the store {self.path}, so "
@@ -221,14 +152,14 @@ class FilePool:
             with guard:
                 del self.lent[connection]
                 is_writer = self._writer is not None and self._writer.connection is connection
-                if not is_usable:
+                if not is_usable or (len(self._idle) >= MOST_IDLE and not is_writer):
                     connection.close()
                     self._writer = None if is_writer else self._writer
                 elif not is_writer:
                     self._idle.append(connection)
                 self._close_if_unused()
-                if _process.forks:
-                    _process.changed.notify_all()
+                if process.forks:
+                    process.changed.notify_all()
 
     def borrow(self) -> Connection:
         """A connection to read with."""
@@ -312,7 +243,7 @@ class FilePool:
             with suppress(StoreError, OSError):
                 self._pages = 0
                 checkpoint(files, connection, empties_log=not is_watched)
-        elif self._writes % _BUSY_WRITES == 0:
+        elif self._writes >= _BUSY_WRITES:
             files.lengthen_log()
 
     def _empty_log(self) -> bool:
@@ -337,8 +268,8 @@ class FilePool:
     def _close_if_unused(self) -> None:
         if not (self._stores or self.lent or self._is_stranded):
             self._close_files()
-            if _process.pools.get(self._identity) is self:
-                del _process.pools[self._identity]
+            if process.pools.get(self._identity) is self:
+                del process.pools[self._identity]
 
     def _close_files(self) -> None:
         files, self.files = self.files, None
@@ -359,71 +290,3 @@ class FilePool:
         if self.files is not None:
             self.files.drop()
         self._start_in_process()
-
-
-class _Process:
-    """SQLite notes its locks per process, and a child inherits the notes without the locks.
-
-    Using the file in that child could lose commits, even through a new connection. So a fork
-    waits for connections in use, and closes them all; parent and child then open their own.
-    """
-
-    def __init__(self) -> None:
-        self.pools: dict[Identity, FilePool] = {}
-        self.changed = threading.Condition(guard)
-        self.forks = 0
-        self.forgotten: list[Callable[[], None]] = []
-
-    def close_forgotten(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self.forgotten.pop()()
-
-    def before_fork(self) -> None:
-        guard.acquire()
-        self.forks += 1
-        me = threading.get_ident()
-        self.changed.wait_for(
-            lambda: all(user == me for pool in self.pools.values() for user in pool.lent.values()),
-            _FORK_SECONDS,
-        )
-        for pool in self.pools.values():
-            pool.close_idle()
-
-    def in_parent(self) -> None:
-        self.forks -= 1
-        self.changed.notify_all()
-        guard.release()
-
-    def in_child(self) -> None:
-        self.forks = 0
-        self.changed = threading.Condition(guard)
-        drop_inherited()
-        for pool in self.pools.values():
-            pool.in_child()
-        guard.release()
-
-    def at_exit(self) -> None:
-        with guard:
-            for pool in self.pools.values():
-                pool.at_exit()
-
-
-def close_from_finalizer(close: Callable[[], None]) -> None:
-    """The collector may have interrupted the holder of `guard`, or a thread that it waits for."""
-    if sys.is_finalizing():
-        return
-    if guard._is_owned() or not guard.acquire(timeout=_YIELD_SECONDS):  # type: ignore[attr-defined]
-        _process.forgotten.append(close)
-    else:
-        guard.release()
-        close()
-
-
-_process = _Process()
-atexit.register(_process.at_exit)
-at_fork(
-    before=_process.before_fork,
-    after_in_parent=_process.in_parent,
-    after_in_child=_process.in_child,
-)

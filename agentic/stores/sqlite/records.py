@@ -9,7 +9,6 @@ from typing import Any
 
 from agentic.clock import Clock
 from agentic.stores import chain, checks
-from agentic.stores.base import BaseStore
 from agentic.stores.chain import SLOTS, STATUSES, Audit, Entry, Head, Invalidation
 from agentic.stores.claims import LocalClaims
 from agentic.stores.protocol import Claim
@@ -17,8 +16,11 @@ from agentic.stores.record import GateSlot, Record, RecordStatus, Slot
 from agentic.stores.sqlite.claims import FileClaims
 from agentic.stores.sqlite.connection import Connection, closed
 from agentic.stores.sqlite.locks import guard
-from agentic.stores.sqlite.pool import FilePool, MemoryPool, close_from_finalizer
+from agentic.stores.sqlite.memory_pool import MemoryPool
+from agentic.stores.sqlite.pool import FilePool
+from agentic.stores.sqlite.process import close_from_finalizer
 from agentic.stores.sqlite.writer import HEAD, Writer, as_head, read_heads
+from agentic.stores.tables import Tables
 
 _ENTRY = ", ".join(["traces.name", *(f"records.{field}" for field in Entry._fields[1:])])
 # CROSS JOIN fixes the order of the join, so a trace's name is looked up last.
@@ -90,9 +92,10 @@ class _Transaction:
         self._store._pool.end(self._writer, commits=error_type is None)
 
 
-class SqliteRecords(BaseStore):
+class SqliteRecords(Tables):
     """The log of a `SqliteStore`, which adds the indexes of runs, requests and cursors."""
 
+    _AMONG = "IN (SELECT value FROM json_each(?))"
     _is_open = False
 
     def __init__(self, path: Path | None, clock: Clock | None) -> None:
@@ -183,6 +186,13 @@ class SqliteRecords(BaseStore):
             return connection.rows(sql, parameters)
         finally:
             self._pool.give_back(connection)
+
+    def _execute(self, trace_id: str, sql: str, *values: object) -> None:
+        with self.transaction(trace_id):
+            self._open.connection.run(sql, values)
+
+    def _query(self, sql: str, values: list[object]) -> list[Any]:
+        return self._rows(sql, values)
 
     def _records(self, sql: str, *parameters: object) -> list[Record]:
         return self._decode(map(Entry._make, self._rows(sql, parameters)))
@@ -287,9 +297,6 @@ class SqliteRecords(BaseStore):
             return self._records(sql % "")
         checks.check_choice(slot, SLOTS, "slot")
         return self._records(sql % "AND slot = ?", slot)
-
-    def count_invalidated_by_reason(self) -> dict[str, int]:
-        return dict(self._rows("SELECT reason, count(*) FROM invalidations GROUP BY reason"))
 
     def last_position(self) -> int:
         """It changes with each record that any process adds, and is cheap to ask for."""

@@ -10,10 +10,10 @@ from agentic.clock import Clock
 from agentic.errors import StoreError
 from agentic.stores import checks
 from agentic.stores.base import in_turn
-from agentic.stores.record import RANKS, RunRow, RunSearch
-from agentic.stores.search import search_runs
+from agentic.stores.listings import Statement
+from agentic.stores.record import RANKS, RunRow
 from agentic.stores.sqlite.file_chunks import SqliteFiles
-from agentic.stores.tables import Tables, names_as_json
+from agentic.stores.tables import names_as_json
 from agentic.strict_json import dumps
 
 _RUNS = "SELECT * FROM runs"
@@ -63,13 +63,11 @@ def resolve(path: str | os.PathLike[str]) -> Path | None:
         ) from error
 
 
-class SqliteStore(SqliteFiles, Tables):
+class SqliteStore(SqliteFiles):
     """A store in a SQLite file, for the processes of one machine.
 
     Every commit is on disk before it returns. `":memory:"` keeps nothing.
     """
-
-    _AMONG = "IN (SELECT value FROM json_each(?))"
 
     def __init__(
         self, path: str | os.PathLike[str] = "blackboard.db", clock: Clock | None = None
@@ -78,13 +76,6 @@ class SqliteStore(SqliteFiles, Tables):
 
     def __repr__(self) -> str:
         return f"SqliteStore({self.path!r})"
-
-    def _execute(self, trace_id: str, sql: str, *values: object) -> None:
-        with self.transaction(trace_id):
-            self._open.connection.run(sql, values)
-
-    def _query(self, sql: str, values: list[object]) -> list[Any]:
-        return self._rows(sql, values)
 
     def _remove(self, trace_id: str) -> None:
         super()._remove(trace_id)
@@ -108,35 +99,15 @@ class SqliteStore(SqliteFiles, Tables):
         with self.transaction(row.run_id):
             self._open.put_run(row)
 
-    def list_runs(
-        self,
-        status: str | None = None,
-        plan: str | None = None,
-        limit: int | None = None,
-        before: RunRow | None = None,
-        search: RunSearch | None = None,
-    ) -> list[RunRow]:
-        if search is not None:
-            most = checks.checked_limit(limit)
-            return search_runs(self._query, status, plan, most, before, search)
-        conditions = ["1"]
-        parameters: list[object] = []
-        for column, value in (("status", status), ("plan", plan)):
-            if value is not None:
-                conditions.append(f"{column} = ?")
-                parameters.append(value)
-        if (status is None) != (plan is None):
-            conditions.append(_any("status") if status is None else _any("plan", "status = ?1"))
-        index = "INDEXED BY runs_by_status" if parameters else ""
-        if before is not None:
-            conditions.append("(created_ms, run_id) < (?, ?)")
-            parameters += (before.created_ms, before.run_id)
-        rows = self._rows(
-            f"{_RUNS} {index} WHERE {' AND '.join(conditions)}"
-            " ORDER BY created_ms DESC, run_id DESC LIMIT ?",
-            (*parameters, checks.checked_limit(limit)),
+    def _runs_with(self, status: str | None, plan: str | None) -> Statement:
+        if status is None and plan is None:
+            return super()._runs_with(status, plan)
+        conditions = (
+            _any("status") if status is None else "status = ?1",
+            _any("plan", "status = ?1") if plan is None else "plan = ?",
         )
-        return [RunRow(*row) for row in rows]
+        given: list[object] = [value for value in (status, plan) if value is not None]
+        return f"runs INDEXED BY runs_by_status WHERE {' AND '.join(conditions)}", given
 
     def due_runs(
         self, plans: Collection[str], holds: str, limit: int, favoured: int | None = None

@@ -1,4 +1,4 @@
-"""A store that lasts as long as its process: for tests, and for work not worth keeping."""
+"""`MemoryStore`: its claims, and its indexes of runs, requests and cursors."""
 
 import heapq
 import itertools
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from agentic.clock import Clock
 from agentic.stores import checks, listings
 from agentic.stores.base import in_turn
-from agentic.stores.memory_queue import MemoryQueue
+from agentic.stores.memory.queue import MemoryQueue
 from agentic.stores.protocol import Claim
 from agentic.stores.record import RANKS, RequestRow, RunRow, RunSearch
 

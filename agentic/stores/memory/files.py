@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from agentic.clock import Clock
 from agentic.stores.chain import Entry, Head
 from agentic.stores.files import chunk_count, named_in, unfinished
-from agentic.stores.memory_records import MemoryRecords
+from agentic.stores.memory.records import MemoryRecords
 
 
 class MemoryFiles(MemoryRecords):

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentic.clock import Clock
 from agentic.stores import checks
-from agentic.stores.memory_files import MemoryFiles
+from agentic.stores.memory.files import MemoryFiles
 from agentic.stores.record import InLine, WorkerRow
 
 

@@ -1,0 +1,5 @@
+"""A store that lasts as long as its process: for tests, and for work not worth keeping."""
+
+from agentic.stores.memory.store import MemoryStore
+
+__all__ = ["MemoryStore"]
