@@ -48,13 +48,22 @@ class _EventSignal(NamedSignal):
 
 
 status_change = _EventSignal("status_change")
+"""The task's status changed. Keywords: `old`, `new`."""
 output_available = _EventSignal("output_available")
+"""The output is valid, and has passed its checks. Keyword: `output`."""
 failure_occurred = _EventSignal("failure_occurred")
+"""An attempt failed. Keyword: `failure`."""
 verification_complete = _EventSignal("verification_complete")
+"""An attempt's checks have run. Keyword: `result`."""
 intervention_requested = _EventSignal("intervention_requested")
+"""A person must decide. Keyword: `request`."""
 intervention_reminded = _EventSignal("intervention_reminded")
+"""It is time for a reminder or an escalation. Keyword: `request`."""
 intervention_resolved = _EventSignal("intervention_resolved")
+"""The request is decided. Keyword: `request`."""
 progress = _EventSignal("progress")
+"""The task called `Context.progress`. Keywords: `done`, `total`."""
 chunk = _EventSignal("chunk")
+"""The task called `Context.emit`. Keyword: `chunk`."""
 
 BY_EVENT = {name: signal for name, signal in vars().items() if isinstance(signal, _EventSignal)}

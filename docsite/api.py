@@ -1,9 +1,12 @@
 """The API reference: a page for each group of names in docs/reference.md, from docstrings."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
+
+from agentic import signals
 
 # What a public call takes or gives, shown after it under a title of its own.
 _COMPANIONS = {
@@ -22,8 +25,13 @@ _COMPANIONS = {
         "agentic.plans.plan.SubmitOptions": "Options of submit",
     },
 }
-# The stores' methods are described once, by the protocols.
-_WITHOUT_MEMBERS = {"MemoryStore", "PostgresStore", "SqliteStore", "BaseStore", "StoreContract"}
+_STORES = ["BaseStore", "MemoryStore", "PostgresStore", "SqliteStore"]
+# Names that show only these members. The stores' methods are described once, by the protocols.
+_MEMBERS = {
+    "signals": list(signals.BY_EVENT),
+    "StoreContract": [],
+    **{name: [] for name in _STORES},
+}
 _NAME = re.compile(r"`(\w+)`")
 
 
@@ -46,18 +54,16 @@ class Section:
             parts.append(f"It also exports {links}.")
         for name in self.names:
             path = f"{self.module}.{name}"
-            parts.append(
-                _entry(path, members="false") if name in _WITHOUT_MEMBERS else _entry(path)
-            )
-            if name in _WITHOUT_MEMBERS - {"StoreContract"}:
+            parts.append(_entry(path, **{"members": _MEMBERS[name]} if name in _MEMBERS else {}))
+            if name in _STORES:
                 parts.append("Its methods are [the protocol's][agentic.stores.StoreProtocol].")
             for other, title in _COMPANIONS.get(path, {}).items():
-                parts.append(_entry(other, heading=f'"{title}"', toc_label=f'"{title}"'))
+                parts.append(_entry(other, heading=title, toc_label=title))
         return "\n\n".join(parts) + "\n"
 
 
-def _entry(path: str, **options: str) -> str:
-    lines = [f"      {name}: {value}" for name, value in options.items()]
+def _entry(path: str, **options: object) -> str:
+    lines = [f"      {name}: {json.dumps(value)}" for name, value in options.items()]
     return "\n".join([f"::: {path}", *(["    options:", *lines] if lines else [])])
 
 
