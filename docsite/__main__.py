@@ -29,6 +29,7 @@ def main() -> int:
     sections = api.sections(reference)
     manual["reference.md"] = api.with_links(reference)
     manual |= {section.page: section.markdown() for section in sections}
+    manual["site.css"] = (ROOT / "docsite" / "site.css").read_bytes()
     navigation = pages.navigation(str(manual["index.md"]))
     navigation.insert(-1, {"API reference": [{each.title: each.page} for each in sections]})
     if (code := build(folder, manual, navigation)) == 0:

@@ -8,6 +8,8 @@ import re
 from pathlib import Path
 
 _CODE_OR_LINK = re.compile(r"^```.*?^```$|`[^`\n]*`|\]\((?P<link>[^)\s:]+)\)", re.M | re.S)
+_TABLE_ROW = re.compile(r"^\| .*", re.M)
+_CODE = re.compile(r"`[^`]*`")
 _IMAGES = {".png", ".svg"}
 _LANGUAGES = {".py": "python", ".json": "json", ".toml": "toml", ".sql": "sql"}
 
@@ -73,4 +75,6 @@ def _relinked(source: Path, root: Path) -> tuple[str, list[Path]]:
         here = posixpath.dirname(_name(source, root)) or "."
         return f"]({posixpath.relpath(_name(target, root), here)}{mark}{anchor})"
 
+    # In a table, a git host needs a bar in code escaped. Here the backslash would show.
+    text = _TABLE_ROW.sub(lambda row: _CODE.sub(lambda c: c[0].replace(r"\|", "|"), row[0]), text)
     return _CODE_OR_LINK.sub(relink, text), targets

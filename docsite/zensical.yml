@@ -4,6 +4,7 @@ site_description: Durable task plans for Python, with no server to run.
 docs_dir: pages
 site_dir: site
 use_directory_urls: false
+extra_css: [site.css]
 extra:
   generator: false
 

@@ -37,6 +37,11 @@ def test_links_out_of_the_manual_lead_to_pages_of_the_site(tmp_path):
     assert list(site) == ["LICENSE.md"]
 
 
+def test_a_bar_in_a_table_loses_its_backslash_only_in_code(tmp_path):
+    site = pages.gather(repository(tmp_path, {"docs/index.md": r"| `A \| B` | a \| b |"}))
+    assert site["index.md"] == r"| `A | B` | a \| b |"
+
+
 @pytest.mark.parametrize("link", ["../examples/gone.py", "../.."])
 def test_a_link_to_no_file_of_the_repository_stops_the_build(tmp_path, link):
     with pytest.raises(SystemExit, match=f"docs/index.md: the link to {link} leads nowhere"):
