@@ -1,7 +1,10 @@
 import gc
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support import python_path
 
 settings.register_profile(
     "seeded",
@@ -11,6 +14,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_processes():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", python_path(), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(autouse=True)

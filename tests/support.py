@@ -1,9 +1,11 @@
 """Small things that many tests need."""
 
+import os
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 from agentic import Plan
 
@@ -65,6 +67,11 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
     return value
+
+
+def python_path(*folders):
+    """The PYTHONPATH for a test's processes."""
+    return os.pathsep.join(map(str, [*folders, Path(__file__).with_name("startup")]))
 
 
 def script(folder, source, name="script.py"):

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from agentic.cli import main
+from tests.support import python_path
 
 PLANS = """
 import os, pathlib, pickle, subprocess, sys, time
@@ -81,7 +82,7 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "plans.py").write_text(PLANS)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", python_path(Path(__file__).parents[2]))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     yield tmp_path
     for name, module in list(sys.modules.items()):

@@ -26,6 +26,7 @@ def test_each_option_is_explained_and_each_example_parses(name):
     assert all(option.help for option in command.params if isinstance(option, click.Option))
     for line in map(str.strip, command.help.splitlines()):
         if line.startswith("$ "):
-            assert (words := shlex.split(line))[:3] == ["$", "agentic", name]
+            words = shlex.split(line)
+            assert words[:3] == ["$", "agentic", name]
             assert len(line) <= 78
             command.make_context(name, words[3:])

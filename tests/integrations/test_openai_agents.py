@@ -33,6 +33,7 @@ from agentic import (
 from agentic.integrations.openai_agents import durable
 from agentic.testing import check_replay
 from tests.integrations.openai_scripts import calls, scripted
+from tests.support import python_path
 
 ROOT = Path(__file__).parents[2]
 SHOP = Path(__file__).with_name("shop_server.py")
@@ -689,7 +690,7 @@ if __name__ == "__main__":
 
 def test_kills_repeat_neither_a_model_call_nor_a_once_tool(tmp_path, monkeypatch, portal):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", python_path(ROOT))
     Path("killed.py").write_text(KILLED)
     for _ in range(2):
         ended = subprocess.run([sys.executable, "killed.py"], check=False)

@@ -27,6 +27,7 @@ from agentic.planner.handover import Handover
 from agentic.stores import MemoryStore, open_store
 from agentic.testing import VirtualClock
 from tests.planner.shop import GOAL, TASKS, Scripted, calls, ping, refund, step
+from tests.support import python_path
 
 REFUNDED = [("fetch", "A-17"), ("pay", "A-17", 40, "none")]
 
@@ -283,7 +284,7 @@ def test_a_cancelled_arun_stops_the_model_and_can_be_resumed(go, store):
 def command(tmp_path, monkeypatch, server):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("AGENTIC_STORE", raising=False)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", python_path(Path(__file__).parents[2]))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     server.says(refund())
     return ["agentic", "plan", GOAL, "--tasks", "tests.planner.shop", "--model", "m"]

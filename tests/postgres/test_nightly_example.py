@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentic import HumanInterventionPortal, Runs, Schedules
 from tests.observers.test_webhook import hook as hook
-from tests.support import run_script, until
+from tests.support import python_path, run_script, until
 
 AGENTIC = [sys.executable, "-m", "agentic"]
 EXAMPLE = Path(__file__).parents[2] / "examples" / "nightly_files.py"
@@ -38,7 +38,7 @@ def test_two_workers_catch_up_then_a_backfill_and_each_failure_is_posted(
     Path("watched.txt").write_text("blinker\nclick\nnever-installed\n")
     runs, portal = Runs(store), HumanInterventionPortal(store)
     began = datetime.now(UTC) - timedelta(days=3, hours=2)
-    beside = os.environ | {"PYTHONPATH": str(EXAMPLE.parent)}
+    beside = os.environ | {"PYTHONPATH": python_path(EXAMPLE.parent)}
     seen = run_script([sys.executable, "-c", FIRST_SEEN], began.isoformat(), env=beside)
     assert seen.returncode == 0, seen.stderr
 

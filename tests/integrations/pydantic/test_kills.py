@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from tests.support import run_script, script
+from tests.support import python_path, run_script, script
 
 PROGRAM = """
     import asyncio, os, signal, sys
@@ -45,7 +45,10 @@ PROGRAM = """
 
 def test_only_what_is_unfinished_and_safe_runs_again(tmp_path):
     command = script(tmp_path, PROGRAM)
-    where = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}}
+    where = {
+        "cwd": tmp_path,
+        "env": os.environ | {"PYTHONPATH": python_path(Path(__file__).parents[3])},
+    }
     assert run_script(command, "first", **where).returncode == -signal.SIGKILL
     resumed = run_script(command, **where)
     assert resumed.stdout == "refund unknown\nall done 1 sent found paid\n", resumed.stderr
