@@ -45,7 +45,7 @@ def fork_lines(run: RunResult, steps: NextSteps) -> list[str]:
 
 def report(run: RunResult, steps: NextSteps) -> list[str]:
     lines = ["", views.headline(run), *indented(views.spent_lines(run.spent, run.budget))]
-    is_flow = run._state.declared.get("flow")
+    is_flow = run._state.outline.declared.get("flow")
     if run.status == "completed" and is_flow:
         lines.append(f"  output = {brief(run.output, _LONGEST_OUTPUT)}")
     elif run.status == "completed":

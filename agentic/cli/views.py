@@ -213,7 +213,7 @@ def run_entry(run: RunResult) -> dict[str, Any]:
 
 
 def _flow_entry(run: RunResult) -> dict[str, Any]:
-    if not run._state.declared.get("flow"):
+    if not run._state.outline.declared.get("flow"):
         return {}
     return {"output": run.output, "failure": run.failure and run.failure.to_dict()}
 

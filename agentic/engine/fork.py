@@ -38,7 +38,7 @@ def describe_fork(blueprint: Blueprint, source: RunState, redo: Collection[str])
         raise PlanError(f"redo names something that run {source.run_id!r} does not have", problems)
     ask = dict(source.fork["ask"]) if source.fork else {}
     shapes = dict(source.fork["shapes"]) if source.fork else {}
-    old, new = source.outline["graph"], blueprint.outline["graph"]
+    old, new = source.outline.steps, blueprint.outline["graph"]
     for task in source.tasks.values():
         if task.undoes:
             continue

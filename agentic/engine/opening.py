@@ -14,7 +14,7 @@ from agentic.inputs.references import secret_paths, with_secrets_at
 from agentic.inputs.traits import unset_in
 from agentic.journal import names
 from agentic.journal.state import RunState
-from agentic.journal.terms import Wishes
+from agentic.journal.terms import GivenTerms
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.tasks.amounts import as_limits
@@ -60,10 +60,10 @@ class Opening:
         inputs: Any,
         user_context: Any,
         budget: Any = None,
-        wishes: Wishes | None = None,
+        terms: GivenTerms | None = None,
     ) -> None:
         self._blueprint = blueprint
-        self._wishes = wishes
+        self._terms = terms
         self.given = None if inputs is None else _with_secrets(inputs, blueprint)
         self._context = None if user_context is None else as_object(user_context, "user_context")
         self._budget = None if budget is None else as_limits(budget)
@@ -89,7 +89,7 @@ class Opening:
     ) -> None:
         plan = self._blueprint.plan
         payload = {"plan": plan.name, **inputs_record(inputs), "basis": basis, **more}
-        if self._wishes and (terms := self._wishes.at(journal.store.clock.now_ms()).to_dict()):
+        if self._terms and (terms := self._terms.at(journal.store.clock.now_ms()).to_dict()):
             payload["queue"] = payload.get("queue", {}) | terms
         if plan.version != 1:
             payload["version"] = plan.version

@@ -34,7 +34,7 @@ class Restorer:
     def restore(self) -> None:
         root, run, blueprint = self._root, self._run, self._root.blueprint
         has_history = run.changes > 0
-        if run.declared != blueprint.outline:
+        if run.outline.declared != blueprint.outline:
             root.journal.stage_for_run(names.RUN_OUTLINE, blueprint.outline)
         root.values = upgrade_inputs(blueprint, run)
         if (version := blueprint.plan.version) != run.version:

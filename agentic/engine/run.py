@@ -43,7 +43,7 @@ from agentic.files.run_files import opening_from
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, no_such_run
-from agentic.journal.terms import Wishes
+from agentic.journal.terms import GivenTerms
 from agentic.journal.writer import Journal
 from agentic.plans.blueprint import Blueprint
 from agentic.stores import Claim, Record, StoreProtocol
@@ -134,8 +134,8 @@ class Run:
             name = blueprint.plan.name
             raise PlanError(f"a flow would run {name!r} again on each replay; use its .start(...)")
         self.control = Control()
-        wishes = Wishes(labels=settings.labels, deadline=settings.deadline)
-        self._opening = Opening(blueprint, inputs, settings.user_context, settings.budget, wishes)
+        terms = GivenTerms(labels=settings.labels, deadline=settings.deadline)
+        self._opening = Opening(blueprint, inputs, settings.user_context, settings.budget, terms)
         if settings.run_id is None and fork is None:
             settings.run_id = self._opening.inner_run_id()
         self.run_id = settings.run_id or new_run_id(blueprint.plan.name)

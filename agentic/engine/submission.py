@@ -10,7 +10,7 @@ from agentic.errors import InputError, StoreError
 from agentic.files.run_files import RunFiles
 from agentic.journal import names
 from agentic.journal.state import RunState
-from agentic.journal.terms import Wishes
+from agentic.journal.terms import GivenTerms
 from agentic.journal.writer import Journal
 from agentic.plans.plan import Plan, SubmitOptions
 from agentic.stores import MemoryStore, StoreProtocol
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from agentic.stores.postgres import PostgresStore
     from agentic.stores.postgres.outbox import Resolve
 
-_WISHES = ("priority", "not_before", "order_key", "labels", "deadline")
+_TERMS = ("priority", "not_before", "order_key", "labels", "deadline")
 
 
 class Submission:
@@ -36,9 +36,9 @@ class Submission:
                 f"submit has no option {name!r}; {suggest(name, known)} "
                 f"(Inputs go in a dict: plan.submit({{{name!r}: ...}}).)"
             )
-        wishes = Wishes(**{name: options[name] for name in _WISHES if name in options})
+        terms = GivenTerms(**{name: options[name] for name in _TERMS if name in options})
         context, budget = options.get("user_context"), options.get("budget")
-        self._opening = opening = Opening(plan.blueprint(), inputs, context, budget, wishes)
+        self._opening = opening = Opening(plan.blueprint(), inputs, context, budget, terms)
         if (run_id := options.get("run_id")) is None or inputs is not None:
             opening.valid_inputs()
         if run_id is None:

@@ -22,7 +22,7 @@ from agentic.tasks.status import ENDED, RunStatus, TaskStatus
 from agentic.tasks.task import Task
 
 
-class Outlook(Protocol):
+class QueueReader(Protocol):
     """What the store tells of a run, without a reading of all its records."""
 
     def stuck(self, row: RunRow) -> str | None: ...
@@ -39,7 +39,7 @@ class RunResult:
     """
 
     def __init__(
-        self, row: RunRow, load: Callable[[], RunState], outlook: Outlook | None = None
+        self, row: RunRow, load: Callable[[], RunState], queue: QueueReader | None = None
     ) -> None:
         self.run_id = row.run_id
         """The run's id."""
@@ -49,20 +49,20 @@ class RunResult:
         """Where the run stands."""
         self._row = row
         self._load = load
-        self._outlook = outlook
+        self._queue = queue
 
     @classmethod
     def of(
-        cls, state: RunState, status: RunStatus | None = None, outlook: Outlook | None = None
+        cls, state: RunState, status: RunStatus | None = None, queue: QueueReader | None = None
     ) -> RunResult:
         """Internal: the result of a run in this state."""
         plan, status = state.plan or "", status or state.status
         times = state.created_ms, state.updated_ms, None
         row = RunRow(state.run_id, plan, status, *times, None, *state.terms.for_row())
         result = cls(row, lambda: state)
-        if outlook is not None:
+        if queue is not None:
             # Now, so that the result needs no store.
-            vars(result).update(stuck=outlook.stuck(row), waits_for=outlook.waits_for(row))
+            vars(result).update(stuck=queue.stuck(row), waits_for=queue.waits_for(row))
         return result
 
     @property
@@ -103,16 +103,16 @@ class RunResult:
     @cached_property
     def stuck(self) -> str | None:
         """Why a due run stands still. Only `Runs` can tell."""
-        return self._outlook.stuck(self._row) if self._outlook else None
+        return self._queue.stuck(self._row) if self._queue else None
 
     @cached_property
     def waits_for(self) -> str | None:
         """What the queue keeps it waiting for: its time, its turn or a place in a quota."""
-        return self._outlook.waits_for(self._row) if self._outlook else None
+        return self._queue.waits_for(self._row) if self._queue else None
 
     @cached_property
     def _terms(self) -> Terms:
-        return self._outlook.terms(self._row) if self._outlook else self._state.terms
+        return self._queue.terms(self._row) if self._queue else self._state.terms
 
     @property
     def _acted_on(self) -> list[str]:
@@ -151,7 +151,7 @@ class RunResult:
     @cached_property
     def output(self) -> Any:
         """What a flow's function returned, in JSON form. For a graph, `outputs`."""
-        if not self._state.declared.get("flow"):
+        if not self._state.outline.declared.get("flow"):
             return self.outputs
         return strict_json.copy(self._state.root.output)
 

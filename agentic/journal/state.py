@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
 from typing import Any, NamedTuple, cast
 
 from agentic import strict_json
@@ -15,6 +14,7 @@ from agentic.inputs.envelope import ContextManager
 from agentic.inputs.references import with_secrets_at
 from agentic.journal import links, names, spans
 from agentic.journal.budget import Budget
+from agentic.journal.outline import Outline
 from agentic.journal.terms import Terms
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks import amounts
@@ -50,11 +50,7 @@ class RunState:
     quotas: Sequence[str] = ()
     created_ms: int = 0
     updated_ms: int = 0
-    # As the code gave it. `outline` also has a step for each name that a flow has called.
-    declared: dict[str, Any] = field(init=False)
-    outline: dict[str, Any] = field(init=False)
-    _called: dict[str, Any] = field(default_factory=dict)
-    _needs_sorting: bool = False
+    outline: Outline = field(default_factory=Outline)
     # What flows have noted: values, by group and name, and the failures that they went on from.
     kept_values: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     patched: dict[str, bool] = field(default_factory=dict)
@@ -96,7 +92,6 @@ class RunState:
     stored: dict[str, links.Stored] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.declared = self.outline = {"goal": "", "graph": {}}
         self.root = TaskState("", self)
 
     @classmethod
@@ -177,29 +172,9 @@ class RunState:
         if "undoes" in call:
             task.undoes, self.has_undos = call["undoes"], True
         self.may_undo |= "undo" in call.get("step", ())
-        if (path := names.step_path(id)) in self._called:
-            return
-        step, scope = call.get("step", {}), path[: path.rfind("/") + 1]
-        self._called[path] = {"task": call["name"], **step} | {
-            "layers": ["calls", *step.get("layers", ["task"])],
-            "after": [name for name in step.get("after", ()) if scope + name in self._called],
-        }
-        self._called |= {f"{path}/{inner}": entry for inner, entry in call.get("graph", {}).items()}
-        # Only if it is out of place, since sorting costs by the number of steps.
-        self._needs_sorting |= not f"{next(reversed(self.outline['graph']), '')}/".startswith(scope)
-        self._set_outline(self.declared)
-
-    def _set_outline(self, declared: dict[str, Any]) -> None:
-        self.shape += 1
-        self.declared = self.outline = declared
-        if self._called:
-            graph = declared["graph"] | self._called
-            if self._needs_sorting:
-                # Readers want each step's own steps right after it, whenever they were called.
-                places = {path: place for place, path in enumerate(graph)}
-                graph = dict(sorted(graph.items(), key=partial(_lineage, places)))
-            self.outline = {**declared, "graph": graph}
-        self.may_undo |= any("undo" in step for step in self.outline["graph"].values())
+        if (path := names.step_path(id)) not in self.outline.called:
+            self.shape += 1
+            self.may_undo |= any("undo" in step for step in self.outline.add_call(path, call))
 
     def _absorb_linked(self, task: TaskState, record: Record) -> None:
         stored = links.Stored()
@@ -267,7 +242,9 @@ class RunState:
         elif kind == names.RUN_CONTEXT:
             self.user_context = payload["user_context"]
         elif kind == names.RUN_OUTLINE:
-            self._set_outline(payload)
+            self.shape += 1
+            self.outline.declare(payload)
+            self.may_undo |= any("undo" in step for step in payload["graph"].values())
             self.first_graph = self.first_graph or payload["graph"]
             calls = [id for id in self.root.members or () if self.tasks[id].call]
             self._set_members(self.root, [p for p in payload["graph"] if "/" not in p] or calls)
@@ -428,7 +405,7 @@ class RunState:
     def step_of(self, task: TaskState) -> dict[str, Any]:
         if task.call is not None:
             return {"task": task.call["name"], **task.call.get("step", {}), "after": []}
-        step: dict[str, Any] = self.outline["graph"].get(names.step_path(task.id), {})
+        step: dict[str, Any] = self.outline.steps.get(names.step_path(task.id), {})
         return step
 
     def dependencies(self, task: TaskState) -> list[TaskState]:
@@ -441,9 +418,7 @@ class RunState:
 
     def envelope(self, task: TaskState) -> dict[str, Any]:
         environment = {"run_id": self.run_id, "task_id": task.id}
-        context = ContextManager(
-            self.plan or "", self.outline["goal"], self.user_context, environment
-        )
+        context = ContextManager(self.plan or "", self.outline.goal, self.user_context, environment)
         return context.envelope(
             task.parameters,
             options=task.tool or self.step_of(task),
@@ -451,11 +426,6 @@ class RunState:
             previous={d.id: d.output_record for d in self.dependencies(task) if d.is_complete},
             edits=task.versions,
         )
-
-
-def _lineage(places: dict[str, int], step: tuple[str, Any]) -> list[int]:
-    paths = accumulate(step[0].split("/"), lambda outer, name: f"{outer}/{name}")
-    return [places.get(path, -1) for path in paths]
 
 
 def _inputs(payload: dict[str, Any]) -> Any:

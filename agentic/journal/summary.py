@@ -174,7 +174,7 @@ class Tally:
     def __init__(self, state: RunState) -> None:
         self._state = state
         self.shape = state.shape
-        self._graph: dict[str, Part] = state.outline["graph"]
+        self._graph: dict[str, Part] = state.outline.in_order()
         self._paths = list(self._graph)
         self._positions = {path: position for position, path in enumerate(self._paths)}
         self._groups = {
@@ -310,8 +310,8 @@ class Tally:
         return {
             "form": FORM,
             "shape": self.shape,
-            "goal": self._state.outline["goal"],
-            "is_flow": bool(self._state.declared.get("flow")),
+            "goal": self._state.outline.goal,
+            "is_flow": bool(self._state.outline.declared.get("flow")),
             "total": len(self._paths),
             "counts": dict(counts),
             "spent": as_numbers(self._state.spent),

@@ -11,6 +11,8 @@ from agentic.stores import StoreProtocol
 _PAUSE_SECONDS = 0.25
 # A run that is over by then is summed up once, and what it writes until then is quick to fold.
 _FIRST_PAUSES = 4
+# Summing up afresh costs by the run's size, so a run that keeps gaining steps pauses by it too.
+_SECONDS_FOR_EACH_TASK = 0.0002
 
 
 class SummaryKeeper:
@@ -26,8 +28,8 @@ class SummaryKeeper:
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_at and (bool(self.changed) or self._tally is None)
 
-    def put_off(self) -> None:
-        self._next_at = time.monotonic() + _PAUSE_SECONDS
+    def put_off(self, seconds: float = 0) -> None:
+        self._next_at = time.monotonic() + max(seconds, _PAUSE_SECONDS)
 
     def forget(self) -> None:
         """What it wrote last may not have been stored."""
@@ -37,7 +39,8 @@ class SummaryKeeper:
         """Needs a transaction, in which the state agrees with the records up to `seq`."""
         store, run_id = self._store, self._state.run_id
         may_be_stored = False
-        if self._tally is None or self._tally.shape != self._state.shape:
+        is_reshaped = self._tally is not None and self._tally.shape != self._state.shape
+        if self._tally is None or is_reshaped:
             may_be_stored = store.get_summary(run_id, HEAD) is not None
             tally = self._tally = Tally(self._state)
             names = list(tally.all_parts())
@@ -55,4 +58,4 @@ class SummaryKeeper:
             store.put_summary(run_id, HEAD, (tally.part(HEAD) or {}) | stamp)
         self.changed.clear()
         self.is_kept = True
-        self.put_off()
+        self.put_off(len(self._state.tasks) * _SECONDS_FOR_EACH_TASK if is_reshaped else 0)

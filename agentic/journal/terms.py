@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from agentic.arguments import is_name
 from agentic.durations import as_seconds, is_seconds
 from agentic.errors import InputError
 from agentic.tasks.options import PRIORITIES
@@ -45,7 +46,7 @@ class Terms(NamedTuple):
         return max(queued_ms, self.by_deadline(self.not_before_ms or 0) or 0)
 
 
-class Wishes:
+class GivenTerms:
     """The caller's options, checked before the store is touched. Delays count from `at`."""
 
     def __init__(
@@ -58,7 +59,7 @@ class Wishes:
     ) -> None:
         if priority not in PRIORITIES:
             raise InputError(f'priority must be "high", "normal" or "low", not {priority!r}')
-        if order_key is not None and not _is_line(order_key, _LONGEST_KEY):
+        if order_key is not None and not is_name(order_key, _LONGEST_KEY):
             raise InputError(
                 f"order_key must be text of 1 to {_LONGEST_KEY} printable characters, "
                 'such as "customer-17"'
@@ -92,12 +93,12 @@ def checked_labels(labels: object) -> dict[str, str]:
             f'labels must be a dict of at most {_MOST_LABELS} texts, such as {{"customer": "c-17"}}'
         )
     for name, value in labels.items():
-        if not _is_line(name, _LONGEST_NAME) or "=" in name:
+        if not is_name(name, _LONGEST_NAME) or "=" in name:
             raise InputError(
                 f"a label's name must be text of 1 to {_LONGEST_NAME} printable characters "
                 f"without =, not {name!r:.120}"
             )
-        if not (value == "" or _is_line(value, _LONGEST_VALUE)):
+        if not (value == "" or is_name(value, _LONGEST_VALUE)):
             raise InputError(
                 f"the label {name!r} must be text of at most {_LONGEST_VALUE} printable "
                 f"characters, not {value!r:.120}"
@@ -115,7 +116,3 @@ def labels_from(pairs: Iterable[str]) -> dict[str, str]:
         if labels.setdefault(name, value) != value:
             raise InputError(f"the label {name!r} is given twice, but a run has one text for it")
     return labels
-
-
-def _is_line(text: object, longest: int) -> bool:
-    return isinstance(text, str) and 0 < len(text) <= longest and text.isprintable()

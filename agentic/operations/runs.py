@@ -88,16 +88,16 @@ class Runs:
         if not (wanted := RunSearch(pairs, search or "", created)).prefix.isprintable():
             return []
         found = None if wanted == RunSearch() else wanted
-        rows, outlook = (
+        rows, queue = (
             store.list_runs(status and str(status), plan, limit, last, found),
             Standstill(store),
         )
-        return [RunResult(r, partial(RunState.load, store, r.run_id), outlook) for r in rows]
+        return [RunResult(r, partial(RunState.load, store, r.run_id), queue) for r in rows]
 
     def get(self, run_id: str) -> RunResult:
         """The run as it stands now. Raises `NotFound` if there is none."""
         state = RunState.load(self.store, find_run(self.store, run_id).run_id)
-        return RunResult.of(state, outlook=Standstill(self.store))
+        return RunResult.of(state, queue=Standstill(self.store))
 
     def _entry(self, run_id: str) -> RunResult:
         """As `list` gives it: its records are read only if its tasks are."""

@@ -117,11 +117,11 @@ def _arrange(layers: list[list[_Slot]], gap: float) -> float:
         _settle(layer, dict.fromkeys(layer, 0.0), gap)
     for is_downwards in (True, False) * _SWEEPS + (True,):
         for layer in layers if is_downwards else reversed(layers):
-            wishes = {}
+            terms = {}
             for slot in layer:
                 neighbours = slot.above if is_downwards else slot.below
-                wishes[slot] = fmean([other.centre for other in neighbours] or [slot.centre])
-            _settle(layer, wishes, gap)
+                terms[slot] = fmean([other.centre for other in neighbours] or [slot.centre])
+            _settle(layer, terms, gap)
     slots = [slot for layer in layers for slot in layer]
     left = min((slot.centre - slot.width / 2 for slot in slots), default=0.0)
     for slot in slots:
@@ -129,15 +129,15 @@ def _arrange(layers: list[list[_Slot]], gap: float) -> float:
     return max((slot.centre + slot.width / 2 for slot in slots), default=0.0)
 
 
-def _settle(layer: list[_Slot], wishes: dict[_Slot, float], gap: float) -> None:
-    """As near to the wishes as they fit: slots that would overlap move together, as a block."""
-    layer.sort(key=lambda slot: round(wishes[slot], 3))
+def _settle(layer: list[_Slot], terms: dict[_Slot, float], gap: float) -> None:
+    """As near to the terms as they fit: slots that would overlap move together, as a block."""
+    layer.sort(key=lambda slot: round(terms[slot], 3))
     offsets, end = [], 0.0
     blocks: list[tuple[float, int]] = []
     for slot in layer:
         offsets.append(end + slot.width / 2)
         end += slot.width + gap
-        total, count = wishes[slot] - offsets[-1], 1
+        total, count = terms[slot] - offsets[-1], 1
         while blocks and blocks[-1][0] / blocks[-1][1] > total / count:
             earlier_total, earlier_count = blocks.pop()
             total, count = total + earlier_total, count + earlier_count

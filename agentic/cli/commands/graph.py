@@ -48,7 +48,7 @@ def graph(
             state = RunState.load(opened, find_run(opened, run_id).run_id)
         if state.plan != plan.name:
             raise InputError(f"run {run_id!r} belongs to the plan {state.plan!r}; name that one")
-        picture = picture_of_outline(state.outline["graph"])
+        picture = picture_of_outline(state.outline.in_order())
     text = _WRITERS[form](plan, picture)
     if as_json:
         say_json({"plan": plan.name, "format": form, "graph": text})

@@ -104,7 +104,7 @@ class _Member:
             key, path = start_key(self.run_id, task), names.step_path(task.id)
             self.starts[task.id] = self.starts[twin_of(task.id, task.basis)] = key
             self.tasks[task.id] = self.tasks[twin_of(task.id, task.basis)] = task.id
-            self.shapes[path] = shape(self.state.outline["graph"], path)
+            self.shapes[path] = shape(self.state.outline.steps, path)
 
     def warnings(
         self, name: str, task_id: str, basis: str | None, graph: Graph, once: bool
@@ -117,7 +117,7 @@ class _Member:
         for key, why in self.unrecorded.items():
             found[key] = f"{why}, and may have started {task_id} since"
         path = names.step_path(task_id)
-        known = shape(self.state.outline["graph"], path) or self.shapes.get(path)
+        known = shape(self.state.outline.steps, path) or self.shapes.get(path)
         if known != shape(graph, path) and any(
             shape(graph, started) != was for started, was in self.shapes.items()
         ):
@@ -136,7 +136,7 @@ class Family:
 
     def warnings(self, task_id: str, basis: str | None, *, once: bool) -> Warnings:
         """As things stand in the store now."""
-        state, graph = self._state, self._state.outline["graph"]
+        state, graph = self._state, self._state.outline.steps
         past = self._own_past()
         past.unrecorded |= unrecorded(state)
         found = past.warnings("A pruned run with this id", task_id, basis, graph, once)
