@@ -354,6 +354,18 @@ def checking(store: SqliteStore, size: int) -> Work:
     return lambda: [*_misfits(plan, store.path).values()] == [None] * size
 
 
+@case("A flow whose calls each have their own name, for each call", 500)
+def named_calls(store: SqliteStore, size: int) -> Work:
+    @flow
+    def named() -> int:
+        n = 0
+        for number in range(size):
+            n = flow.step(f"call {number}", increment, n=n)
+        return n
+
+    return lambda: named.run(store=store).output == size
+
+
 def cost_per_unit(name: str, size: int) -> float:
     """In processor time, since waits for the disk or for a poll would hide growth."""
     with scratch_file() as path, SqliteStore(path, clock=VirtualClock()) as store:

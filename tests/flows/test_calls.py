@@ -26,6 +26,7 @@ from agentic import (
     secret,
     task,
 )
+from agentic.journal.outline import Outline
 from tests.durability.faults import assert_sound
 from tests.support import statuses, until
 
@@ -377,3 +378,13 @@ def test_a_flow_that_is_called_waits_for_people(caplog):
         HumanInterventionPortal().approve(request.id)
         assert called.result() == "paid 250.10 for A"
     assert request.id in caplog.text
+
+
+def test_a_new_name_extends_the_outline_in_place_and_leaves_the_plans_own_alone():
+    outline, declared = Outline(), {"goal": "", "graph": {"a": {}, "b": {}}}
+    outline.declare(declared)
+    outline.add_call("a/x", {"name": "x"})
+    steps = outline.steps
+    outline.add_call("a/y", {"name": "y", "graph": {"inner": {}}})
+    assert outline.steps is steps and list(declared["graph"]) == ["a", "b"]
+    assert list(outline.in_order()) == ["a", "a/x", "a/y", "a/y/inner", "b"]
