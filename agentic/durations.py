@@ -29,3 +29,11 @@ def from_json(value: Any) -> Any:
         with suppress(ValueError):
             return TypeAdapter(timedelta).validate_python(value).total_seconds()
     return value
+
+
+def in_short(seconds: float) -> str:
+    """As in "250 ms" or "1.5 h"."""
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds * 1000:.0f} ms"

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
+from agentic.cli.output import WIDEST_COLUMN, padded, table
 from agentic.cli.views import tally
+from agentic.durations import in_short
 from agentic.text import count, printable
 
 Step = dict[str, Any]
@@ -55,21 +57,8 @@ class Canvas(NamedTuple):
     def table(self, rows: list[list[str]]) -> list[str]:
         """The last column takes the room that is left."""
         most = max(8, self.width // 3)
-        cells = [[self.fit(cell, most) for cell in row[:-1]] for row in rows]
-        widths = [min(48, max(map(cell_len, column))) for column in zip(*cells, strict=True)]
-        padded = ("  ".join(map(_padded, row, widths)) for row in cells)
-        return [self.fit(f"{p}  {row[-1]}".rstrip()) for p, row in zip(padded, rows, strict=True)]
-
-
-def _padded(text: str, width: int) -> str:
-    return text + " " * (width - cell_len(text))
-
-
-def span(ms: float) -> str:
-    for unit, size in (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000)):
-        if ms >= size:
-            return f"{ms / size:.1f} {unit}"
-    return f"{ms:.0f} ms"
+        cells = ([*(self.fit(cell, most) for cell in row[:-1]), row[-1]] for row in rows)
+        return [self.fit(line) for line in table(cells)]
 
 
 def tree_lines(
@@ -79,7 +68,7 @@ def tree_lines(
     rows = [["STEP", "STATUS", "TIME", "RESULT"]]
     for step, label in zip(steps, _labels(steps, canvas.glyphs), strict=True):
         is_timed = step["started_ms"] and step["ended_ms"]
-        took = span(step["ended_ms"] - step["started_ms"]) if is_timed else ""
+        took = in_short((step["ended_ms"] - step["started_ms"]) / 1000) if is_timed else ""
         first, *rest = [*_folded(step), *results(step)] or [""]
         status = step["status"].replace("_", " ") + ", tolerated" * step["is_tolerated"]
         rows.append([label, status, took, first])
@@ -120,15 +109,15 @@ def timeline_lines(run: dict[str, Any], end_ms: int, canvas: Canvas) -> list[str
     start = min(step["started_ms"] for step in steps)
     length = max(1, max(step["ended_ms"] or end_ms for step in steps) - start)
     labels = [canvas.fit(step["path"], max(8, canvas.width // 3)) for step in steps]
-    margin = min(48, max(map(cell_len, labels)))
+    margin = min(WIDEST_COLUMN, max(map(cell_len, labels)))
     room, glyphs = max(1, canvas.width - margin - 4), canvas.glyphs
-    lines = [f"Timeline of {span(length)}; {glyphs.critical} is the critical path"]
+    lines = [f"Timeline of {in_short(length / 1000)}; {glyphs.critical} is the critical path"]
     for step, label in zip(steps, labels, strict=True):
         left = min(room - 1, (step["started_ms"] - start) * room // length)
         right = max(left + 1, ((step["ended_ms"] or end_ms) - start) * room // length)
         glyph = glyphs.critical if step["path"] in run["critical_path"] else glyphs.other
         bar = glyph * (right - left - 1) + (glyph if step["ended_ms"] else ">")
-        lines.append(f"{_padded(label, margin)}  |{_padded(' ' * left + bar, room)}|")
+        lines.append(f"{padded(label, margin)}  |{padded(' ' * left + bar, room)}|")
     if len(path := run["critical_path"]) > 1:
         more = f"... ({count(len(path) - 6, 'step')}{' or more' * run['critical_path_is_cut']})"
         lines.append("Critical path: " + " > ".join([more, *path[-6:]] if path[7:] else path))

@@ -13,7 +13,7 @@ from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import indented, say, say_json
 from agentic.cli.values import read_edits
 from agentic.errors import InputError, NotFound
-from agentic.intervention import decisions
+from agentic.intervention import decisions, finding
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.intervention.routing import Person
 from agentic.journal.request import Request
@@ -46,7 +46,7 @@ def decision_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _described(request: Request) -> str:
-    return f"{request.id} ({request.kind} for {request.task_id} in run {request.run_id})"
+    return f"{request.id} ({views.subject(request)})"
 
 
 class Decision:
@@ -63,25 +63,23 @@ class Decision:
         try:
             return self.portal.get(id)
         except NotFound:
-            pending = self.portal.pending()
-            matches = [request for request in pending if request.id.startswith(id)]
-            self._refuse_run_id(id, [request for request in pending if request.run_id == id])
-            if not matches:
-                if near := get_close_matches(id.lower(), [r.id for r in pending], 1, _NEAR):
+            self._refuse_run_id(id)
+            ids = [row.id for row in finding.open_rows(self.portal.store)]
+            if not (matches := [each for each in ids if each.startswith(id)]):
+                if near := get_close_matches(id.lower(), ids, 1, _NEAR):
                     meant = _described(self.portal.get(near[0]))
                     raise NotFound(f"there is no request {id!r}; did you mean {meant}?") from None
                 raise
         if len(id) < _SHORTEST_PREFIX:
             raise InputError(f"{id!r} is too short; give {_SHORTEST_PREFIX} characters of the id")
         if len(matches) > 1:
-            ids = ", ".join(request.id for request in matches)
-            raise InputError(f"{id!r} starts several ids; give one of {ids}")
-        return matches[0]
+            raise InputError(f"{id!r} starts several ids; give one of {', '.join(matches)}")
+        return self.portal.get(matches[0])
 
-    def _refuse_run_id(self, id: str, requests: list[Request]) -> None:
+    def _refuse_run_id(self, id: str) -> None:
         if id.isprintable() and self.portal.store.get_run(id) is not None:
-            listed = ", ".join(map(_described, requests[:_MOST_LISTED]))
-            has = f"give the id of its request: {listed}" if requests else "it has no open request"
+            listed = ", ".join(map(_described, self.portal.pending(id, limit=_MOST_LISTED)))
+            has = f"give the id of its request: {listed}" if listed else "it has no open request"
             raise NotFound(f"{id!r} is a run, not a request; {has}") from None
 
     def require_fit(self, action: str) -> None:

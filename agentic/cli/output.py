@@ -13,6 +13,7 @@ import click
 from agentic.text import printable
 
 DONE, FAILED, BAD_INPUT, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+WIDEST_COLUMN = 48
 
 
 def _write(stream: TextIO, text: str) -> bool:
@@ -69,8 +70,16 @@ def indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
+def padded(text: str, width: int) -> str:
+    from rich.cells import cell_len
+
+    return text + " " * (width - cell_len(text))
+
+
 def table(rows: Iterable[Iterable[str]]) -> list[str]:
     """Aligned columns. A very long cell pushes its own row out, not all the others."""
+    from rich.cells import cell_len
+
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), 48) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(padded, row, widths)).rstrip() for row in cells]

@@ -12,7 +12,9 @@ from agentic.errors import InputError
 from agentic.intervention.holds import Holds
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal import names
+from agentic.journal.state import find_run
 from agentic.operations.runs import Runs
+from agentic.reading.held import may_be_held
 from agentic.reading.overview import members, overview, task_detail
 from agentic.reading.task_detail import Excerpt
 from agentic.stores import StoreProtocol
@@ -54,7 +56,7 @@ def run_page(store: StoreProtocol, run_id: str, page: int, steps: NextSteps) -> 
     lines += views.inbox_lines(requests[:_MOST_REQUESTS], steps)
     if requests[_MOST_REQUESTS:]:
         lines += ["", f"More requests: {steps.command('inbox', '--run-id', run_id)}"]
-    if not is_finished and Holds(store).list():
+    if "waiting" in run["counts"] and may_be_held(find_run(store, run_id)) and Holds(store).list():
         lines += causes.release_lines(Runs(store).get(run_id).tasks.values(), steps)
     return lines
 

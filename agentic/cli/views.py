@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from agentic.cli import causes
 from agentic.cli.output import in_full, indented, table
+from agentic.errors import NotFound
 from agentic.observers.inside import state_of
 from agentic.tasks.amounts import TOKENS, in_words
 from agentic.tasks.failure import Failure
 from agentic.tasks.status import ENDED
-from agentic.text import brief, count, shorten
+from agentic.text import brief, count, shorten, suggest
 
 if TYPE_CHECKING:
     from agentic.cli.next_steps import NextSteps
@@ -29,6 +30,12 @@ _RECORDS_SEARCHED = 200
 
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def task_of(run: RunResult, id: str) -> Task:
+    if id not in run.tasks:
+        raise NotFound(f"run {run.run_id!r} has no task {id!r}; {suggest(id, run.tasks)}")
+    return run.tasks[id]
 
 
 def duration(task: Task) -> str:
@@ -126,8 +133,11 @@ def request_lines(request: Request) -> list[str]:
         lines.append(f"Needs {request.count} people; approved by {names}")
     if request.expires_at is not None:
         lines.append(f"Expires at {local_time(request.expires_at)}")
-    title = f"{request.id}  {request.kind} for {request.task_id} in run {request.run_id}"
-    return [title, *indented(lines)]
+    return [f"{request.id}  {subject(request)}", *indented(lines)]
+
+
+def subject(request: Request) -> str:
+    return f"{request.kind} for {request.task_id} in run {request.run_id}"
 
 
 def _routing_lines(request: Request) -> list[str]:

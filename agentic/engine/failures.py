@@ -151,9 +151,13 @@ def ask_about(
     is_call = state.call is not None and not state.undoes
     if is_call and definition is not None and definition.output_problems(None):
         details["may_skip"] = False  # Its flow would get None.
+    may_skip = details.get("may_skip", True)
+    choices = (
+        "Retry it, give its output, or skip it" if may_skip else "Retry it, or give its output"
+    )
     node.ask(
         kind,
-        question or f"Task {node.id} failed. Retry it, give its output, or skip it?",
+        question or f"Task {node.id} failed. {choices}?",
         parameters,
         also.pop("basis", state.basis),
         also=also,

@@ -69,6 +69,12 @@ def held_runs(store: StoreProtocol) -> tuple[list[str], bool]:
     return ids[:_MOST_RUNS], len(ids) > _MOST_RUNS or len(resting) == _MOST_ROWS
 
 
+def may_be_held(run: RunRow) -> bool:
+    """Whether to look for its held tasks, which reads the whole run."""
+    is_resting_free = run.status == "waiting" and run.held_under is None
+    return run.status not in FINISHED_RUNS and not is_resting_free
+
+
 def _candidates(store: StoreProtocol, resting: list[RunRow]) -> Iterator[RunRow]:
     yield from (row for row in resting if row.held_under is not None)
     for status in ("running", "undoing"):

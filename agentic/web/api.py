@@ -17,8 +17,6 @@ from agentic.intervention.decisions import check_signature
 from agentic.intervention.holds import Hold, Holds
 from agentic.intervention.portal import HumanInterventionPortal
 from agentic.intervention.tags import unknown_tags
-from agentic.journal import links
-from agentic.journal import request as stored
 from agentic.journal.events import EventReader
 from agentic.journal.state import RunState, find_run
 from agentic.journal.terms import labels_from
@@ -88,15 +86,12 @@ def list_requests(
     found = desk.open_rows(run_id, plan=plan, mine=mine, limit=limit + 1, after=after)
     if found[limit:]:
         _link_next(request, response, "requests", after=found[limit - 1].id)
-    return [
-        stored.Request.of(links.with_parameters(desk.store, row).body).to_dict()
-        for row in found[:limit]
-    ]
+    return [desk.whole(row).to_dict() for row in found[:limit]]
 
 
 @router.get("/requests/{id}")
 def get_request(desk: Desk, id: str) -> Json:
-    return stored.Request.of(desk.find(id).body).to_dict()
+    return desk.whole(desk.find(id)).to_dict()
 
 
 @_post("/requests/{id}/approve", Edit)

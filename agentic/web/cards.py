@@ -12,6 +12,7 @@ from agentic.intervention.lead_up import lead_up
 from agentic.journal import links
 from agentic.reading import story
 from agentic.reading.edits import Edit, earlier_edits
+from agentic.reading.task_detail import Excerpt
 from agentic.reading.transcript import Said, is_models_call, said_before
 from agentic.stores import RequestRow
 from agentic.text import as_name
@@ -86,10 +87,10 @@ class Card:
 
     @property
     def consequences(self) -> dict[str, str]:
-        graph = self._desk.outline(self.request.run_id)["graph"]
-        return wording.consequences(
-            self.request, self.actions, graph, self._row.body.get("on_expiry", {})
-        )
+        request, on_expiry = self.request, self._row.body.get("on_expiry", {})
+        graph = self._desk.outline(request.run_id)["graph"]
+        is_call = Excerpt(self._store, request.run_id, request.task_id).task.call is not None
+        return wording.consequences(request, self.actions, graph, on_expiry, is_call)
 
     @property
     def process(self) -> str | None:

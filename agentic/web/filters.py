@@ -58,10 +58,4 @@ def _texts(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-async def _filters(
-    q: str = "", plan: str = "", kind: str = "", mine: str = "", run_id: str = "", after: str = ""
-) -> RequestFilters:
-    return RequestFilters(q, plan, kind, mine, run_id, after)
-
-
-Filters = Annotated[RequestFilters, Depends(_filters)]
+Filters = Annotated[RequestFilters, Depends()]

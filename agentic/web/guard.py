@@ -148,7 +148,7 @@ def _check_is_inbox(request: Request, user: User) -> None:
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     is_a_runs_stream = path == "/api/stream" and "run_id" in request.query_params
     if is_a_runs_stream or not _INBOX.fullmatch(path):
-        raise HTTPException(403, f"{user.name} has the inbox only.")
+        raise HTTPException(403, f"You are signed in as {user.name}, who has the inbox only.")
 
 
 def _check_may_write(request: Request, user: User) -> None:

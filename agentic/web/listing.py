@@ -9,7 +9,7 @@ from agentic.web.desk import UsersDesk
 from agentic.web.filters import RequestFilters
 
 PAGE_SIZE = 20
-# Counting stops here, so that a page costs the same in any store.
+# Reading stops here, so that a page costs the same in any store.
 MOST_COUNTED = 200
 
 _CHANGING = ("approvals", "late", "run_cancelled", "escalated")
@@ -24,8 +24,18 @@ class Listing:
         rows = later or counted
         self.rows = rows[:PAGE_SIZE]
         self.next_after = rows[PAGE_SIZE - 1].id if rows[PAGE_SIZE:] else None
-        self.total, self.has_more = min(len(counted), MOST_COUNTED), len(counted) > MOST_COUNTED
         self._desk, self._counted = desk, counted
+
+    @property
+    def total(self) -> str:
+        """The store counts by run and kind. Any other filter would have to read every request."""
+        filters, desk = self.filters, self._desk
+        if len(self._counted) <= MOST_COUNTED:
+            return str(len(self._counted))
+        if filters.q or filters.plan or filters.mine or desk.user.inbox_only:
+            return f"{MOST_COUNTED}+"
+        counts = desk.store.count_requests(filters.run_id or None)
+        return f"{sum(n for kind, n, _ in counts if filters.kind in ('', kind)):,}"
 
     @property
     def plans(self) -> list[str]:

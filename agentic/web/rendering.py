@@ -17,6 +17,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from agentic.clock import as_datetime
+from agentic.durations import in_short
 from agentic.errors import NotAllowed, NotFound, RequestClosed, RunBusy, StoreError
 from agentic.reading import story
 from agentic.reading.decisions import signatures
@@ -24,17 +25,10 @@ from agentic.tasks.amounts import in_words
 from agentic.text import brief, count, shorten
 from agentic.web import wording
 from agentic.web.files import shown_files
-from agentic.web.values import as_json, label_of, plain, visible
+from agentic.web.values import as_json, differences, label_of, plain, visible
 
 _LONGEST_VALUE = 20_000
 _STATUSES = {NotAllowed: 403, NotFound: 404, RequestClosed: 409, RunBusy: 409, StoreError: 503}
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
-        if seconds >= size:
-            return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
-    return f"{seconds * 1000:.0f} ms"
 
 
 def _clipped(text: str) -> str:
@@ -63,19 +57,20 @@ _templates.filters.update(
     clipped=_clipped,
     counted=count,
     decided=lambda decision: story.decided({**decision, "edits": None}),
-    duration=duration,
+    duration=in_short,
     heading=wording.title,
     label=label_of,
     moment=_moment,
     outcome=wording.outcome,
     plain=plain,
+    sentence=lambda text: visible(text[:1].upper() + text[1:]),
     signatures=signatures,
     signed=wording.signed,
     shorten=shorten,
     visible=visible,
     words=lambda name: str(name).replace("_", " "),
 )
-_templates.globals["kinds"] = wording.KINDS
+_templates.globals.update(kinds=wording.KINDS, differences=differences)
 
 _OUTSIDE_STYLE = _templates.get_template("outside.css").render().encode()
 # For the content policy: the one style that a page may have inline.

@@ -19,7 +19,7 @@ from agentic.operations.runs import Runs
 from agentic.operations.standstill import Standstill
 from agentic.reading import incident, logs, overview, story
 from agentic.reading.explanation import quick_answer
-from agentic.reading.held import stopped_in
+from agentic.reading.held import may_be_held, stopped_in
 from agentic.reading.task_detail import Excerpt
 from agentic.reading.transcript import has_transcript
 from agentic.stores import RunRow, StoreProtocol
@@ -34,7 +34,7 @@ from agentic.web.values import as_json
 
 _LOG_PAGE = 500
 _LAST_LOGS = 100
-_MOST_WAITS = 5
+_MOST_NOTICES = 5
 
 router = APIRouter(include_in_schema=False)
 render = partial(rendering.page, say=step_words)
@@ -140,7 +140,7 @@ def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Respons
     if result.stuck:
         found = _interrupted(found)
     lanes, span = timeline(found, store.clock.now_ms(), bool(result.stuck))
-    holds = Holds(store).list() if "waiting" in found["counts"] and not is_finished else []
+    holds = Holds(store).list() if "waiting" in found["counts"] and may_be_held(run) else []
     return render(
         request,
         "run.html",
@@ -153,6 +153,7 @@ def one_run(request: Request, store: Store, run: Run, page: Page = 1) -> Respons
         failures=incident.failures(store, found),
         steered=incident.steered(store, found),
         waits=[] if is_finished else _waits(store, run_id),
+        rejected=_rejected(store, run_id) if run.status == "rejected" else {},
         inputs=incident.inputs(store, run_id),
         outputs={} if found["is_flow"] else incident.last_outputs(store, found),
         has_logs=logs.has_logs(store, run_id),
@@ -187,11 +188,18 @@ def _is_in_line(store: StoreProtocol, run: RunRow) -> bool:
     return run.status == "queued" or bool(quotas and quotas.payload["tags"])
 
 
+def _rejected(store: StoreProtocol, run_id: str) -> dict[str, Any]:
+    """The decisions that rejected its first tasks, by task."""
+    rows = islice(overview.tasks_with(store, run_id, "rejected"), _MOST_NOTICES)
+    tasks = (overview.task_detail(store, run_id, row["id"]) for row in rows)
+    return {task["id"]: task["decisions"][-1] for task in tasks if task["decisions"]}
+
+
 def _waits(store: StoreProtocol, run_id: str) -> list[Any]:
     """The first tasks that wait for a time or an event."""
     found = (
         Excerpt(store, run_id, row["id"]).task
         for status in ("retrying", "waiting")
-        for row in islice(overview.tasks_with(store, run_id, status), _MOST_WAITS)
+        for row in islice(overview.tasks_with(store, run_id, status), _MOST_NOTICES)
     )
     return [task for task in found if (task.due_ms or task.awaits) and not task.request]

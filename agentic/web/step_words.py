@@ -18,6 +18,8 @@ def items_done(items: Mapping[str, int]) -> str:
 
 def status_of(step: Mapping[str, Any]) -> str:
     status: str = step["status"]
+    if status == "pending" and "completed" in step.get("counts", ()):
+        return "partly done"
     return "failed, tolerated" if step["is_tolerated"] else _WORDS.get(status, status)
 
 

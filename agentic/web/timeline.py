@@ -30,7 +30,9 @@ class Lane(NamedTuple):
 def timeline(run: dict[str, Any], now_ms: int, is_stuck: bool = False) -> tuple[list[Lane], float]:
     """The lanes, and the seconds that they span. In a stuck run, nothing is at work."""
     last_ms = run["updated_ms"] if run["status"] in FINISHED_RUNS else now_ms
-    first_ms = run["created_ms"]
+    # Not from the run's creation: a long time in the queue would leave the steps no room.
+    starts = [step["started_ms"] for step in run["steps"] if step["started_ms"] is not None]
+    first_ms = min(starts, default=run["created_ms"])
     span_ms = max(1, last_ms - first_ms, *((s["ended_ms"] or 0) - first_ms for s in run["steps"]))
 
     def bar(start_ms: int, end_ms: int) -> Bar:

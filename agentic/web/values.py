@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from agentic.text import printable
@@ -35,3 +36,18 @@ def label_of(name: str) -> str:
         return visible(name) if name.strip() else "(no name)"
     words = " ".join(word.upper() if word in _CAPITALS else word for word in name.split("_"))
     return words[0].upper() + words[1:]
+
+
+def differences(label: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    """The smallest parts that differ, each with its label, so that an edit is easy to see."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        parts = [] if "$file" in old else [(label_of(key), old[key], new[key]) for key in old]
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        parts = [(str(n + 1), old[n], new[n]) for n in range(len(old))]
+    else:
+        parts = []
+    # As text, since Python takes 1 and True to be equal.
+    if not (changed := [part for part in parts if json.dumps(part[1]) != json.dumps(part[2])]):
+        yield label, old, new
+    for name, before, after in changed:
+        yield from differences(f"{label}, {name}", before, after)

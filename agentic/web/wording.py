@@ -32,10 +32,16 @@ _OUTCOMES = {
 
 
 def step_name(task_id: str) -> str:
-    """`send_mail[3]` reads "Send mail[3]"."""
+    """`order/send_mail#2` reads "Order / Send mail (2)". An item's key stays as it is."""
     if task_id.endswith(names.UNDO):
         return f"Undo: {step_name(task_id.removesuffix(names.UNDO))}"
-    return re.sub(r"^\w+", lambda found: label_of(found[0]), task_id)
+
+    def reworded(found: re.Match[str]) -> str:
+        if found["name"]:
+            return " / " * found[0].startswith("/") + label_of(found["name"])
+        return f" ({found['call']})" if found["call"] else found[0]
+
+    return re.sub(r"\[[^]]*]|(?:^|/)(?P<name>\w+)|#(?P<call>\d+)", reworded, task_id)
 
 
 def title(request: Request) -> str:
@@ -72,19 +78,26 @@ def signed(resolution: dict[str, Any]) -> str:
 
 
 def consequences(
-    request: Request, actions: list[str], graph: dict[str, Any], on_expiry: dict[str, Any]
+    request: Request,
+    actions: list[str],
+    graph: dict[str, Any],
+    on_expiry: dict[str, Any],
+    is_call: bool,
 ) -> dict[str, str]:
     """What each button does, and what happens if none is pressed in time."""
     later = _later_steps(request.task_id, graph)
     dropped = "drops every later step that needs it." + (f" After it: {later}." if later else "")
     people = f", once {request.count} people have approved" if request.count > 1 else ""
     told = {
-        "approve": f"starts this step with the values above{people}. It needs approval to start.",
+        "approve": f"starts this step with the values above{people}.",
         "reject": f"stops this step, and {dropped}",
         "answer": "goes on with what you give as this step's result.",
         "retry": "starts this step again, with the values above.",
         "skip": f"goes on without this step's result, and {dropped}",
     }
+    if is_call:  # what follows is up to the flow's function
+        told["reject"] = "stops this step. The run then ends, unless it has another way to go on."
+        told["skip"] = "goes on without this step's result. Later steps still run."
     if request.kind == "budget":
         told |= {"approve": "goes on under the higher limit.", "reject": "ends the whole run."}
     if request.kind == "unknown":

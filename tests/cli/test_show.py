@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from agentic import Plan, each, sleep, task
 from agentic.cli import chart
+from agentic.cli.output import table
 from agentic.reading.overview import overview
 from agentic.stores import MemoryStore
 from agentic.testing import VirtualClock
@@ -47,7 +48,7 @@ def test_the_timeline_is_to_scale_and_marks_the_critical_path():
     plan.add("c", sleep(20)).after(plan.add("a", sleep(10)), plan.add("b", sleep(20)))
     plan.run(run_id="r", store=store, wait=True)
     assert chart.timeline_lines(overview(store, "r"), 0, chart.Canvas(chart._PLAIN, 45, True)) == [
-        "Timeline of 40.0 s; # is the critical path",
+        "Timeline of 40 s; # is the critical path",
         "a  |==========                              |",
         "b  |####################                    |",
         "c  |                    ####################|",
@@ -77,3 +78,7 @@ def test_a_terminal_gets_what_its_locale_can_show(locale, is_plain):
         printed = terminal.read().decode()
     assert printed.isascii() == is_plain
     assert max(map(len, printed.splitlines())) == 60
+
+
+def test_columns_line_up_beside_wide_characters():
+    assert table([("注文", "a"), ("order", "b")]) == ["注文   a", "order  b"]

@@ -79,10 +79,28 @@ def test_filters_and_search(client):
         assert client.get(bad).status_code == 422
 
 
-def test_counting_stops_and_says_so(client, monkeypatch):
+def test_the_total_is_exact_wherever_the_store_can_count(client, store, monkeypatch):
     monkeypatch.setattr("agentic.web.listing.MOST_COUNTED", 21)
-    single(task(inc, approval=True), n=each(list(range(22)))).run()
-    assert "Inbox 21+ open" in words(client.get("/"))
+    single(task(inc, approval=True), n=each(list(range(22)))).run(run_id="r")
+    asked(to="legal")
+    totals = {"": "23 open", "kind=approval": "22 matching", "run_id=r": "22 matching"}
+    for query, total in (totals | {"q=approve": "21+ matching", "mine=1": "21+ matching"}).items():
+        assert f"Inbox {total}" in words(client.get(f"/?{query}"))
+    # The store's count would tell of requests that they may not see.
+    approver = client_as(store, User("bo", can_decide=True, inbox_only=True))
+    assert "Inbox 21+ open" in words(approver.get("/"))
+
+
+def test_an_edit_deep_in_a_value_is_shown_alone(client):
+    def ship(order: dict): ...
+
+    order = {"to": {"street": "High St", "city": "Bonn"}, "lines": [{"n": 1}, {"n": 1}]}
+    [request] = single(task(ship, approval=True), order=order).run().requests
+    edited = {"to": {"street": "High St", "city": "Oslo"}, "lines": [{"n": 1}, {"n": True}]}
+    HumanInterventionPortal().approve(request.id, {"order": edited}, by="ann")
+    page = words(client.get("/decisions"))
+    assert "Order, To, City Bonn → Oslo Order, Lines, 2, N 1 → yes By ann" in page
+    assert "High St" not in page
 
 
 def test_a_confirmation_covers_only_what_it_listed(client):

@@ -58,5 +58,4 @@ def _lines(request: Request) -> list[str]:
         lines += ["Edits:", *indented(views.edit_lines(request.parameters, edits))]
     if "value" in closed:
         lines += in_full("Answer:", closed["value"])
-    title = f"{request.id}  {request.kind} for {request.task_id} in run {request.run_id}"
-    return ["", title, *indented(lines)]
+    return ["", f"{request.id}  {views.subject(request)}", *indented(lines)]

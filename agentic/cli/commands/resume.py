@@ -19,9 +19,7 @@ from agentic.text import count
 @click.argument("run_ids", metavar="[RUN]...", nargs=-1, shell_complete=completion.run_ids)
 @click.option("--status", type=click.Choice(["failed"]), help="Every failed run that matches.")
 @run_filters
-@click.option(
-    "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest so many."
-)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest so many.")
 @options.by_option
 @options.note_option
 @options.store_option

@@ -23,7 +23,7 @@ _PAGE = 50
 @run_filters
 @click.option(
     "--limit",
-    type=click.IntRange(1, 10**9),
+    type=click.IntRange(1),
     metavar="N",
     help=f"At most so many. Default: {_PAGE}, or all with --json.",
 )

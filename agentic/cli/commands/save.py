@@ -5,14 +5,13 @@ from pathlib import Path
 
 import click
 
-from agentic.cli import completion, options
+from agentic.cli import completion, options, views
 from agentic.cli.output import say
-from agentic.errors import InputError, NotFound
+from agentic.errors import InputError
 from agentic.files.file import File
 from agentic.files.references import references_in
 from agentic.operations.runs import Runs
 from agentic.strict_json import format_path
-from agentic.text import suggest
 
 
 @click.command()
@@ -32,9 +31,8 @@ def save(run_id: str, task_id: str, path: Path, at: str | None, store: str | Non
     $ agentic save report-1 render report.pdf
     """
     runs = Runs(options.existing_store(store))
-    if task_id not in (tasks := runs.get(run_id).tasks):
-        raise NotFound(f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, tasks)}")
-    found = {format_path(place): each for place, each in references_in(tasks[task_id].output)}
+    task = views.task_of(runs.get(run_id), task_id)
+    found = {format_path(place): each for place, each in references_in(task.output)}
     if not found:
         raise InputError(f"task {task_id!r} has returned no file")
     if at is None and len(found) == 1:

@@ -5,9 +5,7 @@ import click
 from agentic.cli import causes, completion, options, views
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import say, say_json
-from agentic.errors import NotFound
 from agentic.operations.runs import Runs
-from agentic.text import suggest
 
 
 @click.command()
@@ -45,8 +43,7 @@ def show(run_id: str, task_id: str | None, page: int, store: str | None, as_json
     if task_id is None:
         say_json(views.run_document(run))
         return
-    if (task := run.tasks.get(task_id)) is None:
-        raise NotFound(f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, run.tasks)}")
+    task = views.task_of(run, task_id)
     requests = [request for request in run.requests if request.task_id == task_id]
     if as_json:
         more = {"input": task.input, "requests": [request.to_dict() for request in requests]}
