@@ -95,6 +95,8 @@ def consequences(
         "retry": "starts this step again, with the values above.",
         "skip": f"goes on without this step's result, and {dropped}",
     }
+    if request.kind == "approval" and request.to and request.parameters and request.editable != []:
+        told["approve"] += " After an edit, someone else may have to approve it too."
     if is_call:  # what follows is up to the flow's function
         told["reject"] = "stops this step. The run then ends, unless it has another way to go on."
         told["skip"] = "goes on without this step's result. Later steps still run."

@@ -46,6 +46,13 @@ def test_cards_say_what_will_happen_in_plain_words(client):
     assert not re.search(r"[{}]|JSON|order_id|rocess \d", words(unfolded))
 
 
+def test_a_routed_card_says_that_an_edit_may_need_someone_else(client):
+    for editable, is_said in ((None, True), ([], False)):
+        gated = task(inc, approval=Approval(to="finance", editable=editable))
+        [request] = single(gated, n=1).run().requests
+        assert ("After an edit" in client.get(f"/requests/{request.id}").text) is is_said
+
+
 def test_skipping_an_undo_says_that_the_effect_stays(client):
     plan = Plan("trip")
     booked = plan.add("book", task(lambda: 1, undo=lambda output: 1 / 0))
