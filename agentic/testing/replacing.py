@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import gc
+import sys
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from types import CodeType, FunctionType
+from itertools import chain
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from agentic.errors import PlanError
@@ -118,7 +120,9 @@ def _names_in_use() -> set[str]:
     """Of every task, plan, step and function in the process, and the text in flows' code."""
     names: set[str] = set()
     codes: list[Any] = []
-    for each in gc.get_objects():
+    # After `gc.freeze()`, the collector does not list what was there before.
+    modules = [vars(module) for module in [*sys.modules.values()] if type(module) is ModuleType]
+    for each in chain(gc.get_objects(), *([*module.values()] for module in modules)):
         kind = type(each)
         if kind is FunctionType:
             names.add(each.__name__)
