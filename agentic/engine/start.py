@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from agentic import strict_json
@@ -89,7 +90,7 @@ class Start:
         for rule in self.definition.options.rules:
             answer = rule(self.typed_parameters(), self.node.run.envelope(shown)["context"])
             if (answer := plain_scalar(answer)) is not True:
-                name = getattr(rule, "__name__", "rule")
+                name = _name_of(rule)
                 why = "refused it" if answer is False else "must return True, False or a reason"
                 is_reason = isinstance(answer, str) and answer
                 problems.append(Problem("", answer if is_reason else f"the rule {name} {why}"))
@@ -141,3 +142,9 @@ class Start:
             named = self.definition.name if prediction is True else prediction
             action["type"] = to_json(named, what="requires_prediction")
         return action
+
+
+def _name_of(rule: Callable[..., Any]) -> str:
+    if (name := getattr(rule, "__name__", type(rule).__name__)) != "<lambda>":
+        return name
+    return f"at {PurePath(rule.__code__.co_filename).name}:{rule.__code__.co_firstlineno}"

@@ -1,5 +1,7 @@
 """Templates, versioned schemas and rules."""
 
+import re
+
 import pytest
 
 from agentic import (
@@ -129,7 +131,7 @@ def test_rules_see_the_context_and_every_refusal_is_listed():
     plan = single(task(inc, rules=[within_limit, lambda p, c: p["n"] != 9, lambda p, c: True]), n=9)
     message = plan.run(user_context={"limit": 5}, check=False).tasks["t"].failure.message
     assert "limit of 5" in message
-    assert "<lambda> refused it" in message
+    assert re.search(r"the rule at test_input_extensions.py:\d+ refused it", message)
     assert single(task(inc, rules=within_limit), n=9).run(user_context={"limit": 9}).outputs
 
 
