@@ -18,6 +18,7 @@ ROUNDS = 1
 SAMPLES = 15
 FEW, MANY = 10, 100_000
 MOST_MS = 20
+IDLE_SECONDS, MOST_IDLE_MS = 2, 30
 PROCESSES = multiprocessing.get_context("spawn")
 
 
@@ -115,7 +116,20 @@ def on_store(column: str, location: str, rounds: int) -> Iterator[Figure]:
     process.join()
 
 
+def idle_cost() -> float:
+    """Processor time for each second of waiting for an answer, on SQLite."""
+    plan = with_questions(1, 1)
+    with scratch_file() as path, RunWorker([plan], path):
+        plan.submit(store=path)
+        time.sleep(1)
+        start = time.process_time()
+        time.sleep(IDLE_SECONDS)
+        return (time.process_time() - start) / IDLE_SECONDS
+
+
 def measure(rounds: int) -> Iterator[Figure]:
+    name = "A worker's processor time a second, while it expects an answer"
+    yield Figure(name, 1000 * idle_cost(), "ms", at_most=MOST_IDLE_MS, column="SQLite")
     with scratch_file() as path:
         yield from on_store("SQLite", str(path), rounds)
     with Server() as server:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from agentic.cli import causes
 from agentic.cli.output import in_full, indented, table
-from agentic.errors import NotFound
+from agentic.journal.state import no_such_task
 from agentic.observers.inside import state_of
 from agentic.tasks.amounts import TOKENS, in_words
 from agentic.tasks.failure import Failure
 from agentic.tasks.status import ENDED
-from agentic.text import brief, count, shorten, suggest
+from agentic.text import brief, count, shorten
 
 if TYPE_CHECKING:
     from agentic.cli.next_steps import NextSteps
@@ -34,7 +34,7 @@ def local_time(moment: datetime) -> str:
 
 def task_of(run: RunResult, id: str) -> Task:
     if id not in run.tasks:
-        raise NotFound(f"run {run.run_id!r} has no task {id!r}; {suggest(id, run.tasks)}")
+        raise no_such_task(run.run_id, id, run.tasks)
     return run.tasks[id]
 
 
@@ -121,7 +121,7 @@ def request_lines(request: Request) -> list[str]:
     if request.failure is not None:
         lines += f"Failure: {request.failure}".split("\n")
     if request.may_be_running and not request.late and "retry" in request.actions:
-        lines.append("Its first start may still be running. While it may, a retry must be forced.")
+        lines.append("Its first start may still be running. While it may, force a retry or skip.")
     lines += causes.evidence_lines(request)
     if "answer" in request.actions and request.answer_schema not in (None, True, {}):
         lines += in_full("An answer must meet:", request.answer_schema)

@@ -42,7 +42,7 @@ def hand_over(run: Run, needs: Needs[RunResult], done: Done) -> None:
     """To the driver that the process's runs on that store share."""
     store = run.settings.store
     driven = Driven(needs, run.control.mailbox, done)
-    drive_shared(store if isinstance(store, str) else id(store), driven)
+    drive_shared(store if isinstance(store, str) else id(store), driven, run.stop_if_loop_closed)
 
 
 def _log_request(request: Request) -> None:

@@ -193,6 +193,12 @@ class Run:
         self._news = None if self.control.mailbox.messages else self.journal.go_on(claim)
         return self._news is not None
 
+    def stop_if_loop_closed(self) -> None:
+        """A loop that closes under `arun` cancels nothing, yet nobody waits for the run now."""
+        if self.settings.loop.is_closed and not self.control.spares_only_once:
+            self.control.stop_soon()
+            self.settings.loop.give_up()
+
     def drop(self) -> Needs[None]:
         for turns in self._turns:
             yield from turns.drop()

@@ -33,6 +33,8 @@ class Scheduler:
         self.held: dict[str, list[Node]] = {}
         # Requests to close (or "remind" of) after this turn. A person may yet get there first.
         self.to_close: list[tuple[str, str]] = []
+        # What fresh evidence has found out. It holds until an end is taken back.
+        self.known_fresh: dict[tuple[Node, bool], tuple[float, float]] = {}
         self._agenda: deque[Node] = deque()
         self._lifted: set[str] = set()
         self._timers: list[tuple[int, int, Node]] = []
@@ -93,6 +95,7 @@ class Scheduler:
     def unsettle(self, node: Node) -> list[Node]:
         """Take back a node's end, and every end that only followed from it. Gives them all."""
         undone, stack = [], [node]
+        self.known_fresh.clear()
         while stack:
             if (node := stack.pop()).end is None:
                 continue

@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
 from agentic.engine.driver import Driven, Driver
+from agentic.engine.needs import Need
 from agentic.executors.threads import Threads
 from agentic.posix import at_fork
 
@@ -26,12 +27,14 @@ _drivers: dict[Hashable, SharedDriver] = {}
 _lock = threading.Lock()
 
 
-def drive_shared(store: Hashable, run: Driven) -> None:
+def drive_shared(store: Hashable, run: Driven, check: Callable[[], None]) -> None:
+    """`check` is called now and then, until the run has ended."""
     with _lock:
         is_new = store not in _drivers
         if is_new:
             _drivers[store] = SharedDriver(store)
-        (driver := _drivers[store]).add(run)
+        (driver := _drivers[store]).checks[run] = check
+        driver.add(run)
     if is_new:
         _threads.submit(driver.serve_to_the_end)
         _threads.submit(driver.watch)
@@ -41,6 +44,7 @@ class SharedDriver(Driver):
     def __init__(self, key: Hashable) -> None:
         super().__init__()
         self._key = key
+        self.checks: dict[Driven, Callable[[], None]] = {}
         # The turn being taken. Of the thread that takes it and the watcher, one removes it.
         self._current: dict[int, Driven] = {}
         self._is_busy = threading.Event()
@@ -55,6 +59,16 @@ class SharedDriver(Driver):
                     self._is_over = True
                     self._is_busy.set()
                     return
+
+    def _poll(self) -> None:
+        super()._poll()
+        for run in self._runs:
+            self.checks[run]()
+
+    def _note(self, run: Driven, need: Need | None) -> None:
+        super()._note(run, need)
+        if need is None:
+            del self.checks[run]
 
     def _advance(self, run: Driven, value: Any, error: BaseException | None) -> bool:
         if self._aside_until > time.monotonic():

@@ -118,8 +118,8 @@ class Start:
             change["approvers"] = 1  # A retry counts as the approval.
         if (routed := routing.of_start(self)) != state.routing:
             change["routing"] = routed  # A cancel has no code to work it out with.
-        if state.hold:
-            change["note"] = None
+        if "once" in change and (rules := _answer_rules(self.definition)) != state.answer_rules:
+            change["answer_rules"] = rules
         node.fresh_since = None
         self.entry = Entry(state, change, node.sources())
         self.entry.action = self._action()
@@ -148,3 +148,10 @@ def _name_of(rule: Callable[..., Any]) -> str:
     if (name := getattr(rule, "__name__", type(rule).__name__)) != "<lambda>":
         return name
     return f"at {PurePath(rule.__code__.co_filename).name}:{rule.__code__.co_firstlineno}"
+
+
+def _answer_rules(definition: AnyDefinition) -> dict[str, Any]:
+    """For the request that a cancel opens."""
+    required = list(definition.options.required_outputs)
+    rules = {"answer_schema": definition.output_schema, "required_outputs": required or None}
+    return {name: rule for name, rule in rules.items() if rule is not None}

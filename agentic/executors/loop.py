@@ -22,10 +22,20 @@ class EventLoop:
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self._loop = loop
+        self._unfinished: set[Future[Any]] = set()
         self._lock = threading.Lock()
         self.thread: threading.Thread | None = None
         self._callbacks: deque[Callable[[], Any]] = deque()
         self._is_woken = False
+
+    @property
+    def is_closed(self) -> bool:
+        return self._loop is not None and self._loop.is_closed()
+
+    def give_up(self) -> None:
+        """Once it has closed, nothing else would end what was submitted."""
+        for future in [*self._unfinished]:
+            future.cancel()
 
     def call_soon(self, callback: Callable[[], Any]) -> None:
         """Waking the loop costs more than a quick task does, so one waking serves all that wait."""
@@ -56,7 +66,9 @@ class EventLoop:
         async def job() -> Any:
             return await awaitable
 
-        return asyncio.run_coroutine_threadsafe(job(), self._running())
+        self._unfinished.add(future := asyncio.run_coroutine_threadsafe(job(), self._running()))
+        future.add_done_callback(self._unfinished.discard)
+        return future
 
     def resolve(self, value: Any) -> Any:
         """What a sync or async function gave, waited for if need be. Not for the loop's thread."""

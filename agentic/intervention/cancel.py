@@ -1,12 +1,11 @@
 """Cancelling a run, from any process. An effect that may have happened stays in the inbox."""
 
 from collections.abc import Container
-from dataclasses import replace
 from typing import Any
 
-from agentic.blackboard import Kernel
 from agentic.intervention import decisions, first_start, routing
-from agentic.journal import changes, lines, names, undoing
+from agentic.intervention.status import set_status
+from agentic.journal import changes, undoing
 from agentic.journal.entries import Entry
 from agentic.journal.state import RunState, find_run
 from agentic.journal.writer import Journal
@@ -47,17 +46,10 @@ def cancel_run(
             if task.once and task.status in RUNNING:
                 body = _unknown_outcome(store, state, task)
                 decisions.record(store, decisions.row_for(body), changes.request_updated(body))
-        now, payload = store.clock.now_ms(), {"status": "cancelled", "by": by, "note": note}
+        told = {"status": "cancelled", "by": by, "note": note}
         if not is_moving:
-            payload = undoing.ending(state, "cancelled", by=by, note=note)
-        kernel, status = Kernel(store=store), str(payload["status"])
-        kernel.append("evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, payload, run_id)
-        for tag in state.quotas:
-            store.leave_line(names.quota_line(tag), run_id)
-        wake_ms = now if status == "undoing" else None
-        lines.put_run(
-            store, replace(row, status=status, updated_ms=now, wake_ms=wake_ms, held_under=None)
-        )
+            told = undoing.ending(state, "cancelled", by=by, note=note)
+        set_status(store, row, state, told)
     end_tasks_unless_driven(store, run_id)
 
 
@@ -79,6 +71,7 @@ def _unknown_outcome(store: StoreProtocol, state: RunState, task: TaskState) -> 
         "basis": task.basis,
         "failure": Failure("CutOff", "its run was cancelled before a result was stored").to_dict(),
         **_asked_after_cancel(task.id),
+        **task.answer_rules,
         **({} if has_ended else {"call": call}),
         **({"late": late} if late else {}),
         **({"routing": routing.timed(task.routing, store.clock.now_ms())} if task.routing else {}),

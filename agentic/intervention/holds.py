@@ -15,8 +15,9 @@ from agentic.clock import as_datetime
 from agentic.errors import InputError, NotFound
 from agentic.intervention.decisions import check_signature
 from agentic.intervention.tags import check_tag, warn_if_unknown
-from agentic.stores import Record, StoreLike, open_store
+from agentic.stores import Record, StoreLike, StoreProtocol, open_store
 from agentic.stores.fleet import repeated_if_lost
+from agentic.tasks.state import TaskState
 from agentic.text import suggest
 
 TRACE = "agentic:holds"
@@ -138,3 +139,18 @@ class Holds:
             input_refs=cited,
             scope="persistent",
         )
+
+
+def hold_note(store: StoreProtocol, task: TaskState) -> str | None:
+    """A held task's note as of now: the stored one stays until its run is next driven."""
+    if task.hold is None or (tag := tag_of(store, task.hold)) is None:
+        return task.note
+    if hold := next((hold for hold in Holds(store).list() if hold.tag == tag), None):
+        return hold.task_note()
+    return f"the hold on {tag} was lifted, so it starts when the run is next driven"
+
+
+def tag_of(store: StoreProtocol, record_id: str) -> str | None:
+    """None for a constraint of the run's own."""
+    record = store.get(record_id)
+    return record.payload.get("blocks_field") if record and record.scope == "persistent" else None

@@ -11,7 +11,7 @@ from agentic.cycle import CycleTrace, PhaseResult
 from agentic.errors import NotFound
 from agentic.intervention.decisions import record_kind
 from agentic.journal import names
-from agentic.journal.phases import phase_of
+from agentic.journal.phases import Told, phase_of
 from agentic.stores import Record, RequestRow, StoreProtocol
 
 FIRST_PHASES = 4
@@ -31,7 +31,8 @@ class LeadUp(CycleTrace):
 def lead_up(store: StoreProtocol, request: RequestRow, search: int | None) -> LeadUp:
     end = _opening_record(store, request).seq
     after = 0 if search is None else max(0, end - search)
-    phases = filter(None, map(phase_of, _between(store, request.run_id, after, end)))
+    records, told = _between(store, request.run_id, after, end), Told()
+    phases = filter(None, (phase_of(record, told) for record in records))
     anomaly = next((phase for phase in phases if phase.output.get("anomaly")), None)
     first = [anomaly, *islice(phases, FIRST_PHASES - 1)] if anomaly else []
     last = deque(enumerate(phases, 1), _LAST_PHASES)

@@ -1,4 +1,4 @@
-"""A run as a `CycleTrace`. Each record is read on its own, so any stretch of a run converts."""
+"""A run as a `CycleTrace`. It needs no state of the run, so any stretch of one converts."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,18 +13,37 @@ from agentic.tasks.status import ENDED, FINISHED_RUNS
 _COPIED = ("status", "attempt", "output", "seconds", "note", "decision", "redo")
 
 
+class Told(dict[str, dict[str, Any]]):
+    """Each task's last anomaly and request, which its later records repeat until it starts anew."""
+
+    def leave_out(self, task_id: str, output: dict[str, Any]) -> None:
+        if output.get("status") == "in_progress" or _is_retry(output):
+            self.pop(task_id, None)
+        for key in output.keys() & {"anomaly", "request"}:
+            told = self.setdefault(task_id, {})
+            if told.get(key) == output[key]:
+                del output[key]
+            else:
+                told[key] = output[key]
+
+
+def _is_retry(output: dict[str, Any]) -> bool:
+    """It may fail in the same way before any start."""
+    return output.get("decision", {}).get("action") in ("retry", "approve")
+
+
 def cycle_trace(run_id: str, records: Iterable[Record]) -> CycleTrace:
-    state, phases = RunState(run_id), []
+    state, phases, told = RunState(run_id), [], Told()
     for record in records:
         state.absorb(record)
-        if phase := phase_of(record):
+        if phase := phase_of(record, told):
             phases.append(phase)
     achieved = [id for id in state.root.members or () if state.tasks[id].is_complete]
     ended_at = as_datetime(state.updated_ms) if state.status in FINISHED_RUNS else None
     return CycleTrace(run_id, phases, achieved, as_datetime(state.created_ms), ended_at)
 
 
-def phase_of(record: Record) -> PhaseResult | None:
+def phase_of(record: Record, told: Told) -> PhaseResult | None:
     """None for bookkeeping, and for others' records that are no refusal."""
     kind, payload, at = record.kind, record.payload, as_datetime(record.prov.ts_ms)
     if kind == names.RUN_INPUTS:
@@ -34,6 +53,7 @@ def phase_of(record: Record) -> PhaseResult | None:
         return PhaseResult(names.EVENT + payload["name"], OODAPhase.OBSERVE, event, at)
     if kind.startswith(names.TASK):
         id, output = kind.removeprefix(names.TASK), _output(payload)
+        told.leave_out(id, output)
         if stage := _stage(output):
             return PhaseResult(id + stage[0], stage[1], {"task_id": id, **output}, at)
     # A refused start is told by the task's own next record.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -20,6 +20,7 @@ from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks import amounts
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, FINAL_RUNS, FINISHED_RUNS, RunStatus, TaskStatus
+from agentic.text import suggest
 
 _STATUSES = {status.value: status for status in TaskStatus}
 _RUN_STATUSES = {status.value: status for status in RunStatus}
@@ -267,6 +268,8 @@ class RunState:
         is_usual = _UNUSUAL.isdisjoint(change)
         if ("due_ms" in fields or "hold" in fields) and "status" in change:
             # These describe one stay in a status.
+            if task.hold is not None:
+                task.note = None
             task.due_ms = task.hold = None
         if not is_usual and "members" in change:
             self._set_members(task, change["members"])
@@ -441,3 +444,8 @@ def find_run(store: StoreProtocol, run_id: str) -> RunRow:
 
 def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"this store has no run {run_id!r}; `agentic runs` lists those that it has")
+
+
+def no_such_task(run_id: str, task_id: str, known: Collection[str] = ()) -> NotFound:
+    hint = f"; {suggest(task_id, known)}" if known else ""
+    return NotFound(f"run {run_id!r} has no task {task_id!r}{hint}")

@@ -27,7 +27,9 @@ class News:
         self._expected_until = time.monotonic() + LATELY_SECONDS
 
     def seconds_to_look(self, driven: Collection[Run]) -> float:
-        is_expected = time.monotonic() < self._expected_until or any(map(_waits, driven))
+        if time.monotonic() >= self._expected_until and any(map(_waits, driven)):
+            self.expect()
+        is_expected = time.monotonic() < self._expected_until
         return _LOOK_SECONDS if self._store is not None and is_expected else math.inf
 
     def has_come(self, driven: Collection[Run]) -> bool:

@@ -17,7 +17,7 @@ from agentic.arguments import LONGEST_NAME, is_name
 from agentic.blackboard import Kernel, ValidationResult
 from agentic.cycle import CycleTrace
 from agentic.durations import Seconds, as_seconds, is_seconds
-from agentic.errors import InputError, NotFound, RunBusy
+from agentic.errors import InputError, RunBusy
 from agentic.files.file import File
 from agentic.files.references import digests_in
 from agentic.files.run_files import RunFiles
@@ -26,13 +26,14 @@ from agentic.inputs.hints import to_json
 from agentic.intervention.cancel import cancel_run
 from agentic.intervention.decisions import wake
 from agentic.intervention.finding import as_ms
+from agentic.intervention.holds import hold_note
 from agentic.intervention.requeue import requeue
 from agentic.journal import links, names
 from agentic.journal.events import Event, EventReader
 from agentic.journal.logs import BATCH_SECONDS, LogEntry, LogReader
 from agentic.journal.phases import cycle_trace
 from agentic.journal.result import RunResult
-from agentic.journal.state import RunState, find_run
+from agentic.journal.state import RunState, find_run, no_such_task
 from agentic.journal.streams import ChunkReader
 from agentic.journal.terms import checked_labels
 from agentic.operations import pruning
@@ -92,16 +93,25 @@ class Runs:
             store.list_runs(status and str(status), plan, limit, last, found),
             Standstill(store),
         )
-        return [RunResult(r, partial(RunState.load, store, r.run_id), queue) for r in rows]
+        return [RunResult(r, partial(self._load, r.run_id), queue) for r in rows]
 
     def get(self, run_id: str) -> RunResult:
         """The run as it stands now. Raises `NotFound` if there is none."""
-        state = RunState.load(self.store, find_run(self.store, run_id).run_id)
+        state = self._load(find_run(self.store, run_id).run_id)
         return RunResult.of(state, queue=Standstill(self.store))
+
+    def _load(self, run_id: str) -> RunState:
+        state, notes = RunState.load(self.store, run_id), {}
+        for task in state.tasks.values():
+            if task.hold is not None:
+                if task.hold not in notes:
+                    notes[task.hold] = hold_note(self.store, task)
+                task.note = notes[task.hold]
+        return state
 
     def _entry(self, run_id: str) -> RunResult:
         """As `list` gives it: its records are read only if its tasks are."""
-        load = partial(RunState.load, self.store, run_id)
+        load = partial(self._load, run_id)
         return RunResult(find_run(self.store, run_id), load, Standstill(self.store))
 
     def result(self, run_id: str, timeout: Seconds | None = None) -> RunResult:
@@ -184,9 +194,7 @@ class Runs:
     def _state_with(self, run_id: str, task_id: str) -> RunState:
         state = RunState.load(self.store, run_id)
         if task_id not in state.tasks:
-            raise NotFound(
-                f"run {run_id!r} has no task {task_id!r}; {suggest(task_id, state.tasks)}"
-            )
+            raise no_such_task(run_id, task_id, state.tasks)
         return state
 
     def why(self, run_id: str, task_id: str) -> builtins.list[Record]:

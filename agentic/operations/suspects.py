@@ -11,10 +11,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from agentic.blackboard import Kernel
 from agentic.engine.failures import MOST_CUTS
 from agentic.errors import AgenticError
-from agentic.journal import lines, names, undoing
+from agentic.intervention.status import set_status
+from agentic.journal import undoing
 from agentic.journal.state import RunState
 from agentic.stores import Claim, RunRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost
@@ -87,13 +87,6 @@ class Suspects:
                 noted = {"seq": store.last_seq(run_id), "times": deaths, "has_paused": True}
                 store.put_summary(run_id, _PART, noted)
             elif store.get_run(run_id) == row:
-                status = undoing.ending(RunState.load(store, run_id), "failed", note=why)
-                Kernel(store=store).append(
-                    "evidence_validator", "evidence", "COMMIT", names.RUN_STATUS, status, run_id
-                )
-                now = store.clock.now_ms()
-                for tag in RunState.load(store, run_id).quotas:
-                    store.leave_line(names.quota_line(tag), run_id)
-                left = replace(row, status=status["status"], updated_ms=now, held_under=None)
-                lines.put_run(store, replace(left, wake_ms=now if "then" in status else None))
+                state = RunState.load(store, run_id)
+                set_status(store, row, state, undoing.ending(state, "failed", note=why))
         return SetAside(why)

@@ -177,7 +177,7 @@ class RunWorker:
         reminders = Reminders(self._plans, self._options["observers"], self._loop)
         log(logging.INFO, "started", None, f"Working on {', '.join(self._plans)}")
         try:
-            while not self._stops:
+            while not (self._stops or self._loop.is_closed):
                 try:
                     self._firing.fire_due(raises=until_idle)
                     self._fill_slots(store)
@@ -197,6 +197,8 @@ class RunWorker:
             self._to_try_alone.clear()
             self._wind_down()
             self._resting.drop_all()
+            if self._loop.is_closed:
+                self._loop.give_up()
             self._presence.close()
         errors = {run_id: setback.error for run_id, setback in self._due.setbacks.items()}
         return errors | self._suspects.set_aside

@@ -9,11 +9,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from agentic.clock import as_datetime
+from agentic.intervention.holds import hold_note
 from agentic.journal import links, names
 from agentic.journal.state import RunState
 from agentic.operations.runs import Runs
 from agentic.reading import story
-from agentic.reading.held import hold_note
 from agentic.stores import Record, StoreProtocol
 from agentic.stores.chain import SLOTS
 from agentic.tasks.failure import Failure

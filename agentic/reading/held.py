@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agentic.intervention.holds import Hold, Holds
+from agentic.intervention.holds import Hold, tag_of
 from agentic.journal.state import RunState
 from agentic.stores import RunRow, StoreProtocol
-from agentic.tasks.state import TaskState
 from agentic.tasks.status import FINISHED_RUNS
 from agentic.text import brief
 
@@ -47,7 +46,7 @@ def stopped_in(store: StoreProtocol, holds: list[Hold], run_ids: list[str]) -> d
             if task.hold is None or state.status in FINISHED_RUNS:
                 continue
             if task.hold not in tags_of:
-                tags_of[task.hold] = _tag_of(store, task.hold)
+                tags_of[task.hold] = tag_of(store, task.hold)
             own = {tags_of[task.hold], *(task.tool or state.step_of(task)).get("tags", ())}
             for tag in (tags := [tag for tag in held if tag in own]):
                 stopped = found.setdefault(tag, Stopped())
@@ -79,18 +78,3 @@ def _candidates(store: StoreProtocol, resting: list[RunRow]) -> Iterator[RunRow]
     yield from (row for row in resting if row.held_under is not None)
     for status in ("running", "undoing"):
         yield from store.list_runs(status, None, _MOST_RUNS + 1)
-
-
-def hold_note(store: StoreProtocol, task: TaskState) -> str | None:
-    """A held task's note as of now: the stored one stays until its run is next driven."""
-    if task.hold is None or (tag := _tag_of(store, task.hold)) is None:
-        return task.note
-    if hold := next((hold for hold in Holds(store).list() if hold.tag == tag), None):
-        return hold.task_note()
-    return f"the hold on {tag} was lifted, so it starts when the run is next driven"
-
-
-def _tag_of(store: StoreProtocol, record_id: str) -> str | None:
-    """None for a constraint of the run's own."""
-    record = store.get(record_id)
-    return record.payload.get("blocks_field") if record and record.scope == "persistent" else None

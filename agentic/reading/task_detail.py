@@ -9,12 +9,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, cast
 
-from agentic.errors import NotFound
+from agentic.intervention.holds import hold_note
 from agentic.journal import links, names, progress
 from agentic.journal.request import Request
-from agentic.journal.state import RunState, find_run
+from agentic.journal.state import RunState, find_run, no_such_task
 from agentic.journal.summary import row_of
-from agentic.reading.held import hold_note
 from agentic.stores import Record, RunRow, StoreProtocol
 from agentic.tasks.state import Change, TaskState
 from agentic.tasks.status import ENDED, RUNNING, TaskStatus
@@ -122,7 +121,7 @@ def task_detail(store: StoreProtocol, run_id: str, task_id: str) -> dict[str, An
     run, excerpt = find_run(store, run_id), Excerpt(store, run_id, task_id, whole=True)
     task, path = excerpt.task, names.step_path(task_id)
     if not task_id or not (excerpt.records or _is_planned(store, excerpt)):
-        raise NotFound(f"run {run_id!r} has no task {task_id!r}")
+        raise no_such_task(run_id, task_id)
     step = excerpt.step_of(task) if task.call else excerpt.graph.get(path, {})
     _, _, _, started_ms, ended_ms, _, _ = row_of(excerpt, task)
     settle(run, task)

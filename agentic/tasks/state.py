@@ -42,6 +42,7 @@ class Change(TypedDict, total=False):
     decision: dict[str, Any]
     approvers: int
     routing: dict[str, Any] | None
+    answer_rules: dict[str, Any]
     reminder: int
     granted: bool
     edits: Mapping[str, Any]
@@ -131,6 +132,7 @@ class TaskState:
     decision: dict[str, Any] | None = None  # made, and not yet acted on
     approvers = 0  # how many it needs, once it has asked for approval
     routing: dict[str, Any] | None = None  # who decides about it, as last worked out
+    answer_rules: Mapping[str, Any] = {}  # what an answer in place of its `once` start must meet
     reminder = 0  # the number of the last reminder of a request of its
     granted = False  # a `once` task may still make its declared retries
     edits: Mapping[str, Any] = {}

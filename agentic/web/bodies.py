@@ -23,8 +23,12 @@ class Edit(Noted):
     parameters: dict[str, Any] | None = None
 
 
-class Retry(Edit):
+class Forced(Noted):
     force: bool = Field(False, description="Even if the first start may still be running.")
+
+
+class Retry(Edit, Forced):
+    pass
 
 
 class Answer(Noted):

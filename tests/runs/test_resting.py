@@ -217,8 +217,9 @@ def test_an_answer_is_heard_before_the_next_poll(store, monkeypatch, is_busy):
     if is_busy:
         plan.add("busy", lambda: went_on.wait(60))
     plan.submit(run_id="r", store=store)
-    with RunWorker(plan, store):
+    with RunWorker(plan, store) as worker:
         until(lambda: store.open_requests("r"))
+        worker._mail.put(None)  # In place of the poll that finds the run waiting.
         answer(store)
         assert went_on.wait(30)
 

@@ -65,17 +65,22 @@ class _Member:
         self.relatives: set[str] = set()
         self.unrecorded: Warnings = {}
         self._given_up: set[str] = set()
+        # Worked out from all its tasks, and good until it has more records.
+        self._outputs: tuple[set[str], set[str]] | None = None
         self.state = RunState(run_id)
-        self._seq = self._side_seq = 0
+        self._seq = self._side_seq = self.changes = 0
 
     def catch_up(self, store: StoreProtocol) -> None:
         records = store.read(self.run_id, self._seq)
         # In this order, since a prune in between moves the starts from the first to the second.
+        side_seq = self._side_seq
         if self.read_side(store):
             self.state, self._seq = RunState(self.run_id), 0
             records = store.read(self.run_id)
         for record in records:
             self._absorb(record)
+        if records or side_seq != self._side_seq:
+            self.changes, self._outputs = self.changes + 1, None
         self.relatives.update(self.state.relatives)
         self.unrecorded |= unrecorded(self.state)
 
@@ -95,7 +100,16 @@ class _Member:
         return any(record.kind == names.RUN_PRUNED for record in records)
 
     def given_up(self) -> set[str]:
-        return self._given_up | undoing.given_up(self.state)
+        return self._worked_out()[0]
+
+    def kept_outputs(self) -> set[str]:
+        return self._worked_out()[1]
+
+    def _worked_out(self) -> tuple[set[str], set[str]]:
+        if self._outputs is None:
+            kept = {output for task in self.state.tasks.values() for output in task.kept_outputs}
+            self._outputs = self._given_up | undoing.given_up(self.state), kept
+        return self._outputs
 
     def _absorb(self, record: Record) -> None:
         self.state.absorb(record)
@@ -133,6 +147,8 @@ class Family:
         self._state = state
         self._past: _Member | None = None
         self._others: dict[str, _Member] = {}
+        # How far the others had got when this run was last found to have kept all their starts.
+        self._all_kept_at: list[int] | None = None
 
     def warnings(self, task_id: str, basis: str | None, *, once: bool) -> Warnings:
         """As things stand in the store now."""
@@ -150,12 +166,15 @@ class Family:
         members["A pruned run with this id"] = self._own_past()
         if not any(member.starts or member.unrecorded for member in members.values()):
             return {}
+        if (now := [member.changes for member in members.values()]) == self._all_kept_at:
+            return {}
         kept = {key for task in self._state.tasks.values() for key in task.kept}
         found = {}
         for name, member in members.items():
             for key in set(member.starts.values()) - kept:
                 started = key.removeprefix(f"{member.run_id} ").split(" ", 2)[2]
                 found[key] = f"{name} already started {started}"
+        self._all_kept_at = None if found else now
         return dict(sorted(found.items()))
 
     def running(self, task_id: str, basis: str | None) -> list[list[str]]:
@@ -174,7 +193,7 @@ class Family:
         for run_id in ahead:
             if run_id not in seen:
                 seen.add(run_id)
-                member = self._others.setdefault(run_id, _Member(run_id))
+                member = self._others[run_id] = self._others.get(run_id) or _Member(run_id)
                 member.catch_up(self._store)
                 ahead += sorted(member.relatives)
                 yield member

@@ -6,6 +6,7 @@ stored changes alone, so a refresh that a crash interrupts goes on where it stop
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from agentic.engine.node import End, Node
@@ -16,6 +17,7 @@ from agentic.journal import changes
 
 # A node's result, or (True) the parameters that a group hands to its members.
 _Vertex = tuple[Node, bool]
+_NO_EVIDENCE = (math.inf, math.inf)
 
 
 def is_fresh(start: Start) -> bool:
@@ -53,6 +55,8 @@ class _Search:
         self.regroup: list[Group] = []
         self._now = start.now_ms()
         self._since = start.fresh_since or 0
+        # For a vertex with nothing stale at or above it: that evidence's first expiry and reading.
+        self._fresh = start.scheduler.known_fresh
         is_dirty: dict[_Vertex, bool] = {}
         stack: list[tuple[_Vertex, list[_Vertex] | None]] = [(v, None) for v in _inputs(start)]
         while stack:
@@ -60,14 +64,30 @@ class _Search:
             node, is_inputs = vertex
             if above is not None:
                 is_dirty[vertex] = any(is_dirty[v] for v in above) or self._judge(node, is_inputs)
+                if not is_dirty[vertex]:
+                    self._note_fresh(vertex, above)
             elif vertex in is_dirty:
                 continue
+            elif self._is_still_fresh(vertex):
+                is_dirty[vertex] = False
             elif not is_inputs and (node.end is None or node.stands):
                 is_dirty[vertex] = node.end is None
                 self.busy += [node] if node.end is None else []
             else:
                 above = list(_above(node, is_inputs))
                 stack += [(vertex, above), *((v, None) for v in above)]
+
+    def _is_still_fresh(self, vertex: _Vertex) -> bool:
+        expires_ms, read_at = self._fresh.get(vertex, (0, 0))
+        return self._now < expires_ms or self._since < read_at
+
+    def _note_fresh(self, vertex: _Vertex, above: list[_Vertex]) -> None:
+        node, state = vertex[0], vertex[0].state
+        found = [self._fresh.get(other, _NO_EVIDENCE) for other in above]
+        if node.ttl and node.end is End.COMPLETED:
+            found.append((state.produced_ms + node.ttl * 1000, state.read_at))
+        expiries, readings = zip(_NO_EVIDENCE, *found, strict=True)
+        self._fresh[vertex] = min(expiries), min(readings)
 
     def _judge(self, node: Node, is_inputs: bool) -> bool:
         if isinstance(node, Group) and node.members is not None:

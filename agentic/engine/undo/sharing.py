@@ -34,15 +34,13 @@ class Sharers(Family):
             found[f"{source} shares"] = f"Run {source} shares {name}, which this undoes"
         for member in self.others():
             id = member.run_id
-            if not outputs.isdisjoint(member.given_up()):
+            if outputs & member.given_up():
                 found[f"{id} undoes"] = f"Run {id} has undone {name} or is about to"
-            elif self._may_have(member.state, task, outputs):
+            elif outputs & member.kept_outputs() or self._may_keep(member.state, task):
                 found[f"{id} shares"] = f"Run {id} shares {name}, which this undoes"
         return found
 
-    def _may_have(self, other: RunState, task: TaskState, outputs: set[str]) -> bool:
-        if any(not outputs.isdisjoint(kept.kept_outputs) for kept in other.tasks.values()):
-            return True
+    def _may_keep(self, other: RunState, task: TaskState) -> bool:
         if other.run_id not in self._state.forks:
             return False
         if other.fork is None:
