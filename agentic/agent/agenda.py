@@ -1,12 +1,12 @@
 """Goals, their order, and the gates that block goals and actions."""
 
-import inspect
 from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Self
 
 from agentic.agent.environment import Action
 from agentic.agent.errors import AgentTypeError, AgentValueError, call, check_callable
+from agentic.arguments import signature_of
 
 
 class Goal(NamedTuple):
@@ -55,7 +55,7 @@ class Agenda:
         check_callable(check, f"the check of gate {name!r}")
         required = [
             parameter
-            for parameter in inspect.signature(check).parameters.values()
+            for parameter in signature_of(check).parameters.values()
             if parameter.default is parameter.empty
             and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
         ]

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import cloudpickle
+from typing_extensions import Format, get_annotations
 
 from agentic.errors import AgenticError
 from agentic.tasks.definition import TaskDefinition, is_definition
@@ -69,7 +70,7 @@ def _is_importable(name: str) -> bool:
 def _hinted_names(fn: Any, visible: Mapping[str, Any]) -> dict[str, Any]:
     """The names that hints written as text use, in the function and in the classes they name."""
     found: dict[str, Any] = {}
-    hints, seen = list(getattr(fn, "__annotations__", {}).values()), set()
+    hints, seen = _hints_of(fn), set()
     while hints:
         hint = hints.pop()
         hint = getattr(hint, "__forward_arg__", hint)
@@ -84,8 +85,12 @@ def _hinted_names(fn: Any, visible: Mapping[str, Any]) -> dict[str, Any]:
             hints += get_args(hint)
         elif isinstance(hint, type) and hint not in seen:
             seen.add(hint)
-            hints += [h for cls in hint.__mro__ for h in inspect.get_annotations(cls).values()]
+            hints += [h for cls in hint.__mro__ for h in _hints_of(cls)]
     return found
+
+
+def _hints_of(owner: Any) -> list[Any]:
+    return list(get_annotations(owner, format=Format.FORWARDREF).values())
 
 
 def pack_error(error: BaseException, message: str) -> list[bytes]:

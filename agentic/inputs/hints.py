@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from agentic import strict_json
+from agentic.arguments import signature_of
 from agentic.errors import InputError, OutputError, PlanError, Problem
 from agentic.files.references import refuse_spelled_out
 from agentic.inputs.references import has_placeholder
@@ -90,7 +91,7 @@ class FunctionHints:
             fix = "return a list, and stream with Context.emit()"
             raise PlanError(f"{self._name}() is a generator, so it cannot be a task; {fix}")
         try:
-            return inspect.signature(fn)
+            return signature_of(fn)
         except (TypeError, ValueError):
             fix = "wrap it in a function with named parameters"
             raise PlanError(f"{self._name} has no signature to read; {fix}") from None

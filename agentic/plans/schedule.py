@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, Literal, get_args
 
 from agentic import strict_json
-from agentic.arguments import is_count, is_name
+from agentic.arguments import is_count, is_name, signature_of
 from agentic.clock import Clock, as_datetime
 from agentic.errors import InputError, PlanError
 from agentic.inputs.hints import to_json
@@ -107,7 +107,7 @@ def _check_choice(option: str, value: Any, choices: tuple[str, ...]) -> None:
 
 def _check_takes_due(inputs: Callable[..., Any]) -> None:
     try:
-        inspect.signature(inputs).bind(None)
+        signature_of(inputs).bind(None)
     except (TypeError, ValueError):
         raise PlanError(
             "a schedule's inputs function takes one argument, the due time, as in "

@@ -19,6 +19,7 @@ from typing import (
 )
 
 from agentic import strict_json
+from agentic.arguments import signature_of
 from agentic.errors import PlanError, Problem
 from agentic.inputs.references import secret_paths
 from agentic.inputs.secret_places import with_hinted
@@ -161,7 +162,7 @@ class TaskDefinition(Generic[P, R]):
 
     @cached_property
     def _signature(self) -> inspect.Signature:
-        return inspect.signature(self.function.fn)
+        return signature_of(self.function.fn)
 
     def load_parameters(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Internal: stored parameters, as the function's types."""
@@ -340,14 +341,14 @@ def _inherited_options(fn: Any) -> dict[str, Any]:
     if fn is None or not (given := dict(_inherited_options(fn.func))):
         return {}
     # The predicate and the fallback expect the parameters that the partial binds, too.
-    bound = dict(zip(inspect.signature(fn.func).parameters, fn.args, strict=False)) | fn.keywords
+    bound = dict(zip(signature_of(fn.func).parameters, fn.args, strict=False)) | fn.keywords
     options = Options.of(TaskFunction(fn).name, given)
     if options.approval:
         given["approval"] = options.approval.with_bound(bound)
     if options.fallback:
         given["fallback"] = partial(options.fallback, **bound)
     if options.undo:
-        takes = inspect.signature(as_definition(options.undo).fn).parameters
+        takes = signature_of(as_definition(options.undo).fn).parameters
         takes_all = any(each.kind is each.VAR_KEYWORD for each in takes.values())
         taken = {k: v for k, v in bound.items() if k != "output" and (takes_all or k in takes)}
         given["undo"] = partial(options.undo, **taken)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from agentic import strict_json
+from agentic.arguments import signature_of
 from agentic.errors import PlanError
 from agentic.tasks import collector
 from agentic.tasks.approval import Approval
@@ -142,7 +142,7 @@ def _would_ask(approval: Approval, fn: Callable[..., Any], args: Any, kwargs: An
     if approval.when is None:
         return True
     try:
-        signature = inspect.signature(fn)
+        signature = signature_of(fn)
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         parameters = dict(bound.arguments)

@@ -10,6 +10,7 @@ from inspect import Parameter
 from types import MethodType
 from typing import Any
 
+from agentic.arguments import signature_of
 from agentic.errors import PlanError
 
 # A mock has every attribute, and so no last layer.
@@ -49,7 +50,7 @@ _ANY_ARGUMENTS = {Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD}
 
 
 def _kinds(function: Any) -> list[Any]:
-    return [p.kind for p in inspect.signature(function, follow_wrapped=False).parameters.values()]
+    return [p.kind for p in signature_of(function, follow_wrapped=False).parameters.values()]
 
 
 def async_attribute(wrapper: Any, noun: str, name: str) -> Any:
@@ -76,7 +77,7 @@ def check_decorators(name: str, fn: Any, *, is_once: bool) -> None:
                 "call it from a function with named parameters"
             )
         elif inspect.isfunction(layer) and _kinds(layer) == [Parameter.VAR_POSITIONAL]:
-            if inspect.signature(fn).parameters:
+            if signature_of(fn).parameters:
                 raise PlanError(
                     f"a decorator of task {name!r} takes only *args, but tasks are called by name; "
                     "let it pass on **kwargs too"

@@ -6,6 +6,7 @@ from functools import partial, wraps
 from inspect import Parameter
 from typing import Any
 
+from agentic.arguments import signature_of
 from agentic.blackboard.payloads import PROPOSALS
 from agentic.errors import AgenticError
 from agentic.tasks.context import Context
@@ -67,7 +68,7 @@ def as_task(
 
     # The task takes the parameters of `make_workers`, with their hints, and a context.
     bound = make_workers.keywords if isinstance(make_workers, partial) else {}
-    taken = [p for p in inspect.signature(make_workers).parameters.values() if p.name not in bound]
+    taken = [p for p in signature_of(make_workers).parameters.values() if p.name not in bound]
     vars(run_workers)["__signature__"] = inspect.Signature(taken)
     own_context = TaskFunction(run_workers).hints.context_parameter
     if own_context is None:

@@ -6,11 +6,11 @@ A hit starts like any task, under the kernel's holds and the task's checks, but 
 
 from __future__ import annotations
 
-import inspect
 import logging
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentic import strict_json
+from agentic.arguments import signature_of
 from agentic.blackboard.cache import Cache
 from agentic.files.references import digests_in
 from agentic.inputs import traits
@@ -68,7 +68,7 @@ def _key(start: Start) -> str | None:
         return None
     fn: Any = function.fn
     if fn.__defaults__ or fn.__kwdefaults__:
-        for name, parameter in inspect.signature(fn).parameters.items():
+        for name, parameter in signature_of(fn).parameters.items():
             is_given = name in parameters or name == function.hints.context_parameter
             if not is_given and parameter.default is not parameter.empty:
                 logger.warning(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from functools import partial
 from typing import Any
 
 from agents import Session, TResponseInputItem
 
+from agentic.arguments import signature_of
 from agentic.integrations.openai_agents.steps import Steps
 
 _METHODS = ("get_items", "add_items", "pop_item", "clear_session")
@@ -20,7 +20,7 @@ class DurableSession:
         self._session, self._steps = session, steps
         # The SDK gives the run's context to a session whose methods all take it.
         self._takes_wrapper = all(
-            "wrapper" in inspect.signature(getattr(session, name)).parameters for name in _METHODS
+            "wrapper" in signature_of(getattr(session, name)).parameters for name in _METHODS
         )
 
     async def get_items(self, limit: int | None = None, *, wrapper: Any = None) -> Any:
