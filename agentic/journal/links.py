@@ -16,6 +16,8 @@ from agentic.stores import Record, RequestRow, StoreProtocol
 SHARED = "shared"
 # In a request that is stored without its parameters: the record that has them.
 PARAMETERS_IN = "parameters_in"
+# In place of a record's id, for a text that stands twice in one value.
+ITSELF = ""
 
 Payload = dict[str, Any]
 
@@ -46,10 +48,10 @@ def joined(like: Any, runs: Iterable[Sequence[Any]]) -> Any:
 
 def sources_of(payload: Payload) -> Iterator[str]:
     for _, *link in payload.get(SHARED, ()):
-        if isinstance(link[0], str):
-            yield link[0]
-        else:
+        if not isinstance(link[0], str):
             yield from (piece[0] for piece in link[0] if isinstance(piece, list))
+        elif link[0] != ITSELF:
+            yield link[0]
     if (request := payload.get("request")) and PARAMETERS_IN in request:
         yield request[PARAMETERS_IN]
 
@@ -71,10 +73,11 @@ class Stored:
         sources = [earlier[id] for id in sources_of(payload)]
         self.payload, self.depth = payload, max((each.depth + 1 for each in sources), default=0)
         may_have_long_text = any(each.has_long_text for each in sources)
-        for path, *link in payload.get(SHARED, ()):
+        # The paths of a link to the record itself are those of the whole value, so it comes last.
+        for path, *link in sorted(payload.get(SHARED, ()), key=lambda link: link[1] == ITSELF):
             holder, key = at(payload, path[:-1]), path[-1]
             if isinstance(link[0], str):
-                holder[key] = at(earlier[link[0]].payload, link[1])
+                holder[key] = at((self if link[0] == ITSELF else earlier[link[0]]).payload, link[1])
             else:
                 may_have_long_text |= isinstance(holder[key], str)
                 holder[key] = _from_pieces(holder[key], link[0], earlier)

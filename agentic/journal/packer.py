@@ -26,6 +26,8 @@ _BYTES_A_RECORD = 128
 _FREE_DEPTH = 16
 # With so few items, each links to where it was first stored.
 _FEW_ITEMS = 8
+# And so with a dict that is rather a record's fields than a collection.
+_FEW_ENTRIES = 24
 _ANCHORS = 16
 _CANDIDATES = 4
 _PROBE = 64
@@ -74,6 +76,7 @@ class Packer:
         # Of the value that is being packed.
         self._record = Stored()
         self._links: list[Any] = []
+        self._own_texts: dict[str, Path] = {}
         self._depth = self._most_depth = 0
 
     def pack(self, payload: Payload, record: Stored | None = None) -> tuple[Payload, Stored | None]:
@@ -122,12 +125,13 @@ class Packer:
 
     def _value(self, value: Any, exact: bytes, path: Path) -> Any:
         self._depth, self._most_depth = 0, _FREE_DEPTH + len(exact) // _BYTES_A_RECORD
+        self._own_texts = {}
         count, stored = len(self._links), self._part(value, exact, path, path)
         if self._depth < self._most_depth:
             return stored
         # The next value like it could not link to this one, so begin a new chain.
         del self._links[count:]
-        self._most_depth = _FREE_DEPTH // 2
+        self._most_depth, self._own_texts = _FREE_DEPTH // 2, {}
         return self._part(value, exact, path, path)
 
     def _part(self, value: Any, exact: bytes, path: Path, stored_path: Path) -> Any:
@@ -137,6 +141,9 @@ class Packer:
         same = self._parts.get(key := hash(exact))
         if same is not None and self._may_link(same) and self._holds(same, value, exact):
             self._links.append([list(stored_path), *self._link(same)])
+            return None
+        if type(value) is str and (first := self._own_texts.setdefault(value, path)) != path:
+            self._links.append([list(path), links.ITSELF, list(first)])
             return None
         items = links.items_of(value)
         own: list[Any] = []
@@ -154,7 +161,7 @@ class Packer:
         if done:
             self._links.append([list(stored_path), pieces])
         self._parts[key] = place = _Place(self._record, path)
-        self._add_anchors(place, items)
+        self._add_anchors(place, value, items)
         return "".join(own) if isinstance(value, str) else links.joined(value, own)
 
     def _each(self, value: Any, items: Sequence[Any], *firsts: tuple[Any, ...]) -> Sequence[Any]:
@@ -171,13 +178,13 @@ class Packer:
                 stored[n] = part if is_list else (key, part)
         return stored
 
-    def _add_anchors(self, place: _Place, items: Sequence[Any]) -> None:
+    def _add_anchors(self, place: _Place, value: Any, items: Sequence[Any]) -> None:
         if isinstance(items, str):
             self._texts[place] = items
             if len(self._texts) > _JOINED:
                 del self._texts[next(iter(self._texts))]
             anchors = dict.fromkeys(_beginnings(items), 0)
-        elif len(items) > _FEW_ITEMS:
+        elif not _is_short(value):
             spread = range(_ANCHORS, len(items), 1 + len(items) // _ANCHORS)
             positions = [*range(min(_ANCHORS, len(items))), *spread]
             anchors = {hash(_exact(items[n])): n for n in reversed(positions)}
@@ -189,7 +196,7 @@ class Packer:
     def _runs(self, value: Any, items: Sequence[Any]) -> Iterator[_Run]:
         """In order, the stretches that earlier values have too."""
         is_text = isinstance(value, str)
-        if not is_text and len(items) <= _FEW_ITEMS:
+        if not is_text and _is_short(value):
             return
         texts = self._texts_like(value) if is_text else []
         read: dict[_Place, Sequence[Any]] = {}
@@ -234,6 +241,10 @@ class Packer:
         alike = next(filter(None, map(self._anchors.get, reversed(_beginnings(text)))), ())
         latest = islice(reversed(self._texts), _CANDIDATES)
         return list(dict.fromkeys([*alike, *((place, 0) for place in latest)]))
+
+
+def _is_short(container: Any) -> bool:
+    return len(container) <= (_FEW_ENTRIES if isinstance(container, dict) else _FEW_ITEMS)
 
 
 def _beginnings(text: str) -> list[int]:

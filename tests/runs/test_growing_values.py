@@ -266,3 +266,19 @@ def test_a_growing_text_is_not_joined_again_to_be_packed(monkeypatch):
     plan.add("talk", reply, history=carry("")).until(lambda text: len(text) == 20_000, limit=40)
     assert len(plan.run(store=MemoryStore()).outputs["talk"]) == 20_000
     assert len(joins) <= 2 * 40
+
+
+def test_a_text_that_repeats_in_one_value_is_stored_once():
+    rng, store = random.Random(2), MemoryStore()
+    old, text = [words(rng, 300) for _ in range(12)], "t" * 9_000
+    values = [old, [*old[:6], text, {"in": [text]}, *old[6:], text, text + "more"]]
+
+    @flow
+    def both() -> None:
+        for n, value in enumerate(values):
+            flow.step(f"s{n}", lambda: value)  # noqa: B023
+
+    both.run(run_id="r", store=store)
+    assert [*Runs(store).get("r").outputs.values()] == values
+    assert task_detail(store, "r", "s1")["output"] == values[1]
+    assert sum(json.dumps(record.payload).count(text) for record in store.read("r")) <= 2
