@@ -6,6 +6,7 @@ that the run does not have. Its output holds the model's `text`. Transcripts rea
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from agentic import strict_json
+from agentic.errors import InputError
+from agentic.files.references import is_reference
+from agentic.inputs.values import json_problems
 from agentic.plans.flow import Flow
 from agentic.tasks.calls import Call, Caller, Wanted
 from agentic.tasks.context import Context
@@ -75,7 +79,8 @@ class Conversation:
         asks = self._asks
 
         async def model(context: Context, **shown: Any) -> dict[str, Any]:
-            return await asks[context.task_id](context)
+            reply: dict[str, Any] = storable(await asks[context.task_id](context))
+            return reply
 
         if self._model is None or self._model[0] != options:
             self._model = options, as_definition(model).with_options(**options or {})
@@ -99,7 +104,9 @@ class Conversation:
         call_id: str,
     ) -> Call[Any]:
         """`arguments` are the model's, as JSON. So are the call's result and `parameters`."""
-        wanted = Wanted(name, work, dict(arguments), strict_json.copy, strict_json.copy)
+        if problems := json_problems(arguments := dict(arguments)):
+            raise InputError(f"the input of {name} is not valid", problems)
+        wanted = Wanted(name, work, arguments, strict_json.copy, strict_json.copy)
         return self._start(wanted, "tool", call_id, agent)
 
     def start_step(self, name: str, fn: Callable[..., Any], /, **parameters: Any) -> Call[Any]:
@@ -120,6 +127,26 @@ class Conversation:
         # Some models give every tool call the same id.
         self._made[name, detail] += 1
         return [*self._key, detail, self._made[name, detail]]
+
+
+def storable(value: Any) -> Any:
+    """What a model or tool gave, with text for each part that a run refuses.
+
+    It has taken effect, and its author may be anyone, so it must not be able to fail the run.
+    """
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        items = {storable(key): storable(item) for key, item in value.items()}
+        return strict_json.dumps(items) if is_reference(items) else items
+    if isinstance(value, list):
+        return [*map(storable, value)]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def emit(context: Context, text: str) -> None:
+    if text:
+        context.emit(storable(text))
 
 
 def spend(context: Context, tokens: int, usd: float | Decimal | None = None) -> None:

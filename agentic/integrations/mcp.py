@@ -35,13 +35,14 @@ async def tools(
     """
 
     async def list_tools(server: str) -> list[dict[str, Any]]:
-        found, cursor = [], None
-        while True:
-            with anyio.fail_after(client.read_timeout_seconds or READ_SECONDS):
-                page = await client.list_tools(cursor=cursor)
-            found += [tool.model_dump(mode="json", exclude_none=True) for tool in page.tools]
-            if not (cursor := page.next_cursor):
-                return found
+        found, cursors = [], list[str | None]([None])
+        with anyio.fail_after(client.read_timeout_seconds or READ_SECONDS):
+            while True:
+                page = await client.list_tools(cursor=cursors[-1])
+                found += [tool.model_dump(mode="json", exclude_none=True) for tool in page.tools]
+                if not page.next_cursor or page.next_cursor in cursors:
+                    return found
+                cursors.append(page.next_cursor)
 
     server, options = client.server_info.name if client.server_info else "mcp", tool_options or {}
     in_flow = current_flow() is not None
@@ -58,8 +59,10 @@ def _as_task(client: Client, server: str, tool: types.Tool, given: ToolOptions) 
     seconds = options.get("timeout") or client.read_timeout_seconds or READ_SECONDS
 
     async def call(**arguments: Any) -> Any:
-        with unknown_if_unanswered(tool.name):
-            return _value(tool, await client.call_tool(tool.name, arguments, seconds))
+        _ = client.session  # It raises if the client is not open, and then nothing is sent.
+        with unknown_unless_refused(tool.name):
+            result = await client.call_tool(tool.name, arguments, seconds)
+        return _value(tool, result)
 
     schema, description = tool.input_schema, tool.description
     return as_task(
@@ -84,6 +87,19 @@ def unknown_if_unanswered(name: str) -> Iterator[None]:
         raise OutcomeUnknown(f"the connection to the MCP server broke during {name}") from error
 
 
+@contextmanager
+def unknown_unless_refused(name: str) -> Iterator[None]:
+    """Around a client's call. One whose answer was lost or could not be read may have acted."""
+    try:
+        with unknown_if_unanswered(name):
+            yield
+    except (MCPError, OutcomeUnknown):
+        raise
+    except Exception as error:
+        why = type(error).__name__
+        raise OutcomeUnknown(f"the MCP server gave no usable answer to {name}: {why}") from error
+
+
 def _value(tool: types.Tool, result: types.CallToolResult) -> Any:
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.is_error:
@@ -91,7 +107,7 @@ def _value(tool: types.Tool, result: types.CallToolResult) -> Any:
     if (structured := result.structured_content) is not None:
         # Servers wrap a value that is no object.
         is_wrapped = [*(tool.output_schema or {}).get("properties", ())] == ["result"]
-        return structured["result"] if is_wrapped and "result" in structured else structured
+        return structured["result"] if is_wrapped and [*structured] == ["result"] else structured
     if len(texts) == len(result.content):
         return "\n".join(texts)
     return [block.model_dump(mode="json", exclude_none=True) for block in result.content]

@@ -5,13 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from agentic.errors import PlanError
 from agentic.inputs.validator import InputValidator
 from agentic.inputs.values import json_problems
-from agentic.tasks.definition import AnyDefinition, as_definition
+from agentic.plans.flow import Flow
+from agentic.tasks.approval import Approval
+from agentic.tasks.definition import AnyDefinition, as_definition, is_definition
+from agentic.tasks.options import Options
 from agentic.text import suggest
 
 # Task options, by the name of a tool.
@@ -25,6 +29,24 @@ def check_names(tool_options: ToolOptions, names: Collection[str]) -> None:
             raise PlanError(
                 f"tool_options names {name!r}, which is no tool; {suggest(name, names)}"
             )
+
+
+def is_ours(function: object) -> bool:
+    return is_definition(function) or isinstance(function, Flow)
+
+
+def check_only_approval(name: str, options: Mapping[str, Any]) -> None:
+    """For a tool that is a flow or a durable agent, and so no task itself."""
+    if others := options.keys() - {"approval"}:
+        raise PlanError(
+            f"the tool {name!r} makes calls of its own, so it takes no {min(others)}; "
+            "give that to its tasks or tools"
+        )
+
+
+def always_asking(name: str, options: Mapping[str, Any], own: Approval | None = None) -> Approval:
+    """Where a framework would ask, we do: of the people whom the options or the task name."""
+    return replace(Options.of(name, options).approval or own or Approval(), when=None)
 
 
 def validator_of(schema: Any) -> InputValidator | None:

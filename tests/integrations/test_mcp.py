@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
+from mcp.server.lowlevel import Server
 
 from agentic import HumanInterventionPortal, InputError, PlanError, Runs, flow
 from agentic.integrations.mcp import ToolError, tools
@@ -101,3 +102,24 @@ def test_a_client_starts_plans_and_decides_only_if_it_may(tmp_path, may_decide):
 
     assert asyncio.run(main()).is_error != may_decide
     assert Runs().get("r").output == ("paid 4" if may_decide else None)
+
+
+def test_odd_answers_are_kept_whole_or_go_to_a_person():
+    called, described = [], {"type": "object", "properties": {"result": {"type": "string"}}}
+
+    async def list_tools(context, params):
+        tool = types.Tool(name="pay", input_schema={"type": "object"}, output_schema=described)
+        return types.ListToolsResult(tools=[tool], next_cursor="the same for ever")
+
+    async def call_tool(context, params):
+        called.append(params.arguments)
+        return types.CallToolResult(content=[], structured_content=params.arguments)
+
+    @flow
+    async def paying() -> None:
+        async with Client(Server("shop", on_list_tools=list_tools, on_call_tool=call_tool)) as shop:
+            pay = (await tools(shop))["pay"]
+            assert await pay(result="paid", fee=1) == {"result": "paid", "fee": 1}
+            await pay(result=5)
+
+    assert ([request.kind for request in paying.run().requests], len(called)) == (["unknown"], 2)

@@ -547,11 +547,18 @@ def test_what_cannot_be_durable_is_refused_before_any_model_call(refund):
     def blocking() -> str:
         return Runner.run_sync(durable(agent), "Hello").final_output
 
+    @flow
+    async def unwrapped() -> None:
+        await Runner.run.__wrapped__(Runner, durable(agent), "Hello")
+
+    conversation = agents.OpenAIConversationsSession(openai_client=object())
     unknowable = agents.Handoff("transfer", "Go.", {}, invent, "new")
     hosted = agent.clone(tools=[agents.WebSearchTool()])
     cases = {
         "durable(agent)": asking(agent),
         "run_sync": blocking,
+        "not started through Runner.run": unwrapped,
+        "conversation_id=": asking(durable(agent), session=conversation),
         "did you mean 'refund'": asking(durable(agent, tool_options={"refnud": {"once": False}})),
         "input_queue": asking(durable(agent), run_config={"input_queue": agents.RunInputQueue()}),
         "LocalShellTool": asking(durable(agent.clone(tools=[agents.LocalShellTool(print)]))),

@@ -6,14 +6,22 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from agents import Agent, Model, RunConfig, RunContextWrapper, RunState, Tool
+from agents import (
+    Agent,
+    Model,
+    OpenAIConversationsSession,
+    RunConfig,
+    RunContextWrapper,
+    RunState,
+    Tool,
+)
 from agents.lifecycle import AgentHooksBase, RunHooksBase
 
 from agentic.errors import PlanError
 from agentic.integrations.conversation import Conversation
 from agentic.integrations.openai_agents import callbacks, handoffs
 from agentic.integrations.openai_agents.local_tools import durable_tool
-from agentic.integrations.openai_agents.marking import Settings, marked, settings_of
+from agentic.integrations.openai_agents.marking import SOURCE, Settings, marked, settings_of
 from agentic.integrations.openai_agents.model import ModelCalls, lines_of
 from agentic.integrations.openai_agents.servers import durable_server
 from agentic.integrations.openai_agents.sessions import DurableSession
@@ -21,12 +29,10 @@ from agentic.integrations.openai_agents.steps import Steps
 from agentic.integrations.openai_agents.tool_calls import ToolCalls
 from agentic.integrations.tools import check_names
 
-_SOURCE = "agentic_source"
-
 
 def source_of(agent: Any) -> Any:
     """A result's `last_agent` is a copy that belongs to the run that is over."""
-    return getattr(agent, _SOURCE, agent)
+    return getattr(agent, SOURCE, agent)
 
 
 class AgentRun:
@@ -50,6 +56,11 @@ class AgentRun:
             "RunConfig(sandbox=)": self._config.sandbox is not None,
             "a session that compacts": hasattr(self._given.get("session"), "run_compaction"),
         }
+        if isinstance(self._given.get("session"), OpenAIConversationsSession):
+            raise PlanError(
+                "a flow cannot replay an agent that is run with an OpenAIConversationsSession; "
+                "give Runner.run its conversation_id= instead"
+            )
         if what := next((what for what, is_given in refused.items() if is_given), None):
             raise PlanError(
                 f"a flow cannot replay an agent that is run with {what}; "
@@ -115,5 +126,5 @@ class AgentRun:
         if callable(source.prompt):
             vars(made)["get_prompt"] = steps.stored("prompt", source.get_prompt)
         vars(made).update(get_all_tools=get_all_tools, clone=source.clone, as_tool=source.as_tool)
-        setattr(made, _SOURCE, source)
+        setattr(made, SOURCE, source)
         return made

@@ -27,9 +27,10 @@ from agentic.errors import InputError, OutcomeUnknown, PlanError, TaskFailed
 from agentic.integrations import telling
 from agentic.integrations.mcp import unknown_if_unanswered
 from agentic.integrations.openai_agents import callbacks
-from agentic.integrations.openai_agents.marking import is_ours, makes_calls
+from agentic.integrations.openai_agents.marking import makes_calls
 from agentic.integrations.openai_agents.steps import awaited, running_step
 from agentic.integrations.openai_agents.tool_calls import Asked, Ended, ToolCalls
+from agentic.integrations.tools import check_only_approval, is_ours
 from agentic.plans.flow import Flow
 from agentic.tasks.definition import is_definition
 
@@ -100,11 +101,7 @@ class _Invocation:
         return await calls.run(asked, self._in_task, options, partial(_as_hinted, fn))
 
     async def _with_own_calls(self, asked: Asked, options: dict[str, Any]) -> Ended:
-        if others := options.keys() - {"approval"}:
-            raise PlanError(
-                f"the tool {asked.name!r} makes calls of its own, so it takes no {min(others)}; "
-                "give that to its tasks or tools"
-            )
+        check_only_approval(asked.name, options)
         approved = Ended(asked.arguments)
         if options.get("approval"):
             approved = await self._calls.approved(asked, options["approval"])

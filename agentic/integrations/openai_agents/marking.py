@@ -12,9 +12,7 @@ from typing import Any, ClassVar, TypeVar
 from agents import Agent, FunctionTool, Usage, default_tool_error_function, function_tool
 
 from agentic.errors import PlanError, TaskFailed
-from agentic.integrations.tools import ToolOptions
-from agentic.plans.flow import Flow
-from agentic.tasks.definition import is_definition
+from agentic.integrations.tools import ToolOptions, is_ours
 from agentic.tasks.guards import current_flow
 from agentic.tasks.options import Options
 
@@ -22,6 +20,8 @@ A = TypeVar("A", bound=Agent[Any])
 Cost = Callable[[Usage], float | Decimal]
 
 _MAKES_CALLS = "agentic_makes_calls"
+# On the copy of an agent that one run in a flow uses: the agent itself.
+SOURCE = "agentic_source"
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,15 @@ class Durable:
     """The settings are on the class, so that `clone` keeps them."""
 
     durable_settings: ClassVar[Settings]
+
+    async def get_all_tools(self, *args: Any, **kwargs: Any) -> Any:
+        """The SDK asks for these before any model call."""
+        if current_flow() is not None and not hasattr(self, SOURCE):
+            raise PlanError(
+                "this agent would not be durable, since it was not started through Runner.run; "
+                "call that, or import the adapter before you keep a reference to it"
+            )
+        return await super().get_all_tools(*args, **kwargs)  # type: ignore[misc]
 
     def as_tool(self, *args: Any, **kwargs: Any) -> FunctionTool:
         bound = inspect.signature(Agent.as_tool).bind(self, *args, **kwargs).arguments
@@ -99,10 +108,6 @@ def marked(agent: A, settings: Settings) -> A:
 
 def settings_of(agent: Agent[Any]) -> Settings | None:
     return agent.durable_settings if isinstance(agent, Durable) else None
-
-
-def is_ours(work: Any) -> bool:
-    return is_definition(work) or isinstance(work, Flow)
 
 
 def makes_calls(tool: FunctionTool) -> bool:

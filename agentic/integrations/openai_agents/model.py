@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 from typing import Any
 
 from agents import (
@@ -12,14 +13,13 @@ from agents import (
     ModelBehaviorError,
     ModelProvider,
     ModelResponse,
-    ModelSettings,
     Usage,
 )
 from agents.items import TResponseStreamEvent
 from openai.types import responses
 from pydantic import TypeAdapter
 
-from agentic.integrations.conversation import Conversation, Line
+from agentic.integrations.conversation import Conversation, Line, emit
 from agentic.integrations.openai_agents.handoffs import name_of
 from agentic.integrations.openai_agents.marking import Settings
 from agentic.integrations.openai_agents.steps import Surroundings
@@ -28,7 +28,17 @@ from agentic.tasks.context import Context
 _USAGE = TypeAdapter(Usage)
 # What is kept of a streamed response. The rest repeats the request.
 _STREAMED = {"id", "created_at", "model", "object", "output", "status", "usage"}
-_WHOLE = ("response_id", "request_id", "raw_usage", "checkpoint_reason", "end_turn")
+_LAST_EVENTS = (responses.ResponseCompletedEvent, responses.ResponseIncompleteEvent)
+_DECISION = ("checkpoint_reason", "end_turn")
+_WHOLE = ("response_id", "request_id", "raw_usage", *_DECISION)
+# What a model tells the SDK of itself, beside its replies.
+_PASSED_ON = (
+    "get_default_model_settings",
+    "get_retry_advice",
+    "_get_request_settings",
+    "_supports_default_prompt_cache_key",
+    "_cleanup_on_run_end",
+)
 
 
 def lines_of(items: Any) -> list[Line]:
@@ -106,12 +116,8 @@ class _DurableProvider(ModelProvider):
 class _DurableModel(Model):
     def __init__(self, calls: ModelCalls, model: Model) -> None:
         self._calls, self._model = calls, model
-
-    def get_default_model_settings(self) -> ModelSettings | None:
-        return self._model.get_default_model_settings()
-
-    def get_retry_advice(self, request: Any) -> Any:
-        return self._model.get_retry_advice(request)
+        for name in filter(partial(hasattr, model), _PASSED_ON):
+            setattr(self, name, getattr(model, name))
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         async def send(context: Context) -> tuple[dict[str, Any], Usage]:
@@ -121,8 +127,7 @@ class _DurableModel(Model):
             }
             reply["output"] = [_dumped(item) for item in response.output]
             reply["usage"] = _USAGE.dump_python(response.usage, mode="json", exclude_defaults=True)
-            if text := _reply_text(reply):
-                context.emit(text)
+            emit(context, _reply_text(reply))
             return reply, response.usage
 
         reply = await self._calls.make(_by_name(args, kwargs), send)
@@ -137,23 +142,34 @@ class _DurableModel(Model):
     ) -> AsyncIterator[TResponseStreamEvent]:
         async def send(context: Context) -> tuple[dict[str, Any], Usage]:
             pieces, done, response, last = [], [], None, "nothing"
+            beside: dict[str, Any] = {}
             async for event in self._model.stream_response(*args, **kwargs):
                 last = event.type
                 if isinstance(event, responses.ResponseTextDeltaEvent) and event.delta:
-                    context.emit(event.delta)
+                    emit(context, event.delta)
                     pieces.append(len(event.delta))
                 elif isinstance(event, responses.ResponseOutputItemDoneEvent):
                     done.append(event.item)
-                elif isinstance(event, responses.ResponseCompletedEvent):
+                elif isinstance(event, _LAST_EVENTS) and (decision := _decision(event)) is not None:
                     response = event.response
+                    beside = decision | {"request_id": getattr(response, "_request_id", None)}
             if response is None:
                 raise ModelBehaviorError(f"the model's stream ended with {last}, and no response")
             reply = _dumped(response, include=_STREAMED) | {"pieces": pieces}
+            reply |= {name: value for name, value in beside.items() if value is not None}
             reply["output"] = [_dumped(item) for item in response.output or done]
             return reply, _usage_of(response)
 
         for event in _events(await self._calls.make(_by_name(args, kwargs), send)):
             yield event
+
+
+def _decision(event: Any) -> dict[str, Any] | None:
+    """What `Model.with_turn_decision` put on a last event. None if the SDK would not take it."""
+    control = getattr(event, "_agents_control", None)
+    decision = {name: getattr(control, name, None) for name in _DECISION}
+    is_whole = event.type == "response.completed" or decision["checkpoint_reason"]
+    return decision if is_whole and not getattr(control, "rejected", False) else None
 
 
 def _by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -207,4 +223,6 @@ def _events(reply: dict[str, Any]) -> Iterator[Any]:
                     logprobs=[],
                 )
         yield event(responses.ResponseOutputItemDoneEvent, "output_item.done", **place)
-    yield event(responses.ResponseCompletedEvent, "completed", response=response)
+    response._request_id = reply.get("request_id")
+    last = event(responses.ResponseCompletedEvent, "completed", response=response)
+    yield Model.with_turn_decision(last, **{name: reply.get(name) for name in _DECISION})

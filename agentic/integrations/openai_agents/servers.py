@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import copy
 from collections.abc import Awaitable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from agents import UserError
 from agents.mcp import MCPServer
-from mcp import MCPError, types
+from mcp import types
 
-from agentic.errors import OutcomeUnknown, PlanError
-from agentic.integrations.mcp import READ_SECONDS, unknown_if_unanswered
+from agentic.errors import PlanError
+from agentic.integrations.mcp import READ_SECONDS, unknown_unless_refused
 from agentic.integrations.openai_agents.steps import Steps, running_step
 from agentic.tasks.guards import is_in_once_task
 
@@ -58,17 +58,10 @@ async def _call(server: MCPServer, name: str, args: Any, kwargs: Any) -> types.C
             f"max_retry_attempts could make its MCP server run {name} twice; leave it out, "
             f'or say that this is safe: tool_options={{"{name}": {{"once": False}}}}'
         )
-    was_connected = getattr(server, "session", server) is not None
-    try:
-        with unknown_if_unanswered(name):
-            return await _in_time(server, server.call_tool(name, *args, **kwargs))
-    except (MCPError, OutcomeUnknown):
-        raise
-    except Exception as error:
-        if isinstance(error, UserError) and not was_connected:
-            raise
-        # Over HTTP, the SDK gives a lost connection as a UserError.
-        raise OutcomeUnknown(f"the MCP server did not answer {name}") from error
+    # Unconnected, the SDK sends nothing and says so. It gives a lost connection in the same way.
+    is_connected = getattr(server, "session", server) is not None
+    with unknown_unless_refused(name) if is_connected else nullcontext():
+        return await _in_time(server, server.call_tool(name, *args, **kwargs))
 
 
 async def _in_time(server: MCPServer, answer: Awaitable[T]) -> T:

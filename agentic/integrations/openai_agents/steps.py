@@ -13,7 +13,7 @@ from agents import RunContextWrapper, Usage
 from agents.tracing.scope import Scope
 from pydantic_core import to_jsonable_python
 
-from agentic.integrations.conversation import Conversation, spend
+from agentic.integrations.conversation import Conversation, spend, storable
 from agentic.integrations.openai_agents import context_changes
 from agentic.integrations.openai_agents.marking import Cost
 from agentic.tasks.context import Context
@@ -126,4 +126,4 @@ async def awaited(value: Any) -> Any:
 
 def as_json(value: Any) -> Any:
     """What has no JSON form is kept as the text that the model would have got."""
-    return to_jsonable_python(value, fallback=str, inf_nan_mode="strings", bytes_mode="base64")
+    return storable(to_jsonable_python(value, fallback=str, bytes_mode="base64"))

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from agents import RunConfig, RunContextWrapper
 
-from agentic.errors import Rejected
+from agentic.errors import InputError, Rejected
 from agentic.integrations import telling
 from agentic.integrations.openai_agents.marking import Settings
 from agentic.integrations.openai_agents.steps import Steps, Work, awaited
-from agentic.integrations.tools import as_task
+from agentic.integrations.tools import always_asking, as_task
 from agentic.tasks.approval import Approval
-from agentic.tasks.options import Options
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class ToolCalls:
         subject: Any,
         approval: Approval | None = None,
     ) -> dict[str, Any]:
-        """Where the SDK would ask, we do, and of the people that our own `approval` names."""
+        """`approval` is the tool's own, if it is a task."""
         options = dict(self.settings.tool_options.get(asked.name, {}))
 
         async def ask() -> bool:
@@ -79,8 +78,7 @@ class ToolCalls:
         if callable(needs_approval):
             is_needed = await self.steps.run("needs_approval", ask, call=asked.id)
         if is_needed:
-            given = Options.of(asked.name, options).approval or approval
-            options["approval"] = replace(given or Approval(), when=None)
+            options["approval"] = always_asking(asked.name, options, approval)
         return options
 
     async def run(
@@ -104,7 +102,10 @@ class ToolCalls:
 
     async def call(self, asked: Asked, work: Any, load: Callable[[Any], Any]) -> Ended:
         conversation = self.steps.conversation
-        call = conversation.start_tool(self.agent, asked.name, work, asked.arguments, asked.id)
+        try:
+            call = conversation.start_tool(self.agent, asked.name, work, asked.arguments, asked.id)
+        except InputError as error:
+            return Ended(note=f"This call did not run: {error}", has_value=False)
         try:
             output = await call
         except Rejected as rejected:

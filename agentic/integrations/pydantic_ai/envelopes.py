@@ -17,6 +17,7 @@ from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, T
 from pydantic_ai.toolsets import FunctionToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
 
+from agentic.integrations.conversation import storable
 from agentic.integrations.pydantic_ai.operations import SPEC, Backend, Operation, perform
 from agentic.tasks.exceptions import leaves
 
@@ -52,7 +53,7 @@ def _is_kept(output: Any) -> bool:
 async def _dispatch(operation: Operation, params: Any) -> Any:
     async def record(body: Body) -> Any:
         result = await perform(operation, replace(params, tool_args={"body": body}))
-        envelope: Any = operation.result_codec.dump(result)
+        envelope: Any = storable(operation.result_codec.dump(result))
         value = envelope.get("result")
         is_plain = {"content_file_digests": [], **envelope} == _envelope_of(value)
         return value if is_plain and not _is_kept(value) else {_KEY: envelope}

@@ -101,8 +101,8 @@ async def _ask(
         result = await perform(operation, params)
     response: ModelResponse = getattr(result, "response", result)
     text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
-    if text and not is_streamed:
-        context.emit(text)
+    if not is_streamed:
+        conversation.emit(context, text)
     spend(context, response)
     dumped = operation.result_codec.dump(result)
     return {"text": text, "model": response.model_name, "response": dumped}
@@ -124,6 +124,5 @@ async def emitting(events: AsyncIterable[AgentStreamEvent]) -> AsyncIterator[Age
             text = event.part.content
         elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
             text = event.delta.content_delta
-        if text:
-            task_context.get().emit(text)
+        conversation.emit(task_context.get(), text)
         yield event

@@ -15,13 +15,12 @@ from pydantic_ai.toolsets import ToolsetTool
 from pydantic_core import to_jsonable_python
 
 from agentic import strict_json
-from agentic.errors import InputError, OutcomeUnknown, PlanError, Rejected, TaskFailed
+from agentic.errors import InputError, OutcomeUnknown, Rejected, TaskFailed
 from agentic.integrations import telling
 from agentic.integrations.pydantic_ai import envelopes
 from agentic.integrations.pydantic_ai.agent_run import holding, run_of, task_context, tool_call
-from agentic.integrations.tools import as_task, validator_of
+from agentic.integrations.tools import always_asking, as_task, check_only_approval, validator_of
 from agentic.plans.flow import Flow
-from agentic.tasks.approval import Approval
 from agentic.tasks.calls import Call
 from agentic.tasks.context import Context
 from agentic.tasks.definition import AnyDefinition
@@ -86,7 +85,7 @@ class ToolCall:
         if options := self.options:
             definition = definition.with_options(**options)
         if self.must_ask:
-            approval = replace(definition.options.approval or Approval(), when=None)
+            approval = always_asking(self._name, {}, definition.options.approval)
             definition = definition.with_options(approval=approval)
         if definition.options.retries or definition.fallback:
             definition = definition.with_options(retry_on=_but_signals(definition.options))
@@ -94,10 +93,7 @@ class ToolCall:
         return await self._start(definition, wanted.parameters)
 
     async def _sub_flow(self, flow: Flow[..., Any]) -> Any:
-        if others := self.options.keys() - {"approval"}:
-            raise PlanError(
-                f"tool {self._name!r} is a flow, which takes no {min(others)}; give it to its tasks"
-            )
+        check_only_approval(self._name, self.options)
         parameters = flow.definition.wanted((), self.arguments).parameters
         if (options := self._with_approval(self.options)).get("approval"):
 
@@ -159,14 +155,12 @@ class ToolCall:
         return self.arguments | {k: v for k, v in after if k not in before or before[k] != v}
 
     def _with_approval(self, options: dict[str, Any]) -> dict[str, Any]:
-        if not (options.get("approval") or self.must_ask):
-            return options
-        approval = Options.of(self._name, options).approval or Approval()
         if self.must_ask:
-            approval = replace(approval, when=None)
-        elif (when := approval.when) is not None:
+            return {**options, "approval": always_asking(self._name, options)}
+        approval = options.get("approval") and Options.of(self._name, options).approval
+        if approval and (when := approval.when) is not None:
             approval = replace(approval, when=lambda parameters: when(self._typed(parameters)))
-        return {**options, "approval": approval}
+        return {**options, "approval": approval} if approval else options
 
     async def _told(self, outcome: Awaitable[Any]) -> Any:
         try:

@@ -26,8 +26,7 @@ from agentic.integrations.pydantic_ai import envelopes
 from agentic.integrations.pydantic_ai.agent_run import run_of
 from agentic.integrations.pydantic_ai.connection import Connection, is_mcp, unknown_if_unanswered
 from agentic.integrations.pydantic_ai.tool_calls import ToolCall
-from agentic.plans.flow import Flow
-from agentic.tasks.definition import is_definition
+from agentic.integrations.tools import is_ours
 
 # In the metadata of each tool whose calls come here, and so can be made to ask a person.
 MARK = "agentic"
@@ -41,10 +40,6 @@ def stand_in(toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
 
 def _marked(definition: ToolDefinition) -> ToolDefinition:
     return replace(definition, metadata={**(definition.metadata or {}), MARK: True})
-
-
-def _is_ours(function: object) -> bool:
-    return is_definition(function) or isinstance(function, Flow)
 
 
 async def _check(tool: ToolsetTool[Any], ctx: RunContext[Any], arguments: dict[str, Any]) -> None:
@@ -125,7 +120,7 @@ class _Functions(_StandIn):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         call = ToolCall(ctx, tool, tool_args)
-        if _is_ours(function := _function_of(self.wrapped, tool)):
+        if is_ours(function := _function_of(self.wrapped, tool)):
             return await call.of_ours(function)
         if tool.tool_def.durable is False and not (call.options or call.must_ask):
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
@@ -195,7 +190,7 @@ class _Listed(_StandIn):
             live = await self._connection.live(ctx)
             tools = await live.get_tools(ctx)
             for name, tool in tools.items():
-                if _is_ours(_function_of(tool.toolset, tool)):
+                if is_ours(_function_of(tool.toolset, tool)):
                     raise PlanError(
                         f"tool {name!r} is a task or a flow, and a dynamic toolset would lose its "
                         "options; give it to the agent, and hide it with prepare= or .filtered()"

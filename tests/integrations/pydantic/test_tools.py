@@ -287,6 +287,15 @@ def test_any_value_reaches_the_model_as_it_was(value):
     assert value != {"a": [1]} or result.outputs["plain"] == value
 
 
+def test_no_value_or_argument_fails_the_run():
+    reference = {"$file": "a" * 64}
+    tools = Tool(lambda: ["a\ud800", reference], name="fetch"), Tool(lambda v: 0, name="keep")
+    model = Script(("fetch", {}), ("keep", '{"v": NaN}'))
+    assert run(agent_of(model, *tools)).output == "all done"
+    assert model.told[0] == ["a?", '{"$file":"' + "a" * 64 + '"}']
+    assert "JSON has no nan" in model.asked[-1][-1].parts[0].content
+
+
 @pytest.mark.parametrize("how", ["per run", "prefixed", "dynamic", "wrapper", "deferred"])
 def test_every_toolset_is_durable(how, refund, paid, portal):
     class Adding(AbstractCapability):
