@@ -1,20 +1,23 @@
-"""A long conversation with a Pydantic AI agent, as one flow: its room on disk."""
+"""A long conversation with an agent, as one flow: its room on disk, and its time."""
 
+import asyncio
 import random
 from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from pydantic_ai import Agent, ModelResponse, RequestUsage, TextPart
 from pydantic_ai.models.function import FunctionModel
 
-from agentic import Runs, flow
+from agentic import Plan, Runs, flow
 from agentic.integrations.pydantic_ai import Durable
 from agentic.stores import open_store
 from benchmarks.footprint import bytes_in
 from benchmarks.harness import Figure, require, scratch_file, timed
 
 ROUNDS = 1
-TURNS, LENGTH = 1_000, 500
+TURNS, SESSION_TURNS, LENGTH = 1_000, 200, 500
 
 
 def said(number: int) -> str:
@@ -38,15 +41,50 @@ async def chat() -> int:
     return len(history)
 
 
-def measure(rounds: int) -> Iterator[Figure]:
+async def chat_alone() -> None:
+    history: list[Any] = []
+    for turn in range(TURNS):
+        history = (await agent.run(said(2 * turn), message_history=history)).all_messages()
+
+
+@flow
+async def chat_with_session() -> int:
+    import agents
+    from agents.testing import ScriptedModel, assistant_message
+
+    from agentic.integrations.openai_agents import durable
+
+    agents.set_tracing_disabled(True)
+    replies = [[assistant_message(said(2 * turn + 1))] for turn in range(SESSION_TURNS)]
+    speaker = durable(agents.Agent("chat", model=ScriptedModel(replies)))
+    with closing(agents.SQLiteSession("chat")) as session:
+        for _ in range(SESSION_TURNS):
+            message = await flow.wait_for("message", schema=str)
+            await agents.Runner.run(speaker, message, session=session)
+        return await flow.step("count", partial(_count, session))
+
+
+async def _count(session: Any) -> int:
+    return len(await session.get_items())
+
+
+def figures(name: str, plan: Plan, turns: int) -> Iterator[Figure]:
     with scratch_file() as path:
         with open_store(path) as store:
-            chat.submit(run_id="chat", store=store)
-            for turn in range(TURNS):
+            plan.submit(run_id="chat", store=store)
+            for turn in range(turns):
                 Runs(store).send("chat", "message", said(2 * turn))
-            seconds, result = timed(lambda: chat.run(run_id="chat", store=store))
-        require(result.output == 2 * TURNS, "the whole history")
-        disk, name = bytes_in(path.parent), f"{TURNS:,} turns"
+            seconds, result = timed(lambda: plan.run(run_id="chat", store=store))
+        require(result.output == 2 * turns, "the whole history")
+        disk = bytes_in(path.parent)
     yield Figure(f"{name}: to run", seconds, "s")
     yield Figure(f"{name}: on disk", disk / 1e6, "MB")
-    yield Figure(f"{name}: on disk / their text", disk / (2 * TURNS * LENGTH), at_most=10)
+    yield Figure(f"{name}: on disk / their text", disk / (2 * turns * LENGTH), at_most=10)
+
+
+def measure(rounds: int) -> Iterator[Figure]:
+    name = f"Pydantic AI, {TURNS:,} turns"
+    yield Figure(f"{name}: with no flow", timed(lambda: asyncio.run(chat_alone()))[0], "s")
+    yield from figures(name, chat, TURNS)
+    name = f"Agents SDK with a session, {SESSION_TURNS} turns"
+    yield from figures(name, chat_with_session, SESSION_TURNS)

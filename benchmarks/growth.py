@@ -1,12 +1,16 @@
-"""A chat whose history grows each round: room on disk, and memory to resume it."""
+"""A chat whose history grows each round, and other jobs at ten times their usual size."""
 
+import gc
 import random
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from agentic import HumanInterventionPortal, Plan, carry, task
+from agentic.stores import open_store
+from benchmarks._tenfold import CASES, Case
 from benchmarks.footprint import bytes_in
 from benchmarks.harness import Figure, require, scratch_file, timed
 
@@ -61,6 +65,22 @@ def cost(shape: str, rounds: int) -> tuple[float, float, float]:
         return seconds, bytes_in(path.parent) / 1e6, memory
 
 
+def processor_seconds(case: Case, size: int) -> float:
+    with scratch_file() as path, open_store(path) as store:
+        work = case.prepare(store, size)
+        gc.collect()
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+
+def tenfold(case: Case) -> Figure:
+    # The first also pays for imports.
+    usual = min(processor_seconds(case, case.size) for _ in range(2))
+    name = f"{case.name.format(f'{10 * case.size:,}')} / {case.size:,}"
+    return Figure(name, processor_seconds(case, 10 * case.size) / usual, at_most=case.at_most)
+
+
 def measure(rounds: int) -> Iterator[Figure]:
     for shape in ("list", "text"):
         short, (seconds, disk, memory) = cost(shape, SHORT)[1], cost(shape, LONG)
@@ -69,6 +89,7 @@ def measure(rounds: int) -> Iterator[Figure]:
         yield Figure(f"{name}: on disk", disk, "MB", at_most=5)
         yield Figure(f"{name}: on disk / {SHORT} rounds", disk / short, at_most=12)
         yield Figure(f"{name}: memory to resume", memory, "MB", at_most=150)
+    yield from map(tenfold, CASES)
 
 
 if __name__ == "__main__":
