@@ -141,6 +141,7 @@ def core(wheel, tmp_path_factory):
 
 def shipped_files():
     patterns = ["**/*.py", "py.typed", "schemas/*.schema.json", "web/templates/*", "web/static/*"]
+    patterns += ["__init__.pyi", "stores/**/*.sql"]
     found = [list((ROOT / "agentic").glob(pattern)) for pattern in patterns]
     assert all(found)
     return {path.relative_to(ROOT).as_posix() for paths in found for path in paths}
