@@ -92,7 +92,7 @@ def test_it_replaces_nothing(cli, name):
 
 
 def test_a_name_taken_meanwhile_is_not_replaced(store_path, monkeypatch):
-    monkeypatch.setattr(backup, "_sync", lambda path: Path("copy.db").write_text("mine"))
+    monkeypatch.setattr(backup, "sync_to_disk", lambda path: Path("copy.db").write_text("mine"))
     with SqliteStore(store_path) as store, pytest.raises(StoreError, match="new name"):
         backup.back_up(store, "copy.db")
     assert Path("copy.db").read_text() == "mine"
