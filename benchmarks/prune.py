@@ -1,27 +1,30 @@
 """Finished runs of three steps that `prune` deletes in a second, in a small and a large store."""
 
+import asyncio
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from shutil import copy
 from uuid import uuid4
 
-from agentic import Plan, Runs, RunWorker
+from agentic import Plan, Runs
 from agentic.stores import open_store
 from benchmarks._plans import chain, increment
 from benchmarks.harness import Figure, best_of, require, scratch_file, timed
 from tests.postgres.server import Server, sql
 
 ROUNDS = 3
-STEPS, FEW, MANY = 3, 1_000, 10_000
+STEPS, FEW, MANY, AT_ONCE = 3, 1_000, 10_000, 100
 LEAST_A_SECOND = 5_000
 
 
 def fill(location: str | Path, plan: Plan, runs: int) -> None:
+    async def run_some() -> None:
+        await asyncio.gather(*(plan.arun(store=store) for _ in range(AT_ONCE)))
+
     with open_store(location) as store:
-        for _ in range(runs):
-            plan.submit(store=store)
-        require(not RunWorker([plan], store).run_until_idle(), "no run to be left")
+        for _ in range(runs // AT_ONCE):
+            asyncio.run(run_some())
 
 
 def seconds_to_prune(location: str | Path, runs: int) -> float:

@@ -5,7 +5,7 @@ import sqlite3
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -210,6 +210,24 @@ def test_a_file_of_each_format_opens(store_path, version):
     assert (store.get_run("t").plan, store.open_requests()[0].body) == ("p", {"a": 1})
     assert add(store) == "percepts:t:2"
     assert store.audit("t").problem is None
+
+
+@pytest.mark.parametrize("change", ["another's invalidation", "a rollback", "a deletion"])
+def test_the_record_last_written_is_not_remembered_past_a_change(store_path, change):
+    with SqliteStore(store_path) as store:
+        id = add(store)
+        if change == "a rollback":
+            with suppress(KeyError), store.transaction("t"):
+                id = add(store)
+                raise KeyError
+        elif change == "a deletion":
+            store.delete_trace("t")
+        else:
+            with closing(sqlite3.connect(store_path)) as other, other:
+                other.execute("UPDATE records SET status = 'INVALIDATED'")
+        with store.transaction("t"):
+            record = store.get(id)
+        assert record is None or record.status == "INVALIDATED"
 
 
 def test_a_burst_of_readers_leaves_few_connections_open(store_path):

@@ -234,8 +234,8 @@ class SqliteRecords(Tables):
         self._open.add(entries, head)
 
     def _end(self, entry: Entry, invalidation: Invalidation, head: Head) -> None:
-        key = self._open.move_head(entry.trace_id, head)
         run, self._open.recent = self._open.flushed().run, None
+        key = self._open.move_head(entry.trace_id, head)
         run("INSERT INTO invalidations VALUES (?, ?, ?, ?, ?, ?)", (key, *invalidation))
         run(
             "UPDATE records SET status = 'INVALIDATED', reason = ? WHERE trace = ? AND seq = ?",

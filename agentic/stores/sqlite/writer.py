@@ -23,6 +23,7 @@ _STORE = f"""
     FROM store"""
 _HEAD_COLUMNS = ("last_seq", "hash", *SLOTS)
 _MOST_HEADS = 20_000
+_LONGEST_KEPT = 65_536
 _MOST_ROWS = 512
 _PAGE_BYTES = 2048
 
@@ -103,7 +104,9 @@ class Writer:
     def commit(self) -> int:
         """Gives a rough count of the pages that it added to the log; 0 if it changed nothing."""
         self.flushed().run("COMMIT")
-        self._known_version, self.recent = self._version, None
+        self._known_version = self._version
+        if self.recent and len(self.recent.payload) > _LONGEST_KEPT:
+            self.recent = None
         rows = self.connection.changes - self._changes
         return rows and 5 + rows // 2 + self._bytes // _PAGE_BYTES
 
