@@ -14,7 +14,7 @@ from agentic.stores import Claim, RunRow
 
 LATELY_SECONDS = 600.0
 # In records and tasks. A shorter run is read again within milliseconds.
-LEAST_SIZE = 100
+LEAST_SIZE = 50
 # For all but the last to be left.
 _MOST_SIZE = 500_000
 
