@@ -65,7 +65,7 @@ CASES: dict[str, Callable[[], Plan]] = {
     f"An event, in a graph of {FEW} tasks": partial(with_events, FEW),
     "An event, in a graph of 10,000 tasks": partial(with_events, 10_000),
     f"An answer, in a flow of {FEW} calls": partial(asking_flow, FEW),
-    f"An answer, in a flow of 10,000 calls": partial(asking_flow, 10_000),
+    "An answer, in a flow of 10,000 calls": partial(asking_flow, 10_000),
 }
 
 

@@ -148,7 +148,7 @@ def test_taking_a_due_run_does_not_read_the_backlog(store, url):
 
 
 def test_news_wakes_workers_and_drivers_without_polling(store, url, monkeypatch):
-    monkeypatch.setattr("agentic.operations.worker._POLL_SECONDS", 3600)
+    monkeypatch.setattr("agentic.operations.driving._POLL_SECONDS", 3600)
     monkeypatch.setattr("agentic.engine.driver.POLL_SECONDS", 3600)
     plan, portal = single(task(inc, approval=True), n=1), HumanInterventionPortal(store)
     with RunWorker(plan, url):

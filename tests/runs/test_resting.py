@@ -6,8 +6,7 @@ import threading
 import pytest
 
 from agentic import HumanInterventionPortal, Plan, Runs, RunWorker, ask, each, flow, task, wait_for
-from agentic.operations import news, resting
-from agentic.operations import worker as worker_module
+from agentic.operations import driving, news, resting
 from agentic.stores import SqliteStore
 from agentic.testing import VirtualClock
 from tests.support import echo, inc, until
@@ -117,13 +116,13 @@ def test_a_flow_is_not_replayed_and_is_unwound_when_the_worker_stops(store):
 
 def test_a_run_that_another_driver_has_had_is_read_again(store, monkeypatch):
     plan, may_look = long_flow(log := []), threading.Lock()
-    fill = RunWorker._fill_slots
+    fill = driving.Driving.fill_slots
 
     def fill_if_allowed(*arguments):
         with may_look:
             fill(*arguments)
 
-    monkeypatch.setattr(RunWorker, "_fill_slots", fill_if_allowed)
+    monkeypatch.setattr(driving.Driving, "fill_slots", fill_if_allowed)
     plan.submit(run_id="r", store=store)
     with RunWorker(plan, store):
         rests(store)
@@ -210,7 +209,7 @@ def test_the_oldest_is_dropped_at_a_limit(store, monkeypatch, limit):
 
 @pytest.mark.parametrize("is_busy", [False, True])
 def test_an_answer_is_heard_before_the_next_poll(store, monkeypatch, is_busy):
-    monkeypatch.setattr(worker_module, "_POLL_SECONDS", 3600)
+    monkeypatch.setattr(driving, "_POLL_SECONDS", 3600)
     monkeypatch.setattr("agentic.engine.driver.POLL_SECONDS", 3600)
     plan, went_on = Plan("heard"), threading.Event()
     plan.add("next", lambda: went_on.set()).after(plan.add("q", ask("Go on?")))
@@ -225,4 +224,4 @@ def test_an_answer_is_heard_before_the_next_poll(store, monkeypatch, is_busy):
 
 
 def test_a_worker_that_has_left_no_run_waiting_does_not_look_more_often(store):
-    assert news.News(store).seconds_to_look([]) > worker_module._POLL_SECONDS
+    assert news.News(store).seconds_to_look([]) > driving._POLL_SECONDS

@@ -22,8 +22,7 @@ from agentic import (
     task,
     wait_for,
 )
-from agentic.operations import due_runs
-from agentic.operations import worker as worker_module
+from agentic.operations import driving, due_runs
 from agentic.operations.worker import RunWorker
 from agentic.stores import MemoryStore, open_store
 from tests.support import Calls, Log, boom, inc, single, until
@@ -172,7 +171,7 @@ def test_a_misfit_is_logged_once_backed_off_and_left_for_code_that_fits(store, c
 @pytest.mark.parametrize("kind", [StoreError, ZeroDivisionError])
 def test_outlives_a_store_that_fails_for_a_while(store, caplog, monkeypatch, method, kind):
     monkeypatch.setattr(due_runs, "_FIRST_BACK_OFF_SECONDS", 0.01)
-    monkeypatch.setattr(worker_module, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(driving, "_POLL_SECONDS", 0.01)
     plan, failures = single(inc, n=1), [kind("the disk is full") for _ in range(3)]
     plan.submit(run_id="r")
     with open_store() as flaky:
