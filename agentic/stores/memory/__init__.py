@@ -1,5 +1,3 @@
 """A store that lasts as long as its process: for tests, and for work not worth keeping."""
 
-from agentic.stores.memory.store import MemoryStore
-
-__all__ = ["MemoryStore"]
+from agentic.stores.memory.store import MemoryStore as MemoryStore
