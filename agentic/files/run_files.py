@@ -25,6 +25,7 @@ _OF_FILE = ("put_chunk", "finish_file", "file_size", "get_chunk")
 class RunFiles:
     def __init__(self, ask: Ask) -> None:
         self.ask = ask
+        # The digests of the files that the run is known to have.
         self._kept: set[str] = set()
 
     @classmethod
@@ -70,9 +71,10 @@ class RunFiles:
     def foreign(self, value: Any, given: Any) -> list[Problem]:
         """The references, as plain data, to files that are neither in `given` nor the run's."""
         found = [(path, r[KEY]) for path, r in references_in(value) if type(r[KEY]) is not Held]
-        spelled = {digest for _, digest in found}
+        spelled = {digest for _, digest in found} - self._kept
         if spelled and (spelled := spelled.difference(digests_in(given))):
-            spelled = spelled.difference(self.ask("files_of"))
+            self._kept.update(self.ask("files_of"))
+            spelled -= self._kept
         fix = "spells out a reference to a file that this run does not have; give a File"
         return [Problem(format_path(path), fix) for path, digest in found if digest in spelled]
 

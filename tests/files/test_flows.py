@@ -70,3 +70,16 @@ def test_an_array_of_no_dimensions_stays_an_array():
     five, expected = np.array(5), ["ndarray", "ndarray", "int", "5"]
     assert kinds(five, [five]) == expected
     assert kinds.run({"one": five, "many": [five]}).output == expected
+
+
+def test_references_that_a_flow_hands_on_are_not_looked_up_in_each_call(monkeypatch):
+    store, listings = Counting(), []
+    monkeypatch.setattr(store, "files_of", lambda *given: listings.append(1) or [])
+
+    @flow
+    def passing() -> None:
+        for n in range(5):
+            task(echo)(task(echo)(File.of(b"%d" % n)))
+
+    assert passing.run(store=store).status == "completed"
+    assert not listings
