@@ -18,10 +18,11 @@ from agentic import strict_json
 from agentic.errors import InputError
 from agentic.files.references import is_reference
 from agentic.inputs.values import json_problems
+from agentic.integrations.serving import Serving, Work
 from agentic.plans.flow import Flow
 from agentic.tasks.calls import Call, Caller, Wanted
 from agentic.tasks.context import Context
-from agentic.tasks.definition import AnyDefinition, as_definition
+from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.guards import require_flow
 
 # Who said it, "user" or "assistant", and the text.
@@ -55,9 +56,7 @@ class Conversation:
         self._seen.openings[opening] += 1
         self._key = [opening, self._seen.openings[opening]]
         self._made = Counter[tuple[str, str]]()
-        # One task serves all its model calls, since a task takes long to define.
-        self._model: tuple[Mapping[str, Any] | None, AnyDefinition] | None = None
-        self._asks: dict[str, Ask] = {}
+        self.serving = Serving()
         self.hear(lines)
 
     def hear(self, lines: Sequence[Line]) -> None:
@@ -76,19 +75,14 @@ class Conversation:
         self, agent: str, ask: Ask, options: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         """What `ask` gave, now or in an earlier running. `options` are a task's."""
-        asks = self._asks
 
-        async def model(context: Context, **shown: Any) -> dict[str, Any]:
-            reply: dict[str, Any] = storable(await asks[context.task_id](context))
-            return reply
+        async def work(context: Context, shown: dict[str, Any]) -> Any:
+            return storable(await ask(context))
 
-        if self._model is None or self._model[0] != options:
-            self._model = options, as_definition(model).with_options(**options or {})
-        wanted, self._news = self._model[1].wanted((), self._news), {}
+        task = self.serving.task("model", {"once": False, **(options or {})}, owner=agent)
+        wanted, self._news = task.wanted((), self._news), {}
         call = self._start(wanted, "model", "", agent)
-        asks[call.id] = ask
-        reply: dict[str, Any] = await call
-        del asks[call.id]
+        reply: dict[str, Any] = await self.serving.outcome(call, work)
         self._after = call.id
         if reply["text"]:
             self._last_lines = [*self._last_lines, ["assistant", reply["text"]]][-_EARLIER_LINES:]
@@ -109,12 +103,14 @@ class Conversation:
         wanted = Wanted(name, work, arguments, strict_json.copy, strict_json.copy)
         return self._start(wanted, "tool", call_id, agent)
 
-    def start_step(self, name: str, fn: Callable[..., Any], /, **parameters: Any) -> Call[Any]:
-        """Any other call, such as a listing of tools. Transcripts leave it out."""
-        wanted = as_definition(fn).wanted((), parameters)
-        wanted.name = name
+    async def step(self, name: str, work: Work, /, *, once: bool = False, **parameters: Any) -> Any:
+        """Any other call, such as a listing of tools. Transcripts leave it out.
+
+        `parameters` tell it from other steps of that name.
+        """
+        wanted = self.serving.task(name, {"once": once}, owner="agent").wanted((), parameters)
         wanted.key = self._next_key(name, strict_json.digest(wanted.parameters))
-        return self._caller.start(wanted)
+        return await self.serving.outcome(self._caller.start(wanted), work)
 
     def _start(self, wanted: Wanted, kind: str, call_id: str, agent: str) -> Call[Any]:
         wanted.key = self._next_key(wanted.name, call_id)

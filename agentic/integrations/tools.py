@@ -72,6 +72,6 @@ def as_task(
 ) -> AnyDefinition:
     """`fn` takes the model's arguments as keywords. An approval is bound to `owner` and `name`."""
     fn.__name__, fn.__qualname__, fn.__doc__ = name, f"{owner}.{name}", description
-    validator = validator_of(schema)
+    validator = None if schema is None else validator_of(schema)
     described = {} if validator is None else {"input_schema": validator}
     return as_definition(fn).with_options(**{"once": True, **described, **options})

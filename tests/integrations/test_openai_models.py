@@ -12,6 +12,7 @@ from agents import Agent, Model, OpenAIResponsesModel, Runner, SQLiteSession, fu
 from agents.testing import ScriptedModel, assistant_message
 
 from agentic import Runs, flow
+from agentic.integrations import serving
 from agentic.integrations.openai_agents import durable
 from tests.integrations.openai_scripts import calls, scripted
 
@@ -93,3 +94,25 @@ def test_a_conversation_with_a_session_holds_each_reply_once():
     stored = json.dumps([record.payload for record in Runs().store.read("r")])
     assert [stored.count(reply) for reply in replies] == [1] * 5
     assert Runs().get("r").outputs["model"]["output"][0]["content"][0]["text"] == replies[0]
+
+
+def test_one_task_is_defined_for_all_calls_of_a_tool(monkeypatch):
+    defined, define = [], serving.as_task
+    monkeypatch.setattr(
+        serving,
+        "as_task",
+        lambda fn, name, **rest: defined.append(name) or define(fn, name, **rest),
+    )
+
+    @function_tool
+    def double(n: int) -> int:
+        return 2 * n
+
+    @flow
+    async def support() -> str:
+        model = scripted([calls("double", n=n) for n in range(3)], [calls("double", n=3)])
+        agent = Agent("support", model=model, tools=[double])
+        return (await Runner.run(durable(agent), "Hello")).final_output
+
+    assert json.loads(support.run().output) == ["Hello", "0", "2", "4", "6"]
+    assert defined == ["model", "double"]

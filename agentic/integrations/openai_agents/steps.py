@@ -17,7 +17,6 @@ from agentic.integrations.conversation import Conversation, spend, storable
 from agentic.integrations.openai_agents import context_changes
 from agentic.integrations.openai_agents.marking import Cost
 from agentic.tasks.context import Context
-from agentic.tasks.definition import as_definition
 
 
 @dataclass
@@ -59,25 +58,20 @@ class Surroundings:
             Scope.reset_current_trace(trace)
 
 
-class Work:
-    """A task's function, and the way from its output back to the value."""
+class Changing:
+    """A call's work, which may change the agent's context, and the way back from its output."""
 
     def __init__(self, state: Any, run: Callable[..., Any], cost: Cost | None = None) -> None:
-        self._state, self._has_run = state, False
-        surroundings = Surroundings(cost)
+        self._state, self._run, self._has_run = state, run, False
+        self._surroundings = Surroundings(cost)
 
-        # The model names the other parameters, and may well name one `context`.
-        async def fn(agentic_context: Context, **arguments: Any) -> Any:
-            before = context_changes.snapshot(state)
-            with surroundings.entered(agentic_context):
-                value = as_json(await awaited(run(arguments)))
-            self._has_run = True
-            changes = context_changes.since(before, state)
-            return (
-                {"$value": value, "$context": changes} if changes or _is_wrapped(value) else value
-            )
-
-        self.fn = fn
+    async def work(self, context: Context, arguments: dict[str, Any]) -> Any:
+        before = context_changes.snapshot(self._state)
+        with self._surroundings.entered(context):
+            value = as_json(await awaited(self._run(arguments)))
+        self._has_run = True
+        changes = context_changes.since(before, self._state)
+        return {"$value": value, "$context": changes} if changes or _is_wrapped(value) else value
 
     def value_of(self, output: Any) -> Any:
         if not _is_wrapped(output):
@@ -101,9 +95,9 @@ class Steps:
         self, name: str, fn: Callable[[], Any], /, *, once: bool = False, **parameters: Any
     ) -> Any:
         """What `fn` gave, as JSON. `parameters` tell it from other steps of that name."""
-        work = Work(self.state, lambda _: fn())
-        task = as_definition(work.fn).with_options(once=once)
-        return work.value_of(await self.conversation.start_step(name, task, **parameters))
+        changing = Changing(self.state, lambda _: fn())
+        output = await self.conversation.step(name, changing.work, once=once, **parameters)
+        return changing.value_of(output)
 
     def stored(
         self, name: str, fn: Callable[..., Any], **known: Any

@@ -11,8 +11,9 @@ from agents import RunConfig, RunContextWrapper
 from agentic.errors import InputError, Rejected
 from agentic.integrations import telling
 from agentic.integrations.openai_agents.marking import Settings
-from agentic.integrations.openai_agents.steps import Steps, Work, awaited
-from agentic.integrations.tools import always_asking, as_task
+from agentic.integrations.openai_agents.steps import Changing, Steps, awaited
+from agentic.integrations.serving import Work
+from agentic.integrations.tools import always_asking
 from agentic.tasks.approval import Approval
 
 
@@ -89,25 +90,29 @@ class ToolCalls:
         load: Callable[[Any], Any] = lambda value: value,
     ) -> Ended:
         """`invoke` gets the arguments, after any edits, inside a task that is `once` by default."""
-        work = Work(self.steps.state, invoke, self.settings.cost)
-        task = as_task(
-            work.fn,
+        changing = Changing(self.steps.state, invoke, self.settings.cost)
+        task = self.steps.conversation.serving.task(
             asked.name,
+            options,
             owner=self.agent,
             description=asked.description,
             schema=asked.schema or {"type": "object"},
-            options=options,
         )
-        return await self.call(asked, task, lambda output: load(work.value_of(output)))
+        return await self.call(
+            asked, task, lambda output: load(changing.value_of(output)), changing.work
+        )
 
-    async def call(self, asked: Asked, work: Any, load: Callable[[Any], Any]) -> Ended:
+    async def call(
+        self, asked: Asked, task: Any, load: Callable[[Any], Any], work: Work | None = None
+    ) -> Ended:
+        """`task` may be a flow. `work` is for one that serves many calls."""
         conversation = self.steps.conversation
         try:
-            call = conversation.start_tool(self.agent, asked.name, work, asked.arguments, asked.id)
+            call = conversation.start_tool(self.agent, asked.name, task, asked.arguments, asked.id)
         except InputError as error:
             return Ended(note=f"This call did not run: {error}", has_value=False)
         try:
-            output = await call
+            output = await (call if work is None else conversation.serving.outcome(call, work))
         except Rejected as rejected:
             return Ended(note=telling.of_rejection(rejected), has_value=False)
         if (call.decision or {}).get("action") == "skip":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -14,7 +14,6 @@ from pydantic_ai.messages import TextPart, ToolCallPart, UserPromptPart
 from agentic.integrations.conversation import Conversation, Line
 from agentic.integrations.tools import ToolOptions
 from agentic.tasks.context import Context
-from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.guards import current_flow
 
 # That of the task which runs a model or a tool.
@@ -33,9 +32,6 @@ class AgentRun:
     # Also those that are renamed, or hidden from the model.
     tool_names: set[str] = field(default_factory=set)
     may_gain_tools: bool = False
-    # A task takes long to define, so one serves all calls of a tool. It finds its work by its id.
-    tasks: dict[tuple[Any, ...], AnyDefinition] = field(default_factory=dict)
-    work: dict[str, Callable[[dict[str, Any]], Awaitable[Any]]] = field(default_factory=dict)
 
 
 _running: dict[tuple[object, str | None], AgentRun] = {}

@@ -80,7 +80,7 @@ async def as_call(model_options: Mapping[str, Any], operation: Operation, params
         ask = partial(_ask, operation, params, id.streaming)
         return (await run.conversation.ask_model(run.name, ask, model_options))["response"]
 
-    async def step(context: Context, **place: Any) -> Any:
+    async def step(context: Context, place: dict[str, Any]) -> Any:
         with holding(task_context, context):
             result = await perform(operation, params)
         if isinstance(result, ModelResponse):
@@ -91,7 +91,7 @@ async def as_call(model_options: Mapping[str, Any], operation: Operation, params
     if isinstance(id, durable_exec.CapabilityOperationId):
         name = f"{id.capability_id}.{id.operation}"
     # Its arguments may hold messages, and so timestamps.
-    return await run.conversation.start_step(name, step, tool_call=ctx.tool_call_id)
+    return await run.conversation.step(name, step, tool_call=ctx.tool_call_id)
 
 
 async def _ask(

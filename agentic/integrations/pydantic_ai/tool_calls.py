@@ -19,7 +19,8 @@ from agentic.errors import InputError, OutcomeUnknown, Rejected, TaskFailed
 from agentic.integrations import telling
 from agentic.integrations.pydantic_ai import envelopes
 from agentic.integrations.pydantic_ai.agent_run import holding, run_of, task_context, tool_call
-from agentic.integrations.tools import always_asking, as_task, check_only_approval, validator_of
+from agentic.integrations.serving import Work
+from agentic.integrations.tools import always_asking, check_only_approval, validator_of
 from agentic.plans.flow import Flow
 from agentic.tasks.calls import Call
 from agentic.tasks.context import Context
@@ -60,26 +61,16 @@ class ToolCall:
     async def _task(
         self, invoke: Invoke, options: Mapping[str, Any], record: envelopes.Record
     ) -> Any:
-        (parameters, schema), work = self._parameters(), self._run.work
+        parameters, schema = self._parameters()
 
-        async def run(given: dict[str, Any]) -> Any:
+        async def work(context: Context, given: dict[str, Any]) -> Any:
             is_same = strict_json.canonical(given) == strict_json.canonical(parameters)
-            return await record(
-                lambda ctx: invoke(ctx, self.arguments if is_same else self._with(given))
-            )
+            with holding(task_context, context):
+                return await record(
+                    lambda ctx: invoke(ctx, self.arguments if is_same else self._with(given))
+                )
 
-        async def call(agentic_context: Context, **given: Any) -> Any:
-            with holding(task_context, agentic_context):
-                return await work[agentic_context.task_id](given)
-
-        key = self._name, self.must_ask, options["once"], repr(schema)
-        if key not in self._run.tasks:
-            self._run.tasks[key] = self._as_task(call, schema, options)
-        started = self._start(self._run.tasks[key], parameters)
-        work[started.id] = run
-        output = await started
-        del work[started.id]
-        return output
+        return await self._served(work, parameters, schema, options)
 
     async def _own_task(self, definition: AnyDefinition) -> Any:
         if options := self.options:
@@ -97,20 +88,23 @@ class ToolCall:
         parameters = flow.definition.wanted((), self.arguments).parameters
         if (options := self._with_approval(self.options)).get("approval"):
 
-            async def approved(**given: Any) -> dict[str, Any]:
+            async def approved(context: Context, given: dict[str, Any]) -> dict[str, Any]:
                 return given
 
-            gate = self._as_task(approved, flow.definition.input_schema, options)
-            parameters = await self._start(gate, parameters)
+            schema = flow.definition.input_schema
+            parameters = await self._served(approved, parameters, schema, options)
             if parameters is None:  # A person skipped it.
                 return None
         return await self._start(flow, parameters)
 
-    def _as_task(self, fn: Any, schema: Any, options: Mapping[str, Any]) -> AnyDefinition:
-        about = self.tool.tool_def.description
-        return as_task(
-            fn, self._name, owner=self._run.name, description=about, schema=schema, options=options
+    async def _served(
+        self, work: Work, parameters: Any, schema: Any, options: Mapping[str, Any]
+    ) -> Any:
+        serving, about = self._run.conversation.serving, self.tool.tool_def.description
+        task = serving.task(
+            self._name, options, owner=self._run.name, description=about, schema=schema
         )
+        return await serving.outcome(self._start(task, parameters), work)
 
     def _start(self, work: AnyDefinition | Flow[..., Any], parameters: Any) -> Call[Any]:
         start, id = self._run.conversation.start_tool, self._part.tool_call_id

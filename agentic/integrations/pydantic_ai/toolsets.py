@@ -81,11 +81,11 @@ class _StandIn(WrapperToolset[Any]):
 
         async def checked(ctx: RunContext[Any], /, **arguments: Any) -> None:
             async def start(record: envelopes.Record) -> Any:
-                async def step(tool_call: str | None) -> Any:
+                async def step(*_: Any) -> Any:
                     return await record(lambda inner: check(inner, arguments))
 
-                start_step = run_of(ctx).conversation.start_step
-                return await start_step(f"{name}.check", step, tool_call=ctx.tool_call_id)
+                conversation = run_of(ctx).conversation
+                return await conversation.step(f"{name}.check", step, tool_call=ctx.tool_call_id)
 
             await envelopes.replayed(ctx, start)
 
@@ -186,7 +186,7 @@ class _Listed(_StandIn):
         }
 
     async def _list(self, ctx: RunContext[Any]) -> _Listing:
-        async def list_tools(toolset: str | None) -> Any:
+        async def list_tools(*_: Any) -> Any:
             live = await self._connection.live(ctx)
             tools = await live.get_tools(ctx)
             for name, tool in tools.items():
@@ -199,7 +199,7 @@ class _Listed(_StandIn):
             instructions: Any = await live.get_instructions(ctx)
             return JSON_CODEC.dump(_Listing, _Listing(described, instructions))
 
-        call = run_of(ctx).conversation.start_step("list_tools", list_tools, toolset=self.id)
+        call = run_of(ctx).conversation.step("list_tools", list_tools, toolset=self.id)
         listing: _Listing = JSON_CODEC.load(_Listing, await call)
         self._listing = listing
         return listing
