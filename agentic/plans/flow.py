@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Coroutine
-from functools import cached_property, update_wrapper
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, overload
 
 from agentic.errors import PlanError
@@ -16,7 +16,7 @@ from agentic.tasks.definition import AnyDefinition, TaskDefinition, is_definitio
 from agentic.tasks.engine import engine
 from agentic.tasks.function import TaskFunction
 from agentic.tasks.guards import current_flow, require_flow, require_outside_run
-from agentic.tasks.layers import async_attribute
+from agentic.tasks.layers import async_attribute, look_like
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -58,7 +58,7 @@ class Flow(Plan, Generic[P, R]):
         self._options = {"name": name, **options}
         super().__init__(self.definition.name if name is None else name, **options)
         del self.input_validator
-        update_wrapper(self, fn, updated=())
+        look_like(self, fn)
 
     @cached_property
     def input_validator(self) -> InputValidator:  # type: ignore[override]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from functools import cached_property, partial, update_wrapper
+from functools import cached_property, partial
 from types import MethodType
 from typing import (
     TYPE_CHECKING,
@@ -29,7 +29,7 @@ from agentic.tasks.calls import Call, Wanted, by_name, dump_arguments
 from agentic.tasks.function import TaskFunction, place_of
 from agentic.tasks.guards import check_direct_call, current_flow, require_flow
 from agentic.tasks.identity import carried_by, identify, is_same
-from agentic.tasks.layers import async_attribute, check_decorators, hidden_by, layers
+from agentic.tasks.layers import async_attribute, check_decorators, hidden_by, layers, look_like
 from agentic.tasks.options import Options, TaskOptions
 from agentic.text import suggest
 
@@ -47,7 +47,7 @@ class TaskDefinition(Generic[P, R]):
     """What `@task` gives. Outside a run, calling it calls the function, with no option."""
 
     def __init__(self, function: TaskFunction, given: Mapping[str, Any]) -> None:
-        update_wrapper(self, function.fn, updated=())
+        look_like(self, function.fn)
         self.function: TaskFunction = function
         """Internal: the function with its hints."""
         self.name = function.name

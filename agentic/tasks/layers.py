@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import partial, update_wrapper
 from inspect import Parameter
 from types import MethodType
 from typing import Any
@@ -51,6 +52,16 @@ _ANY_ARGUMENTS = {Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD}
 
 def _kinds(function: Any) -> list[Any]:
     return [p.kind for p in signature_of(function, follow_wrapped=False).parameters.values()]
+
+
+def look_like(wrapper: Any, fn: Callable[..., Any]) -> None:
+    """Give the wrapper the function's name, docstring and hints."""
+    update_wrapper(wrapper, fn, updated=())
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format, get_annotations
+
+        # `update_wrapper` leaves these out, and the class's own would pass for them.
+        wrapper.__annotations__ = get_annotations(fn, format=Format.FORWARDREF)
 
 
 def async_attribute(wrapper: Any, noun: str, name: str) -> Any:

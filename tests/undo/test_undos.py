@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import pytest
 from pydantic import SecretStr
@@ -182,7 +183,7 @@ def test_an_undo_gets_secrets_and_files_in_another_process(monkeypatch, store_pa
     )
     go(plan)
     Runs().cancel("r")
-    with ProcessPoolExecutor(1) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # a fork server may be older
         assert go(plan, executor=pool).tasks["up~undo"].output == 20
     assert "hunter2" not in repr([record.payload for record in Runs().store.read("r")])
 
