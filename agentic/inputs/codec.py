@@ -34,7 +34,6 @@ Mode = Literal["validation", "serialization"]
 _JSON_KINDS = {"any", "str", "int", "float", "bool", "none", "list", "dict", "nullable", "union"}
 # In a core schema, these hold the user's own values and not further schemas.
 _DATA = frozenset({"default", "metadata", "expected", "members", "custom_error_context"})
-_EMPTY = (list, dict, set, tuple, frozenset)
 
 
 class Codec:
@@ -74,7 +73,9 @@ class Codec:
         # Or a branch that ignores some of the fields could win.
         is_closed = self._has_union and not any(map(_takes_extras, parts))
         self._extra = "forbid" if is_closed else None
-        self.draws = any(part.get("default_factory", list) not in _EMPTY for part in parts)
+        self.draws = any(
+            part.get("default_factory", list) not in completion.EMPTY for part in parts
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return codec_for, self._key

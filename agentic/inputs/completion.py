@@ -12,7 +12,8 @@ from agentic.inputs import round_trip
 from agentic.inputs.traits import Zoned, unset_in, with_unset
 from agentic.inputs.values import is_record
 
-_EMPTY = (list, dict, set, tuple, frozenset)
+# Default factories that always give the same.
+EMPTY = (list, dict, set, tuple, frozenset)
 
 
 class Wanted(IntEnum):
@@ -71,7 +72,7 @@ def _needed_for(record: Any, name: str) -> Wanted:
     factory = getattr(field.get(name), "default_factory", None)
     if factory is None or factory is dataclasses.MISSING:
         return Wanted.EVERYTHING
-    return Wanted.CONVERTED if factory in _EMPTY else Wanted.DRAWN
+    return Wanted.CONVERTED if factory in EMPTY else Wanted.DRAWN
 
 
 def _has_secret(value: Any) -> bool:

@@ -10,7 +10,7 @@ from agentic.tasks.amounts import in_words
 from agentic.tasks.failure import Failure
 from agentic.text import brief, count, shorten
 
-_DECIDED = {
+DECIDED = {
     "approve": "approved",
     "reject": "rejected",
     "answer": "answered",
@@ -127,7 +127,7 @@ def decided(decision: dict[str, Any]) -> str:
         return f"{request} expired, which {taken}"
     if action in _CLOSED:
         return f"{request} {_CLOSED[action]}"
-    told = f"{decision['by'] or 'someone'} {_DECIDED[action]} {request}"
+    told = f"{decision['by'] or 'someone'} {DECIDED[action]} {request}"
     if "value" in decision:
         told += f" with {brief(decision['value'])}"
     if edits := decision.get("edits"):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from agentic.journal import names
 from agentic.journal.request import Request
 from agentic.journal.state import find_run
+from agentic.reading import story
 from agentic.reading.index import Index
 from agentic.reading.task_detail import Excerpt, shown_status
 from agentic.stores import Record, RunRow, StoreProtocol
@@ -19,14 +20,7 @@ PAGE_SIZE = 50
 # Before a request, so many lines are shown, from at most so many model calls.
 _LINES_BEFORE = 8
 _CALLS_BEFORE = 20
-_DECIDED = {
-    "approve": "Approved",
-    "reject": "Rejected",
-    "answer": "Answered",
-    "retry": "Retried",
-    "skip": "Skipped",
-    "expire": "Its request expired",
-}
+_DECIDED = {**story.DECIDED, "expire": "its request expired"}
 
 
 class Said(NamedTuple):
@@ -129,7 +123,7 @@ def _result(output: Any) -> Any:
 
 
 def _decided(decision: dict[str, Any]) -> str:
-    words = _DECIDED.get(decision["action"], "Decided")
+    words = _DECIDED.get(decision["action"], "decided").capitalize()
     words += f" by {decision['by']}" if decision["by"] else ""
     words += f", who edited {', '.join(decision['edits'])}" if decision["edits"] else ""
     return f"{words}: {decision['note']}" if decision["note"] else words

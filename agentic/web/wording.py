@@ -5,6 +5,7 @@ from typing import Any
 
 from agentic.journal import names
 from agentic.journal.request import Request, effect_of
+from agentic.reading.story import DECIDED
 from agentic.web.values import label_of
 
 KINDS = {
@@ -19,12 +20,7 @@ _MOST_NAMED = 6
 _PROCESS = re.compile(r" \(process (.*?) started it\)")
 _MAY_YET = ", and if it is still running it may yet. Make sure that it has ended. Then check"
 _OUTCOMES = {
-    "approve": "approved",
-    "reject": "rejected",
-    "answer": "answered",
-    "retry": "retried",
-    "skip": "skipped",
-    "edit": "edited",
+    **DECIDED,
     "expire": "expired",
     "withdraw": "withdrawn",
     "cancel": "cancelled",
