@@ -3,14 +3,24 @@ import sys
 from importlib import metadata
 
 import pexpect
+import pytest
 
 from agentic import HumanInterventionPortal
+from tests.support import python_path
+from tests.test_install import PROJECT, link_with_dependencies
+
+
+@pytest.fixture
+def audit(user):
+    """The command, where only our dependencies are installed: the test tools take long to read."""
+    (site := user.folder / "site").mkdir()
+    link_with_dependencies(PROJECT["dependencies"], site, set())
+    user.env["PYTHONPATH"] = python_path(site, user.examples.parent)
+    return sys.executable, "-S", user.examples / "licence_audit.py"
 
 
 def install(user, name, version, licence):
-    site = user.folder / "site"
-    user.env["PYTHONPATH"] = str(site)
-    info = site / f"{name}.dist-info"
+    info = user.folder / f"site/{name}.dist-info"
     info.mkdir(parents=True, exist_ok=True)
     (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\nLicense: {licence}\n")
     (info / "LICENSE").write_text(f"The terms of {name}.")
@@ -27,10 +37,6 @@ def statuses(user):
 
 def portal(user):
     return HumanInterventionPortal(user.folder / ".agentic/agentic.db")
-
-
-def audit(user, *options):
-    return user.python(user.examples / "licence_audit.py", *options)
 
 
 def test_without_a_terminal_it_ends_with_a_summary_and_commands_that_work(user):
@@ -59,28 +65,28 @@ def test_without_a_terminal_it_ends_with_a_summary_and_commands_that_work(user):
     assert "DENIED by legal (not yet)" in statuses(user).values()
 
 
-def test_decisions_outlive_a_change_to_other_packages(user):
+def test_decisions_outlive_a_change_to_other_packages(user, audit):
     for name in ("kept", "refused", "upgraded", "open"):
         install(user, name, "1", "BSD")
-    audit(user)
+    user.run(*audit)
     ids = {request.task_id: request.id for request in portal(user).pending()}
     for name in ("kept", "upgraded"):
         portal(user).answer(ids[f"review[{name}]/decide"], "allow", by="legal")
     portal(user).reject(ids["review[refused]/decide"], by="legal")
     install(user, "upgraded", "2", "BSD")
     install(user, "added", "1", "MIT")
-    audit(user)
+    user.run(*audit)
     now = statuses(user)
     assert (now["kept"], now["refused"]) == ("allowed by legal", "DENIED by legal")
     assert (now["upgraded"], now["open"]) == ("UNDECIDED", "UNDECIDED")
     assert now["added"] == "allowed by policy"
     assert len(portal(user).pending()) == list(now.values()).count("UNDECIDED")
-    audit(user, "--fresh")
+    user.run(*audit, "--fresh")
     assert statuses(user)["kept"] == "UNDECIDED"
 
 
-def test_on_a_terminal_it_asks(user):
-    terminal = user.on_terminal(sys.executable, user.examples / "licence_audit.py")
+def test_on_a_terminal_it_asks(user, audit):
+    terminal = user.on_terminal(*audit)
     asked = 0
     while terminal.expect([pexpect.EOF, r"(?s)May we ship.*?\[a\]nswer.*?: "]):
         terminal.sendline("a")
@@ -93,8 +99,8 @@ def test_on_a_terminal_it_asks(user):
     assert all(status.startswith("allowed by") for status in by_people)
 
 
-def test_a_question_left_for_later_has_one_resume_command(user):
-    terminal = user.on_terminal(sys.executable, user.examples / "licence_audit.py")
+def test_a_question_left_for_later_has_one_resume_command(user, audit):
+    terminal = user.on_terminal(*audit)
     terminal.expect_exact("[q]uit")
     terminal.sendline("q")
     printed = terminal.read()

@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 from agentic.stores import open_store
-from tests.postgres.server import Server, binaries, sql
+from tests.postgres.server import PASSWORD, Server, binaries, sql
 from tests.postgres.support import leave_out
 
 EMPTY = """
@@ -18,6 +18,11 @@ def server():
         leave_out("they need PostgreSQL (apt-get install postgresql) and the postgres extra")
     # No test cuts the power, so the server need not wait for the disk.
     with Server(fsync="off") as started:
+        # SCRAM is slow by design, and would be most of each connection's cost.
+        sql(
+            started.url(),
+            f"SET password_encryption = md5; ALTER USER agentic PASSWORD '{PASSWORD}'",
+        )
         yield started
 
 
