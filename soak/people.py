@@ -91,7 +91,7 @@ class Person:
             with suppress(InputError):  # It may still be running.
                 portal.retry(id)
         elif has_ended:
-            portal.skip(id, force=True)
+            portal.skip(id)
 
     def _has_ended(self, request: Request) -> bool:
         age = (datetime.now(UTC) - request.created_at).total_seconds()
@@ -125,7 +125,7 @@ class Person:
         if not request.run_cancelled:
             return "retry", {}
         # A skip says that nothing happened, which nobody can say of a payment on its way.
-        return ("skip", {"force": True}) if has_ended else None
+        return ("skip", {}) if has_ended else None
 
 
 def _warns(request: Request) -> bool:

@@ -101,7 +101,7 @@ def samples(tmp_path_factory):
             portal.reject(ids["rejected"]),
             portal.answer(ids["answered"], 3),
             portal.retry(ids["retried"], {"n": 2}),
-            portal.skip(ids["late"], force=True),
+            portal.skip(ids["late"]),
         ]
         clock.advance(7200)
         busy_plan(envelopes, release).run(**options)

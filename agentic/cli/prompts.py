@@ -113,9 +113,7 @@ class _Prompt:
             case "open editor":
                 return edit_parameters(request, {}, self._confirm, self._wants_another_try)
             case "skip":
-                if is_forced := request.may_be_running and not request.late:
-                    self._confirm_force("skip", "skipped", "all the same")
-                return portal.skip(request.id, force=is_forced, **signature)
+                return portal.skip(request.id, **signature)
             case "reject":
                 return portal.reject(
                     request.id, note=self._read("  Why (optional): ") or None, **signature
@@ -152,15 +150,12 @@ class _Prompt:
         if choice == "approve":
             return portal.approve(id, edits, **self._signature)
         if is_forced := choice == "force retry":
-            self._confirm_force("retry", "retried", "twice")
+            say("  If its first start is still running, it takes effect twice.")
+            if self._read("  Type force to retry all the same: ").strip().lower() != "force":
+                raise InputError("Nothing was retried.")
+            if portal.get(id).late:
+                raise _RunMoved("its first start has given a result, so nothing was retried")
         return portal.retry(id, edits, force=is_forced, **self._signature)
-
-    def _confirm_force(self, action: str, done: str, how: str) -> None:
-        say(f"  If its first start is still running, it takes effect {how}.")
-        if self._read(f"  Type force to {action} all the same: ").strip().lower() != "force":
-            raise InputError(f"Nothing was {done}.")
-        if self._portal.get(self._request.id).late:
-            raise _RunMoved(f"its first start has given a result, so nothing was {done}")
 
     def _wants_another_try(self, error: Exception) -> bool:
         _explain(error)

@@ -121,7 +121,7 @@ def request_lines(request: Request) -> list[str]:
     if request.failure is not None:
         lines += f"Failure: {request.failure}".split("\n")
     if request.may_be_running and not request.late and "retry" in request.actions:
-        lines.append("Its first start may still be running. While it may, force a retry or skip.")
+        lines.append("Its first start may still be running. While it may, a retry must be forced.")
     lines += causes.evidence_lines(request)
     if "answer" in request.actions and request.answer_schema not in (None, True, {}):
         lines += in_full("An answer must meet:", request.answer_schema)

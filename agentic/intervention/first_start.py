@@ -1,4 +1,4 @@
-"""A `once` function that outlives its attempt: its late result, and no retry or skip beside it."""
+"""A `once` function that outlives its attempt: its late result, and no retry beside it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from agentic.blackboard import Kernel
 from agentic.errors import InputError, RequestClosed
 from agentic.intervention import decisions, liveness
 from agentic.journal import changes, names
-from agentic.journal.request import allows_retry
 from agentic.journal.state import RunState
 from agentic.stores import RequestRow, StoreProtocol
 from agentic.stores.fleet import repeated_if_lost, serves_fleet
@@ -20,8 +19,6 @@ from agentic.tasks.status import RUNNING
 
 # A process that was killed just now takes a moment to go.
 _LOOKS, _PAUSE_SECONDS = 10, 0.03
-# Both actions take it that the first start did nothing.
-_RISKS = {"retry": ("retried", "repeat"), "skip": ("skipped", "hide")}
 
 logger = logging.getLogger("agentic")
 
@@ -110,34 +107,33 @@ def require_none_beside(store: StoreProtocol, row: RequestRow) -> None:
         )
 
 
-def require_over(store: StoreProtocol, row: RequestRow, action: str) -> None:
+def require_over(store: StoreProtocol, row: RequestRow) -> None:
     """A request has a `call` if the function was not known to have ended when it opened."""
     if (call := row.body.get("call")) is None:
         return
-    task_id, (done, harm) = row.body["task_id"], _RISKS[action]
+    task_id = row.body["task_id"]
     for _ in range(_LOOKS):
         has_ended, late = look_up(store, row.run_id, task_id, call)
         if has_ended:
             raise RequestClosed(
                 f"process {call['process']} may have gone on with task {task_id} after request "
-                f"{row.id} opened, so nothing was {done}. It has stopped now: check again "
+                f"{row.id} opened, so nothing was retried. It has stopped now: check again "
                 f"whether the task took effect, then decide request {_ask_again(store, row, late)}"
             )
         time.sleep(_PAUSE_SECONDS)
     raise InputError(
         f"task {task_id}, which process {call['process']} started, may still be running, so a "
-        f"{action} could {harm} its effect, and request {row.id} stays open. Let it finish or end "
-        "its process, and check whether it took effect. If you know that it can do nothing more, "
-        f"{action} with force=True (--force)"
+        f"retry could repeat its effect, and request {row.id} stays open. Let it finish or end its "
+        "process, and check whether it took effect. If you know that it can do nothing more, "
+        "retry with force=True (--force)"
     )
 
 
 def _ask_again(store: StoreProtocol, row: RequestRow, late: dict[str, Any] | None) -> str:
     body = dict(row.body)
-    choices = "retry, answer or skip" if allows_retry(body) else "answer or skip"
     body["question"] = (
         f"Task {body['task_id']} may or may not have taken effect. Its first start, by process "
-        f"{body.pop('call')['process']}, has ended now. Check again, and {choices}."
+        f"{body.pop('call')['process']}, has ended now. Check again, and retry, answer or skip."
     )
     return _replace(store, row, body | ({"late": late} if late else {}))
 

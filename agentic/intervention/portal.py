@@ -167,23 +167,18 @@ class HumanInterventionPortal:
         force: bool = False,
     ) -> Request:
         """Start the task again. Without `force`, refused while its first start may still run."""
-        forced = _forced(force)
+        if not isinstance(force, bool):
+            raise InputError(f"force must be True or False, not {force!r}")
+        forced = {"force": True} if force else {}
         return self._resolve(
             id, "retry", by, groups, note, lambda body: checked_edits(body, parameters) | forced
         )
 
     def skip(
-        self,
-        id: str,
-        *,
-        by: str | None = None,
-        groups: Groups = (),
-        note: str | None = None,
-        force: bool = False,
+        self, id: str, *, by: str | None = None, groups: Groups = (), note: str | None = None
     ) -> Request:
-        """Leave the task out. Without `force`, refused while its first start may still run."""
-        forced = _forced(force)
-        return self._resolve(id, "skip", by, groups, note, lambda body: {**forced})
+        """Leave out a task that failed, or whose outcome is unknown."""
+        return self._resolve(id, "skip", by, groups, note)
 
     @repeated_if_lost
     def _resolve(
@@ -203,8 +198,8 @@ class HumanInterventionPortal:
         person.require_allowed(row.body, store.clock.now_ms())
         # Outside the transaction: under one id, the parameters and schemas never change.
         given = validated(row.body)
-        if action in ("retry", "skip") and "force" not in given:
-            first_start.require_over(store, row, action)
+        if action == "retry" and "force" not in given:
+            first_start.require_over(store, row)
         elif action == "approve":
             first_start.require_none_beside(store, row)
         RunFiles.of(store, row.run_id).keep(given)
@@ -219,12 +214,6 @@ class HumanInterventionPortal:
         if row.body.get("run_cancelled"):
             cancel.end_tasks_unless_driven(store, row.run_id)
         return Request.of(change["request"] or {**row.body, "resolution": change["decision"]})
-
-
-def _forced(force: bool) -> dict[str, Any]:
-    if not isinstance(force, bool):
-        raise InputError(f"force must be True or False, not {force!r}")
-    return {"force": True} if force else {}
 
 
 def _change(row: RequestRow, decision: dict[str, Any], given: dict[str, Any]) -> Change:

@@ -28,7 +28,7 @@ from agentic.inputs.validator import Check, InputValidator
 from agentic.tasks.calls import Call, Wanted, by_name, dump_arguments
 from agentic.tasks.function import TaskFunction, place_of
 from agentic.tasks.guards import check_direct_call, current_flow, require_flow
-from agentic.tasks.identity import carried_by, identify, is_same
+from agentic.tasks.identity import identify, is_same
 from agentic.tasks.layers import async_attribute, check_decorators, hidden_by, layers, look_like
 from agentic.tasks.options import Options, TaskOptions
 from agentic.text import suggest
@@ -176,8 +176,7 @@ class TaskDefinition(Generic[P, R]):
     @cached_property
     def identity(self) -> str:
         """Internal: what an approval is bound to, which is the function and its fallback."""
-        functions = (each.fn for each in (self.function, self.fallback) if each)
-        return "\n".join("\t".join([identify(fn), *carried_by(fn)]) for fn in functions)
+        return "\n".join(identify(each.fn) for each in (self.function, self.fallback) if each)
 
     def is_called(self, identity: str) -> bool:
         """Internal: whether it calls nothing but the functions of that identity."""

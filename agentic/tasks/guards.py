@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
 
 from agentic import strict_json
 from agentic.arguments import signature_of
@@ -50,9 +49,6 @@ class Guards:
 _current: ContextVar[Guards | None] = ContextVar("agentic.guards", default=None)
 _of_running_tasks: set[Guards] = set()
 _of_own_code: set[Guards] = set()
-# The threads from before this process's runs became busy, and those that began while they were.
-_earlier_threads: set[threading.Thread] = set()
-_left_behind: WeakSet[threading.Thread] = WeakSet()
 
 
 class under:
@@ -64,18 +60,12 @@ class under:
         self._guards = guards
 
     def __enter__(self) -> None:
-        global _earlier_threads
-        if not (_of_own_code or _of_running_tasks):
-            _earlier_threads = set(threading.enumerate())
         self._token = _current.set(self._guards)
         (_of_own_code if self._guards.task_id is None else _of_running_tasks).add(self._guards)
 
     def __exit__(self, *exception: object) -> None:
-        earlier = _earlier_threads
         (_of_own_code if self._guards.task_id is None else _of_running_tasks).discard(self._guards)
         _current.reset(self._token)
-        if not (_of_own_code or _of_running_tasks):
-            _left_behind.update(set(threading.enumerate()) - earlier)
 
 
 def current_flow() -> Caller | None:
@@ -126,8 +116,7 @@ def check_direct_call(
         is_main = threading.current_thread() is threading.main_thread()
         callers = [g for g in [*_of_running_tasks] if (g.flow.is_live if g.flow else not is_main)]
         if not (callers or is_main):
-            has_outlived = threading.current_thread() in _left_behind
-            callers = [Guards()] if has_outlived else [*_of_own_code]
+            callers = [*_of_own_code]
         where = "a thread that a run may have started"
     for caller in callers:
         if guard := caller.lacks(options, needs_people):

@@ -26,18 +26,7 @@ from agentic.reading.explanation import explain
 from agentic.stores import StoreProtocol
 from agentic.text import suggest
 from agentic.web.arguments import By, Limit, Page, Run, Skip, Store, TaskId
-from agentic.web.bodies import (
-    Answer,
-    Body,
-    Edit,
-    Event,
-    Forced,
-    Noted,
-    Release,
-    Retry,
-    Tagged,
-    body_of,
-)
+from agentic.web.bodies import Answer, Body, Edit, Event, Noted, Release, Retry, Tagged, body_of
 from agentic.web.desk import Desk
 from agentic.web.rendering import link
 
@@ -125,9 +114,9 @@ def retry(desk: Desk, id: str, body: Annotated[Retry, body_of(Retry)]) -> Json:
     return desk.decide("retry", id, body.parameters, note=body.note, force=body.force).to_dict()
 
 
-@_post("/requests/{id}/skip", Forced)
-def skip(desk: Desk, id: str, body: Annotated[Forced, body_of(Forced)]) -> Json:
-    return desk.decide("skip", id, note=body.note, force=body.force).to_dict()
+@_post("/requests/{id}/skip", Noted)
+def skip(desk: Desk, id: str, body: Annotated[Noted, body_of(Noted)]) -> Json:
+    return desk.decide("skip", id, note=body.note).to_dict()
 
 
 @router.get("/decisions")

@@ -23,12 +23,8 @@ class Edit(Noted):
     parameters: dict[str, Any] | None = None
 
 
-class Forced(Noted):
+class Retry(Edit):
     force: bool = Field(False, description="Even if the first start may still be running.")
-
-
-class Retry(Edit, Forced):
-    pass
 
 
 class Answer(Noted):

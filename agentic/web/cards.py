@@ -43,7 +43,7 @@ class Card:
         self.note = form.get(f"{row.id}.note", "")
         self.is_selected = f"{row.id}.selected" in form
         # With a late result, a box that was ticked before it came counts for nothing.
-        self.can_force = request.may_be_running and not request.late
+        self.can_force = request.may_be_running and not request.late and "retry" in request.actions
         self.is_forced = self.can_force and f"{row.id}.force" in form
         self.may_discard = f"{row.id}.discard" in form
         self.would_drop = False
@@ -193,7 +193,7 @@ class Card:
             given = []
             if action in ("approve", "retry", "answer"):
                 given = [answer_value(*fields) if action == "answer" else changed_values(fields)]
-            forced = {"force": True} if action in ("retry", "skip") and self.is_forced else {}
+            forced = {"force": True} if action == "retry" and self.is_forced else {}
             self._desk.decide(action, self.request.id, *given, note=note or None, **forced)
         except RequestClosed as error:
             self.is_refused, self.closed = True, str(error)

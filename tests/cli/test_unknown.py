@@ -26,7 +26,7 @@ def prompt(project):
 
 def test_a_retry_beside_a_running_start_must_be_forced(cli):
     id = Charge().time_out().id
-    assert "force a retry or skip" in (listed := cli("inbox").stdout) and "--force" not in listed
+    assert "a retry must be forced" in (listed := cli("inbox").stdout) and "--force" not in listed
     assert f"agentic retry {id}" in listed.splitlines()[-1]
     assert "--force" in cli("retry", id, code=2).stderr
     assert "by force" in cli("retry", id, "--force", "--set", "amount=80").stdout
@@ -55,7 +55,7 @@ def test_a_cancel_does_not_hide_a_task_that_had_started(cli, fans_out, id):
     for step in {"t", id}:
         why = cli("why", "r", step).stdout
         assert "may have taken effect" in why and "was stopped" not in why
-    skipped = cli("skip", HumanInterventionPortal().pending()[0].id, "--force").stdout
+    skipped = cli("skip", HumanInterventionPortal().pending()[0].id).stdout
     assert "stays cancelled" in skipped and "resume" not in skipped
     assert "was stopped" not in cli("why", "r", id).stdout
     charge.stop()
@@ -88,13 +88,3 @@ def test_a_late_result_stops_a_forced_retry_at_the_prompt(prompt):
     prompt.sendline("force")
     prompt.expect_exact("has given a result")
     assert HumanInterventionPortal().get(request.id).resolution is None
-
-
-def test_a_prompt_skips_by_force_only_on_the_typed_word(prompt):
-    id = Charge().time_out().id
-    prompt.sendline()
-    converse(prompt, ("(Enter: later)", "s"), ("Type force", ""))
-    prompt.expect_exact("Nothing was skipped")
-    converse(prompt, ("(Enter: later)", "s"), ("Type force", "force"))
-    prompt.expect(pexpect.EOF)
-    assert HumanInterventionPortal().get(id).resolution["force"] is True

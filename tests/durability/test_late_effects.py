@@ -103,7 +103,7 @@ def test_a_fork_is_not_approved_beside_its_sources_running_start():
 def test_a_result_that_comes_after_a_skip_is_on_the_closed_request(caplog):
     payment = Payment(timeout=0.05)
     [request] = payment.plan.run(run_id="r").requests
-    payment.portal.skip(request.id, force=True)
+    payment.portal.skip(request.id)
     payment.may_end.set()
     assert until(lambda: payment.portal.get(request.id).late) == {"output": "receipt"}
     assert "ended after request" in caplog.text
@@ -183,8 +183,7 @@ def test_a_payment_that_outlasts_a_cancel_is_in_the_inbox(monkeypatch, action, s
     assert payment.runs.prune(older_than=0) == 0
     with pytest.raises(InputError, match="cancelled run"):
         payment.portal.retry(request.id, force=True)
-    given = {"value": "receipt"} if action == "answer" else {"force": True}
-    getattr(payment.portal, action)(request.id, **given)
+    getattr(payment.portal, action)(request.id, *["receipt"] * (action == "answer"))
     result = payment.runs.get("r")
     assert (result.status, result.tasks["t"].status, result.requests) == ("cancelled", status, [])
     assert_sound(payment.runs.store, "r")

@@ -66,7 +66,7 @@ def test_a_late_result_shows_only_on_its_own_task(store, portal, payment):
 
 def test_a_late_result_does_not_bring_back_a_pruned_run(store, portal, payment):
     plan = single(timing_out(payment))
-    portal.skip(plan.run(run_id="r", store=store).requests[0].id, force=True)
+    portal.skip(plan.run(run_id="r", store=store).requests[0].id)
     plan.run(run_id="r", store=store)
     assert Runs(store).prune(older_than=0) == 1
     payment.end()

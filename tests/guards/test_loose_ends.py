@@ -10,7 +10,6 @@ from agentic import (
     Holds,
     HumanInterventionPortal,
     InputError,
-    RequestClosed,
     Runs,
     RunWorker,
     flow,
@@ -18,48 +17,7 @@ from agentic import (
 )
 from agentic.stores import MemoryStore
 from agentic.testing import VirtualClock
-from tests.guards.support import Hanging, Interleaved
-from tests.support import boom, inc, run_script, script, single, until
-
-OUTLIVING = """
-    import threading
-    from agentic import Plan, task
-
-    pay, has_ended = task(lambda: print("paid"), approval=True), threading.Event()
-    threads = [threading.Thread(target=lambda: has_ended.wait() and pay()) for _ in range(2)]
-    plan = Plan("leaves a thread")
-    plan.add("t", lambda: threads[0].start())
-    plan.run(store=":memory:")
-    threads[1].start(), has_ended.set()
-"""
-
-
-def test_a_thread_that_outlives_its_run_cannot_call_a_guarded_task(tmp_path):
-    """In a process of its own, where no other test's task still runs."""
-    ended = run_script(script(tmp_path, OUTLIVING))
-    assert ended.stderr.count("called directly in a thread that a run may have started") == 1
-    assert ended.stdout == "paid\n"
-
-
-@pytest.mark.parametrize("is_forced", [False, True])
-def test_a_skip_beside_a_running_start_must_be_forced(is_forced):
-    hanging = Hanging(store := Interleaved())
-    plan, portal = (
-        single(task(hanging.call, once=True, timeout=0.01)),
-        HumanInterventionPortal(store),
-    )
-    [request] = plan.run(run_id="r", store=store).requests
-    with pytest.raises(InputError, match=r"a skip could hide its effect.*skip with force=True"):
-        portal.skip(request.id)
-    if is_forced:
-        assert portal.skip(request.id, force=True).resolution["force"]
-    hanging.end()
-    if not is_forced:
-        with pytest.raises(RequestClosed, match="nothing was skipped"):
-            portal.skip(request.id)
-        [request] = portal.pending()
-        assert request.late == {"output": "receipt 1"}
-        assert "force" not in portal.skip(request.id).resolution
+from tests.support import boom, inc, single, until
 
 
 def test_the_request_that_a_cancel_opens_checks_its_answer():

@@ -127,7 +127,7 @@ def test_late_result_of_a_pruned_life_is_not_taken_for_the_new_start():
 
     plan = single(task(pay, once=True, timeout=0.05))
     run = partial(plan.run, run_id="r", store=store)
-    portal.skip(run().requests[0].id, force=True)
+    portal.skip(run().requests[0].id)
     run()
     Runs(store).prune(0)
     portal.approve(run().requests[0].id)

@@ -138,7 +138,7 @@ def test_a_once_task_without_an_undo_holds_up_no_undo(hotels, monkeypatch):
     result = go(plan)
     may_end.set()
     assert (result.status, hotels.cancelled) == ("cancelled", ["b", "a"])
-    assert decide(result, "skip", force=True).task_id == "last"
+    assert decide(result, "skip").task_id == "last"
     assert Runs().get("r").requests == []
 
 

@@ -117,9 +117,7 @@ def test_a_task_that_may_have_acted_is_asked_about_first(hotels, doubt, action):
     assert (result.status, hotels.cancelled) == ("undoing", [])
     with pytest.raises(InputError, match="being undone"):
         decide(result, "retry")
-    request = decide(
-        result, action, **({"value": "c-1"} if action == "answer" else {"force": True})
-    )
+    request = decide(result, action, *["c-1"] * (action == "answer"))
     assert (request.task_id, request.kind, request.actions) == ("c", "unknown", ("answer", "skip"))
     result = go(plan)
     assert (result.status, result.tasks["c"].attempt) == ("failed", 1)

@@ -158,15 +158,3 @@ def test_pages_show_values_that_are_stored_as_links_or_cached(client):
     decided = client.post("/", data={"do": f"approve:{request.id}"}, follow_redirects=True)
     assert decided.status_code == 200
     assert "hello there " * 20 in words(client.get(f"/requests/{request.id}"))
-
-
-@pytest.mark.parametrize("way", ["box", "field"])
-def test_a_skip_is_forced_only_by_its_box_or_its_field(client, way):
-    id = Charge().time_out().id
-    assert client.post("/", data={"do": f"skip:{id}"}).status_code == 422
-    assert client.post(f"/api/requests/{id}/skip", json={}).status_code == 422
-    if way == "box":
-        client.post("/", data={"do": f"skip:{id}", f"{id}.force": "on"})
-    else:
-        client.post(f"/api/requests/{id}/skip", json={"force": True})
-    assert "skipped, by force" in words(client.get(f"/requests/{id}"))
