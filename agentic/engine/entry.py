@@ -11,14 +11,16 @@ from typing import Any
 from agentic.engine import interrupts
 from agentic.engine.driver import Done, Driven, drive_here
 from agentic.engine.flows.ending import rejection
+from agentic.engine.fork_opening import ForkOf
 from agentic.engine.needs import Mailbox, Needs
 from agentic.engine.opening import Opening
 from agentic.engine.orchestrator import PlanOrchestrator
 from agentic.engine.preview import Previewer
-from agentic.engine.run import Run, wire
+from agentic.engine.run import Run
 from agentic.engine.settings import RunSettings
 from agentic.engine.shared_driver import drive_shared
 from agentic.engine.submission import Submission
+from agentic.engine.wiring import wire
 from agentic.errors import RunFailed, StoreError
 from agentic.executors.loop import callers_loop
 from agentic.files.run_files import RunFiles, opening_from
@@ -69,7 +71,7 @@ class Engine:
     def fork(
         plan: Plan, source: str, redo: Collection[str], options: Mapping[str, Any]
     ) -> RunResult:
-        settings, fork = RunSettings.of(options), (names.check_run_id(source), redo)
+        settings, fork = RunSettings.of(options), ForkOf(names.check_run_id(source), redo)
         return Engine.execute(Run(plan.blueprint(), None, settings, fork=fork))
 
     @staticmethod

@@ -2,45 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
-
-from blinker import Signal
+from typing import Any
 
 # The library must be loaded before a turn needs it, or that turn would stall the other runs.
 import agentic.inputs.judge  # noqa: F401
-from agentic.engine.flows.forks import Source
-from agentic.engine.fork import Forker, describe_fork
-from agentic.engine.needs import Mailbox, Needs, ReleaseClaim, TakeClaim
+from agentic.engine.fork import Forker
+from agentic.engine.fork_opening import ForkOf
+from agentic.engine.needs import Needs, ReleaseClaim, TakeClaim
 from agentic.engine.observers import Observers
 from agentic.engine.opening import Opening, new_run_id
-from agentic.engine.orchestrator import PlanOrchestrator
 from agentic.engine.resume import Restorer
 from agentic.engine.rules import queue
-from agentic.engine.rules.family import tell_source
-from agentic.engine.rules.versions import upgrade_inputs
-from agentic.engine.scheduler import Scheduler
+from agentic.engine.run_failed import run_failed
 from agentic.engine.settings import RunSettings
-from agentic.engine.steps.flow import FlowRoot
 from agentic.engine.steps.sub_plan import Root
 from agentic.engine.turns import Control, Turns
 from agentic.engine.undo.root import UndoRoot
-from agentic.engine.undo.sharing import given_up_in_family
+from agentic.engine.wiring import connect, wire
 from agentic.errors import (
     InputError,
-    NotFound,
-    PlanChanged,
     PlanError,
     RunBusy,
-    RunFailed,
     StoreError,
 )
 from agentic.files.references import digests_in, held
 from agentic.files.run_files import opening_from
-from agentic.intervention.portal import HumanInterventionPortal
 from agentic.journal.result import RunResult
 from agentic.journal.state import RunState, no_such_run
 from agentic.journal.terms import GivenTerms
@@ -51,41 +41,6 @@ from agentic.stores.borrowing import borrowed
 from agentic.tasks.guards import Guards, current_flow, under
 from agentic.tasks.status import FINAL_RUNS
 from agentic.tasks.task import Task
-from agentic.text import count, shorten
-
-R = TypeVar("R", bound=Root)
-
-# One for all runs, since its receiver needs only the store.
-_intervention_requested = Signal()
-_intervention_requested.connect(HumanInterventionPortal.on_intervention_requested)
-
-
-def wire(blueprint: Blueprint, journal: Journal, settings: RunSettings, mailbox: Mailbox) -> Root:
-    kind = FlowRoot if blueprint.plan.kind == FlowRoot.kind else Root
-    root = _connect(kind, blueprint, journal, settings, mailbox)
-    if blueprint.has_flow and (fork := journal.state.fork):
-        with suppress(NotFound):  # It was pruned, so nothing more can be kept.
-            root.functions.source = _source(journal.store, fork["source"], fork["redo"])
-    return root
-
-
-def _source(store: StoreProtocol, run_id: str, redo: Collection[str]) -> Source:
-    run = RunState.load(store, run_id)
-    return Source(run, redo, given_up_in_family(store, run))
-
-
-def _connect(
-    kind: type[R], blueprint: Blueprint, journal: Journal, settings: RunSettings, mailbox: Mailbox
-) -> R:
-    """A run's graph, with the receivers that steer it connected to its journal's signals."""
-    scheduler = Scheduler(settings.concurrency)
-    journal.status_change, journal.intervention_requested = Signal(), _intervention_requested
-    PlanOrchestrator(blueprint.plan.name).attach(journal, scheduler)
-    root = kind(blueprint, journal, scheduler)
-    functions = root.functions
-    functions.mailbox, functions.threads, functions.loop = mailbox, settings.threads, settings.loop
-    functions.restorer = Restorer(root)
-    return root
 
 
 def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
@@ -97,24 +52,6 @@ def _observers(blueprint: Blueprint, settings: RunSettings) -> list[Any]:
     return observers
 
 
-def _past_retrying(result: RunResult) -> str:
-    if not (redo := result._acted_on[:10]):
-        return ""
-    return (
-        f". A resume cannot retry {redo[0]!r}, since later tasks have acted on its failure; "
-        f"use plan.fork({result.run_id!r}, redo={redo})"
-    )
-
-
-def _undos(state: RunState) -> str:
-    if not state.has_undos:
-        return ""
-    tasks = [state.tasks[task.undoes] for task in state.tasks.values() if task.undoes]
-    if left := [task.id for task in tasks if not task.undone]:
-        return f". Not undone: {shorten(', '.join(left), 500)}"
-    return f". It has undone {count(len(tasks), 'task')}"
-
-
 class Run:
     def __init__(
         self,
@@ -123,7 +60,7 @@ class Run:
         settings: RunSettings,
         *,
         handmade: Mapping[str, Task] | None = None,
-        fork: tuple[str, Collection[str]] | None = None,
+        fork: ForkOf | None = None,
     ) -> None:
         if getattr(settings.store, "in_transaction", False):
             raise StoreError(
@@ -256,10 +193,8 @@ class Run:
     def _drive(self, journal: Journal, may_create: bool) -> Needs[RunResult]:
         # An id that was made up just now has no records.
         journal.load(is_new=self.settings.run_id is None)
-        state, root = (
-            journal.state,
-            wire(self.blueprint, journal, self.settings, self.control.mailbox),
-        )
+        state = journal.state
+        root = wire(self.blueprint, journal, self.settings, self.control.mailbox)
         root.functions.observe = partial(self._observe, journal)
         if state.plan is None and not may_create:
             raise no_such_run(self.run_id)
@@ -278,8 +213,7 @@ class Run:
             yield from self._undo(journal)
         result = RunResult.of(state)
         if result.status == "failed" and self.settings.check:
-            told = f"run {self.run_id!r} failed {where}{_undos(state) or _past_retrying(result)}"
-            raise RunFailed(told, result) from cause
+            raise run_failed(result, where) from cause
         return result
 
     def _advance(self, root: Root, restorer: Restorer) -> Needs[None]:
@@ -290,21 +224,12 @@ class Run:
             restorer.restore()
             restorer.require_fit()
         if self._fork is not None and isinstance(restorer, Forker):
-            tell_source(journal.store, self._fork[0], self.run_id)
-            self._require_not_undone(journal.store, root.functions.source)
+            self._fork.tell_source(root)
         self.state = state
         yield from self._take_turns(root)
 
-    @staticmethod
-    def _require_not_undone(store: StoreProtocol, source: Source | None) -> None:
-        """From now on the source knows of the fork, and asks before it undoes what they share."""
-        if source is not None and source.run.may_undo:
-            run_id = source.run.run_id
-            if _source(store, run_id, ()).given_up - source.given_up:
-                raise RunBusy(f"run {run_id!r} has just begun to be undone; fork it again")
-
     def _undo(self, journal: Journal) -> Needs[None]:
-        root = _connect(UndoRoot, self.blueprint, journal, self.settings, self.control.mailbox)
+        root = connect(UndoRoot, self.blueprint, journal, self.settings, self.control.mailbox)
         root.functions.observe = partial(self._observe, journal)
         if (yield from root.prepare(lambda: self.control.is_stopped)):
             yield from self._take_turns(root)
@@ -321,33 +246,12 @@ class Run:
         journal, state, opening = root.journal, root.run, self._opening
         if state.plan is not None:
             opening.require_same(state)
-            self._require_same_fork(state)
+            if self._fork is not None:
+                self._fork.require_same(state)
         elif self._fork is not None:
-            root.functions.source = kept_from = _source(journal.store, *self._fork)
-            source = kept_from.run
-            if source.plan != (name := self.blueprint.plan.name):
-                raise PlanChanged(
-                    f"run {source.run_id!r} belongs to the plan {source.plan!r}, not {name!r}; "
-                    "fork it with that plan"
-                )
-            fork = {"fork": describe_fork(self.blueprint, source, self._fork[1])}
-            if source.terms.labels:
-                fork["queue"] = {"labels": source.terms.labels}
-            inputs = upgrade_inputs(self.blueprint, source)
-            opening.create_with(journal, inputs, source.root.basis, fork)
-            opening.update_context(journal, source.user_context)
-            opening.update_budget(journal, source.budget.limits)
-            return Forker(root, kept_from, self._fork[1])
+            return self._fork.create(root, opening)
         else:
             opening.create(journal)
         opening.update_context(journal)
         opening.update_budget(journal)
         return Restorer(root)
-
-    def _require_same_fork(self, state: RunState) -> None:
-        stored = state.fork and (state.fork["source"], state.fork["redo"])
-        if self._fork is not None and stored != (self._fork[0], list(self._fork[1])):
-            raise InputError(
-                f"run {self.run_id!r} exists, and is not this fork of run {self._fork[0]!r}; "
-                "give the new run another id"
-            )
