@@ -22,11 +22,11 @@ from agentic.engine.spending import Spending
 from agentic.engine.start import Start
 from agentic.engine.verification import Verification, VerificationHub
 from agentic.errors import OutputError, StoreError, VerificationError, is_interrupt
-from agentic.executors.call import Call, Fault, Outcome
+from agentic.executors.call import CallOutcome, Fault, FunctionCall
 from agentic.executors.execution import Execution, execute
 from agentic.executors.task_log import Logged, TaskLog
 from agentic.journal import changes
-from agentic.journal.entries import Entry
+from agentic.journal.entries import TaskEntry
 from agentic.journal.writer import Journal
 from agentic.stores.base import unknown_record
 from agentic.tasks.amounts import Amounts, growth, plus
@@ -112,7 +112,7 @@ class Attempts:
         attempt, options = Attempt(start), definition.options
         if start.hit is not None:
             self.running[state.id] = attempt
-            self._check(attempt, Outcome(start.hit.output, cited=(start.hit.record_id,)))
+            self._check(attempt, CallOutcome(start.hit.output, cited=(start.hit.record_id,)))
             return
         function = (definition.fallback if state.fallback else None) or definition.function
         if function.hints.context_parameter:
@@ -122,7 +122,7 @@ class Attempts:
         guards.run_id = self._journal.state.run_id
         attempt.log = TaskLog(partial(self._hear_log, attempt))
         files = self._journal.files
-        call = Call(
+        call = FunctionCall(
             function, start.parameters, attempt.context, secret_schema, guards, files, attempt.log
         )
         variables = self._variables(state)
@@ -213,7 +213,7 @@ class Attempts:
             if not attempt.node.run.is_cancelled:
                 attempt.node.cut_off(is_killed=not attempt.call.is_lost)
 
-    def _returned(self, attempt: Attempt, outcome: Outcome) -> None:
+    def _returned(self, attempt: Attempt, outcome: CallOutcome) -> None:
         node, definition = attempt.node, attempt.definition
         self.timed.pop(node.id, None)
         attempt.also["seconds"] = int(outcome.seconds * 1e7) / 1e7
@@ -226,17 +226,17 @@ class Attempts:
         elif outcome.fault is not None:
             self._fail(attempt, outcome)
         elif (refusal := self._refusal(attempt, outcome)) is not None:
-            self._fail(attempt, Outcome.of_error(Fault.OUTPUT, refusal))
+            self._fail(attempt, CallOutcome.of_error(Fault.OUTPUT, refusal))
         else:
             self._check(attempt, outcome)
 
-    def _check(self, attempt: Attempt, outcome: Outcome) -> None:
+    def _check(self, attempt: Attempt, outcome: CallOutcome) -> None:
         if (hubs := self._observers.hubs_for(attempt.node.id)) or attempt.definition.options.verify:
             self._verify(attempt, outcome, hubs)
         else:
             self._complete(attempt, outcome)
 
-    def _refusal(self, attempt: Attempt, outcome: Outcome) -> Exception | None:
+    def _refusal(self, attempt: Attempt, outcome: CallOutcome) -> Exception | None:
         for id in outcome.cited:
             # Another process has no store to check its citations in.
             if self._journal.store.get(id) is None:
@@ -247,7 +247,7 @@ class Attempts:
             return OutputError(f"the output of task {attempt.node.id!r} is not valid", problems)
         return None
 
-    def _verify(self, attempt: Attempt, outcome: Outcome, hubs: list[VerificationHub]) -> None:
+    def _verify(self, attempt: Attempt, outcome: CallOutcome, hubs: list[VerificationHub]) -> None:
         def verified(result: VerificationResult) -> None:
             self._mailbox.post(partial(self._verified, attempt, outcome, result))
 
@@ -261,7 +261,7 @@ class Attempts:
         self.checking.add(state.id)
         attempt.node.record(changes.verifying())
 
-    def _verified(self, attempt: Attempt, outcome: Outcome, result: VerificationResult) -> None:
+    def _verified(self, attempt: Attempt, outcome: CallOutcome, result: VerificationResult) -> None:
         if not self._is_current(attempt):
             return
         self.checking.discard(attempt.node.id)
@@ -274,11 +274,11 @@ class Attempts:
             attempt.node.record(changes.retrying(changes.verified(result.to_dict())))
         else:
             attempt.also.update(changes.verified(result.to_dict()))
-            refusal = Outcome.of_error(Fault.OUTPUT, VerificationError(result.reason))
+            refusal = CallOutcome.of_error(Fault.OUTPUT, VerificationError(result.reason))
             refusal.refused = {"output": outcome.output}
             self._fail(attempt, refusal)
 
-    def _complete(self, attempt: Attempt, outcome: Outcome) -> None:
+    def _complete(self, attempt: Attempt, outcome: CallOutcome) -> None:
         self._finish(attempt)
         change: Change = {**self._also(attempt), **changes.completed(outcome.output)}
         node, options = attempt.node, attempt.definition.options
@@ -289,9 +289,9 @@ class Attempts:
             self.to_offer.setdefault(options.cache, {})[attempt.cache_key] = node.id
         ttl = options.ttl
         ttl_ms = None if ttl is None else max(1, round(ttl * 1000))
-        self._journal.stage(Entry(attempt.node.state, change, outcome.cited, ttl_ms))
+        self._journal.stage(TaskEntry(attempt.node.state, change, outcome.cited, ttl_ms))
 
-    def _fail(self, attempt: Attempt, outcome: Outcome) -> None:
+    def _fail(self, attempt: Attempt, outcome: CallOutcome) -> None:
         late = result_of(attempt.call)
         self._finish(attempt)
         for undo in attempt.context.undo if attempt.context else ():
@@ -350,7 +350,7 @@ class Attempts:
         attempt.abandon()
         limit = attempt.definition.options.timeout
         error = TimeoutError(f"task {attempt.node.id!r} passed its timeout of {limit} s")
-        self._fail(attempt, Outcome.of_error(Fault.UNKNOWN, error))
+        self._fail(attempt, CallOutcome.of_error(Fault.UNKNOWN, error))
 
     # Leaving
 

@@ -10,7 +10,7 @@ from agentic.engine.node import Node
 from agentic.engine.rules import routing
 from agentic.engine.rules.family import unrecorded
 from agentic.errors import AgenticError
-from agentic.executors.call import Fault, Outcome
+from agentic.executors.call import CallOutcome, Fault
 from agentic.intervention import first_start
 from agentic.journal import changes
 from agentic.tasks.asking import RoutingError
@@ -33,7 +33,7 @@ class CutOff(AgenticError):
     """An attempt's process ended before its result was stored."""
 
 
-def attempt_failed(node: TaskStep, outcome: Outcome, also: Change, late: Late) -> None:
+def attempt_failed(node: TaskStep, outcome: CallOutcome, also: Change, late: Late) -> None:
     assert outcome.failure is not None
     change: Change = {**also, **changes.attempt_failed(outcome.failure)}
     if node.run.is_cancelled:
@@ -46,7 +46,7 @@ def attempt_failed(node: TaskStep, outcome: Outcome, also: Change, late: Late) -
         give_up(node, outcome, also)
 
 
-def _end_after_cancel(node: TaskStep, outcome: Outcome) -> Change:
+def _end_after_cancel(node: TaskStep, outcome: CallOutcome) -> Change:
     """A `once` task that may have had its effect never shows as cancelled."""
     if node.state.once and outcome.fault is Fault.UNKNOWN:
         return changes.waiting()
@@ -54,7 +54,7 @@ def _end_after_cancel(node: TaskStep, outcome: Outcome) -> Change:
     return changes.failed() if has_returned else changes.cancelled()
 
 
-def _next_attempt(node: TaskStep, outcome: Outcome) -> Change | None:
+def _next_attempt(node: TaskStep, outcome: CallOutcome) -> Change | None:
     definition, once, error = node.definition(), node.is_once, outcome.error
     if definition is None or error is None or node.state.fallback or outcome.fault is Fault.INPUT:
         return None
@@ -78,7 +78,7 @@ def _next_attempt(node: TaskStep, outcome: Outcome) -> Change | None:
     return None
 
 
-def give_up(node: Node, outcome: Outcome, also: Change) -> None:
+def give_up(node: Node, outcome: CallOutcome, also: Change) -> None:
     """No attempt is left, or none could start."""
     assert outcome.failure is not None
     change: Change = {**also, **changes.attempt_failed(outcome.failure)}
@@ -109,7 +109,7 @@ def cut_off(node: TaskStep, *, is_killed: bool) -> None:
         node.record(changes.retrying({"cuts": cuts}))
     else:
         error = CutOff(f"its process ended {cuts} times before a result was stored")
-        give_up(node, Outcome.of_error(Fault.UNKNOWN, error), {"cuts": cuts})
+        give_up(node, CallOutcome.of_error(Fault.UNKNOWN, error), {"cuts": cuts})
 
 
 def _ask_unknown(node: TaskStep, failure: Failure, change: Change, late: Late) -> None:
@@ -146,7 +146,7 @@ def ask_about(
     except RoutingError as error:
         if failure is not None:
             error.args = (f"{error}. They were to be asked about {Failure(**failure)}",)
-        give_up(node, Outcome.of_error(Fault.INPUT, error), change)
+        give_up(node, CallOutcome.of_error(Fault.INPUT, error), change)
         return
     is_call = state.call is not None and not state.undoes
     if is_call and definition is not None and definition.output_problems(None):

@@ -12,7 +12,7 @@ from agentic.engine.parameters import Resolved
 from agentic.errors import InputError
 from agentic.intervention import decisions, routing
 from agentic.journal import changes
-from agentic.journal.entries import Entry
+from agentic.journal.entries import TaskEntry
 from agentic.journal.request import effect_of
 from agentic.plans.step import Edge
 from agentic.tasks.failure import Failure
@@ -342,7 +342,7 @@ class Node:
         return self.journal.store.clock.now_ms()
 
     def record(self, change: Change, sources: Sequence[TaskState | str] = ()) -> None:
-        self.journal.stage(Entry(self.state, change, sources))
+        self.journal.stage(TaskEntry(self.state, change, sources))
 
     def reopen(self, change: Change) -> None:
         """Take back its end with this change, and with it the ends that followed from it."""

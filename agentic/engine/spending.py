@@ -7,7 +7,7 @@ import time
 from functools import reduce
 
 from agentic.journal import changes
-from agentic.journal.entries import Entry
+from agentic.journal.entries import TaskEntry
 from agentic.journal.writer import Journal
 from agentic.tasks import amounts
 from agentic.tasks.amounts import Amounts
@@ -48,4 +48,4 @@ class Spending:
         if self._unstored and (at_once or time.monotonic() >= self.due_at):
             self._stored_at = time.monotonic()
             for task in [*self._unstored]:
-                self._journal.stage(Entry(task, self.take(task)))
+                self._journal.stage(TaskEntry(task, self.take(task)))

@@ -14,7 +14,7 @@ from agentic.inputs.references import with_secrets_at
 from agentic.inputs.values import plain_scalar
 from agentic.intervention import liveness
 from agentic.journal import changes
-from agentic.journal.entries import Entry
+from agentic.journal.entries import TaskEntry
 from agentic.strict_json import Path
 from agentic.tasks.definition import AnyDefinition
 from agentic.tasks.function import TaskFunction
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Start:
     definition: AnyDefinition
     parameters: dict[str, Any]
-    entry: Entry
+    entry: TaskEntry
     secrets: Sequence[Path] = ()
     # A question for a person, if the parameters could be read in two ways.
     doubt: str | None = None
@@ -121,7 +121,7 @@ class Start:
         if "once" in change and (rules := _answer_rules(self.definition)) != state.answer_rules:
             change["answer_rules"] = rules
         node.fresh_since = None
-        self.entry = Entry(state, change, node.sources())
+        self.entry = TaskEntry(state, change, node.sources())
         self.entry.action = self._action()
         self.entry.needs_prediction = bool(options.requires_prediction)
 

@@ -17,7 +17,7 @@ from agentic.engine.scheduler import Scheduler
 from agentic.engine.start import Start
 from agentic.engine.steps.task import TaskStep
 from agentic.errors import InputError, StoreError
-from agentic.executors.call import Fault, Outcome
+from agentic.executors.call import CallOutcome, Fault
 from agentic.inputs.transformer import LeftOut
 from agentic.tasks.definition import AnyDefinition
 
@@ -75,7 +75,7 @@ class Starter:
             raise
         except Exception as error:
             failures.give_up(
-                node, Outcome.of_error(Fault.INPUT, error), start.known if start else {}
+                node, CallOutcome.of_error(Fault.INPUT, error), start.known if start else {}
             )
         return None
 

@@ -36,7 +36,7 @@ class Fault(Enum):
 
 
 @dataclass
-class Outcome:
+class CallOutcome:
     output: Any = None
     fault: Fault | None = None
     error: BaseException | None = field(default=None, repr=False)
@@ -52,7 +52,7 @@ class Outcome:
     refused: dict[str, Any] | None = None
 
     @classmethod
-    def of_error(cls, fault: Fault, error: BaseException) -> Outcome:
+    def of_error(cls, fault: Fault, error: BaseException) -> CallOutcome:
         return cls(fault=fault, error=error, failure=Failure.of(error))
 
     @property
@@ -78,7 +78,7 @@ class Outcome:
 
 
 @dataclass(slots=True)
-class Call:
+class FunctionCall:
     """It never raises: every error comes back in the outcome."""
 
     function: TaskFunction
@@ -93,15 +93,15 @@ class Call:
     _stage: Fault = Fault.INPUT
     _began: float = 0.0
 
-    def run(self) -> Outcome:
+    def run(self) -> CallOutcome:
         """On an executor's own thread or process."""
-        if not isinstance(outcome := self.begin(), Outcome):
+        if not isinstance(outcome := self.begin(), CallOutcome):
             outcome = shared_loop().resolve(self.arun(outcome))
-        assert isinstance(outcome, Outcome)
+        assert isinstance(outcome, CallOutcome)
         outcome.logged = self.log.close()
         return outcome
 
-    def begin(self) -> Outcome | Awaitable[Any]:
+    def begin(self) -> CallOutcome | Awaitable[Any]:
         """Call the function. What it gives to await is for `arun`."""
         try:
             with under(self.guards), self.log, fresh_connections(), opening_from(self.files):
@@ -110,7 +110,7 @@ class Call:
         except BaseException as error:
             return self._raised(error)
 
-    async def arun(self, awaitable: Awaitable[Any] | None = None) -> Outcome:
+    async def arun(self, awaitable: Awaitable[Any] | None = None) -> CallOutcome:
         try:
             with under(self.guards), self.log, opening_from(self.files):
                 try:
@@ -143,8 +143,8 @@ class Call:
         self._stage, self._began = Fault.RAISED, time.monotonic()
         return self.function.fn(**arguments)
 
-    def _returned(self, value: Any) -> Outcome:
-        outcome = self._wound_up(Outcome())
+    def _returned(self, value: Any) -> CallOutcome:
+        outcome = self._wound_up(CallOutcome())
         self._stage = Fault.OUTPUT
         if self.context is not None:
             # The function may have caught the error that the limit raised.
@@ -158,23 +158,23 @@ class Call:
             raise OutputError("the output contains a secret, and outputs are stored; leave it out")
         return outcome
 
-    def _kept(self, outcome: Outcome) -> Outcome:
+    def _kept(self, outcome: CallOutcome) -> CallOutcome:
         if self._secrets is not None and self._secrets.appear_in_files(outcome.output):
             raise OutputError("a file in the output contains a secret; leave it out")
         if self.files is not None:
             self.files.keep_output(outcome.output, self.parameters)
         return outcome
 
-    def _raised(self, error: BaseException) -> Outcome:
+    def _raised(self, error: BaseException) -> CallOutcome:
         is_unknown = any(issubclass(type(each), OutcomeUnknown) for each in within(error))
         fault = Fault.UNKNOWN if is_unknown else self._stage
-        outcome = self._wound_up(Outcome.of_error(fault, error))
+        outcome = self._wound_up(CallOutcome.of_error(fault, error))
         if self._secrets is None or outcome.failure is None:
             return outcome
         failure = self._secrets.redact_failure(outcome.failure)
         return replace(outcome, failure=failure, has_secrets=True)
 
-    def _wound_up(self, outcome: Outcome) -> Outcome:
+    def _wound_up(self, outcome: CallOutcome) -> CallOutcome:
         outcome.seconds = time.monotonic() - self._began if self._began else 0.0
         self.log.end_print()
         if self.context is not None:

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from agentic.errors import AgenticError
-from agentic.executors.call import Call, Outcome
+from agentic.executors.call import CallOutcome, FunctionCall
 from agentic.executors.loop import shared_loop
 from agentic.executors.packing import pack, pack_error
 from agentic.executors.remote import NotStarted, RemoteLink
@@ -89,7 +89,7 @@ def perform(payload: bytes, driver: DriverConnection) -> bytes:
     try:
         work = load(payload)
         driver.ask("start")
-        value = _attempt(work, driver) if isinstance(work, Call) else work()
+        value = _attempt(work, driver) if isinstance(work, FunctionCall) else work()
         driver.wait_until_heard()
         return pack((value, None))
     except BaseException as error:
@@ -102,7 +102,7 @@ def perform(payload: bytes, driver: DriverConnection) -> bytes:
 def load(payload: bytes) -> Any:
     try:
         work = pickle.loads(payload)
-        if isinstance(work, Call):
+        if isinstance(work, FunctionCall):
             work.function.hints  # noqa: B018 (its imports are no part of the timeout)
     except BaseException as error:
         raise NotStarted(
@@ -112,22 +112,22 @@ def load(payload: bytes) -> Any:
     return work
 
 
-def _attempt(call: Call, driver: DriverConnection) -> Outcome:
+def _attempt(call: FunctionCall, driver: DriverConnection) -> CallOutcome:
     if call.context is not None and isinstance(link := call.context._link, RemoteLink):
         link.driver = driver
     call.files = RunFiles(partial(driver.ask, "files"))
     call.log.send = partial(driver.tell, "log")
     given = None if call.function.hints.is_async else call.begin()
-    if isinstance(given, Outcome):
+    if isinstance(given, CallOutcome):
         return given
     import asyncio
 
-    async def unless_abandoned() -> Outcome:
+    async def unless_abandoned() -> CallOutcome:
         running = asyncio.ensure_future(call.arun(given))
         while not (running.done() or driver.is_abandoned):
             await asyncio.wait([running], timeout=_POLL_SECONDS)
         running.cancel()
         return await running
 
-    outcome: Outcome = shared_loop().resolve(unless_abandoned())
+    outcome: CallOutcome = shared_loop().resolve(unless_abandoned())
     return outcome

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agentic.executors.call import Call, Fault, Outcome
+from agentic.executors.call import CallOutcome, Fault, FunctionCall
 from agentic.executors.loop import EventLoop
 from agentic.executors.remote import NotStarted
 from agentic.executors.threads import Threads
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Execution:
     # No more will be heard of it. With no outcome, it was cut off or stopped.
     is_over = False
-    outcome: Outcome | None = None
+    outcome: CallOutcome | None = None
     # It is over, yet its function may go on somewhere.
     is_lost = False
     # Abandoning it sends a cancel, after which it needs a moment to clean up.
@@ -44,7 +44,7 @@ class Execution:
                 return
         callback()
 
-    def _end(self, outcome: Outcome | None) -> None:
+    def _end(self, outcome: CallOutcome | None) -> None:
         with self._lock:
             if self.is_over:
                 return
@@ -71,10 +71,10 @@ class Execution:
 class Here(Execution):
     """In this process: a function on a thread, and whatever it gives to await on the loop."""
 
-    _task: asyncio.Task[Outcome] | None = None
+    _task: asyncio.Task[CallOutcome] | None = None
     _is_abandoned = False
 
-    def __init__(self, call: Call, variables: Context, loop: EventLoop) -> None:
+    def __init__(self, call: FunctionCall, variables: Context, loop: EventLoop) -> None:
         super().__init__()
         self._call = call
         self._variables = variables
@@ -98,17 +98,19 @@ class Here(Execution):
         if not self._begin():
             return
         given = self._variables.run(self._call.begin)
-        if isinstance(given, Outcome):
+        if isinstance(given, CallOutcome):
             self._end(given)
             return
         try:
             self._go_on_loop(given)
         except RuntimeError as closed:
-            self._end(Outcome.of_error(Fault.UNKNOWN, closed))
+            self._end(CallOutcome.of_error(Fault.UNKNOWN, closed))
 
     def _left_pool(self, future: Future[None]) -> None:
         if future.cancelled():
-            self._end(Outcome.of_error(Fault.INPUT, NotStarted("its thread pool was shut down")))
+            self._end(
+                CallOutcome.of_error(Fault.INPUT, NotStarted("its thread pool was shut down"))
+            )
 
     def _go_on_loop(self, awaitable: Awaitable[Any] | None) -> None:
         self.is_on_loop = True
@@ -124,7 +126,7 @@ class Here(Execution):
         self._task = asyncio.create_task(self._call.arun(awaitable), context=self._variables)
         self._task.add_done_callback(self._left_loop)
 
-    def _left_loop(self, task: asyncio.Task[Outcome]) -> None:
+    def _left_loop(self, task: asyncio.Task[CallOutcome]) -> None:
         outcome = None if task.cancelled() else task.result()
         # A cancel ends the wait for a thread, or for a shielded task, and not their work.
         self.is_lost = self._is_abandoned and outcome is not None and outcome.fault is not None
@@ -150,22 +152,22 @@ class Here(Execution):
 class Elsewhere(Execution):
     """On an executor whose future stands for it."""
 
-    def __init__(self, future: Future[Outcome], is_killable: bool) -> None:
+    def __init__(self, future: Future[CallOutcome], is_killable: bool) -> None:
         super().__init__()
         self._future = future
         self._is_killable = is_killable
         future.add_done_callback(self._done)
 
-    def _done(self, future: Future[Outcome]) -> None:
+    def _done(self, future: Future[CallOutcome]) -> None:
         error = NotStarted("it was withdrawn") if future.cancelled() else future.exception()
         if error is None:
             self._end(future.result())
         elif isinstance(error, NotStarted):
-            self._end(Outcome.of_error(Fault.INPUT, error))
+            self._end(CallOutcome.of_error(Fault.INPUT, error))
         else:
             self.is_lost = not self._is_killable
             is_cut_off = isinstance(error, BrokenExecutor)
-            self._end(None if is_cut_off else Outcome.of_error(Fault.UNKNOWN, error))
+            self._end(None if is_cut_off else CallOutcome.of_error(Fault.UNKNOWN, error))
 
     def look(self) -> None:
         if self.began is None and self._future.running():
@@ -193,7 +195,11 @@ def ends_with_process(executor: Executor | None) -> bool:
 
 
 def execute(
-    call: Call, variables: Context, executor: Executor | None, threads: Threads, loop: EventLoop
+    call: FunctionCall,
+    variables: Context,
+    executor: Executor | None,
+    threads: Threads,
+    loop: EventLoop,
 ) -> Execution:
     try:
         if executor is not None and not isinstance(executor, ThreadPoolExecutor):
@@ -203,11 +209,11 @@ def execute(
         return here
     except (RuntimeError, NotStarted) as refusal:
         refused = Execution()
-        refused._end(Outcome.of_error(Fault.INPUT, refusal))
+        refused._end(CallOutcome.of_error(Fault.INPUT, refusal))
         return refused
 
 
-def _send_away(executor: Executor, call: Call) -> Future[Outcome]:
+def _send_away(executor: Executor, call: FunctionCall) -> Future[CallOutcome]:
     from concurrent.futures import ProcessPoolExecutor
 
     from agentic.executors.file_socket import offer

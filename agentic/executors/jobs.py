@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from agentic.errors import AgenticError
-from agentic.executors.call import Call
+from agentic.executors.call import FunctionCall
 from agentic.executors.connection import UNANSWERED
 from agentic.executors.packing import pack, unpack_error
 from agentic.executors.remote import NotStarted, RemoteLink
@@ -55,7 +55,7 @@ class Job(Future[Any]):
         self.stop: Callable[[], None] = lambda: None
         self._link = link
         self._files = files
-        self._log = work.log if isinstance(work, Call) else None
+        self._log = work.log if isinstance(work, FunctionCall) else None
         self._send: Callable[[bytes], None] = lambda message: None
         self._lock = threading.RLock()
 
@@ -132,7 +132,7 @@ class JobExecutor(Executor, ABC):
         """Schedule `fn(*args, **kwargs)`, as any `concurrent.futures.Executor` does."""
         return self._accept(Job(partial(fn, *args, **kwargs), getattr(fn, "__name__", "call")))
 
-    def submit_call(self, call: Call) -> Job:
+    def submit_call(self, call: FunctionCall) -> Job:
         """Internal: schedule a task's attempt."""
         if call.context is None:
             return self._accept(

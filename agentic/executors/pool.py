@@ -10,7 +10,7 @@ from concurrent.futures import Future, InvalidStateError, ProcessPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from agentic.executors.call import Call, Fault, Outcome
+from agentic.executors.call import CallOutcome, Fault, FunctionCall
 from agentic.executors.connection import load
 from agentic.executors.jobs import payload_of
 from agentic.executors.remote import NotStarted
@@ -62,10 +62,10 @@ class _DriverLock:
 _driver_lock = _DriverLock()
 
 
-class PoolJob(Future[Outcome]):
+class PoolJob(Future[CallOutcome]):
     """An empty file is its ticket. Whoever removes it decides whether the task starts."""
 
-    def __init__(self, pool: ProcessPoolExecutor, call: Call, is_once: bool) -> None:
+    def __init__(self, pool: ProcessPoolExecutor, call: FunctionCall, is_once: bool) -> None:
         super().__init__()
         if is_once:
             require_posix("a once task on a process pool", "or threads", NotStarted)
@@ -84,7 +84,7 @@ class PoolJob(Future[Outcome]):
             raise
         self._queued.add_done_callback(self._finish)
 
-    def _finish(self, queued: Future[Outcome]) -> None:
+    def _finish(self, queued: Future[CallOutcome]) -> None:
         never_started = _take(self._ticket)
         self._held.close()
         with suppress(InvalidStateError):
@@ -118,7 +118,7 @@ def _take(ticket: Path) -> bool:
     return True
 
 
-def _perform_once(payload: bytes, ticket: Path, lock_path: Path) -> Outcome:
+def _perform_once(payload: bytes, ticket: Path, lock_path: Path) -> CallOutcome:
     """It must not go on without its driver, since a person may by then have retried it."""
 
     def exit_if_orphaned() -> None:
@@ -147,11 +147,11 @@ def _perform_once(payload: bytes, ticket: Path, lock_path: Path) -> Outcome:
             watcher.join()
 
 
-def _perform(payload: bytes, ticket: Path) -> Outcome:
+def _perform(payload: bytes, ticket: Path) -> CallOutcome:
     try:
-        call: Call = load(payload)
+        call: FunctionCall = load(payload)
         if not _take(ticket):
             raise NotStarted("the task was withdrawn from the pool's queue")
     except NotStarted as refusal:
-        return Outcome.of_error(Fault.INPUT, refusal)
+        return CallOutcome.of_error(Fault.INPUT, refusal)
     return call.run()

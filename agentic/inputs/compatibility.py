@@ -13,8 +13,8 @@ from agentic.errors import AgenticError
 from agentic.inputs.conversion import convert_scalar
 from agentic.inputs.document import (
     ALL_TYPES,
-    Document,
     Schema,
+    SchemaDocument,
     is_secret,
     item_schemas,
     name_types,
@@ -41,7 +41,7 @@ class Shape:
 
     def __init__(self, schema: Schema | None) -> None:
         root = True if schema is None else strict_json.copy(schema)
-        self._expand: Callable[[], list[_Form]] = lambda: _forms(Document(root), root)
+        self._expand: Callable[[], list[_Form]] = lambda: _forms(SchemaDocument(root), root)
 
     @classmethod
     def _of(cls, expand: Callable[[], list[_Form]]) -> Shape:
@@ -61,7 +61,7 @@ class Shape:
 
     @classmethod
     def _built(cls, schema: dict[str, Any]) -> Shape:
-        return cls._of(lambda: [_Form(((Document(True), schema),))])
+        return cls._of(lambda: [_Form(((SchemaDocument(True), schema),))])
 
     @cached_property
     def _forms(self) -> list[_Form]:
@@ -140,7 +140,7 @@ class Shape:
 class _Form:
     """One way through a schema's unions: subschemas that all apply."""
 
-    parts: tuple[tuple[Document, dict[str, Any]], ...]
+    parts: tuple[tuple[SchemaDocument, dict[str, Any]], ...]
 
     @cached_property
     def types(self) -> frozenset[str]:
@@ -200,7 +200,7 @@ class _Form:
         return _all_of(applying)
 
 
-def _forms(document: Document, schema: Schema | Shape) -> list[_Form]:
+def _forms(document: SchemaDocument, schema: Schema | Shape) -> list[_Form]:
     if isinstance(schema, Shape):
         return schema._forms
     parts = document.parts(schema)

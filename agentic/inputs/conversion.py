@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from agentic import strict_json
 from agentic.inputs.document import (
-    Document,
     Schema,
+    SchemaDocument,
     item_schemas,
     own_types,
     property_schemas,
@@ -66,7 +66,7 @@ class Converter:
     """With `notes_unset`, a default that is filled into a model is noted as not set."""
 
     def __init__(
-        self, document: Document, fits: Callable[[Any, Schema], bool], *, notes_unset: bool
+        self, document: SchemaDocument, fits: Callable[[Any, Schema], bool], *, notes_unset: bool
     ) -> None:
         self._document = document
         self._fits = fits

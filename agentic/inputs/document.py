@@ -69,7 +69,7 @@ def item_schemas(schema: dict[str, Any]) -> tuple[list[Any], Any]:
     return schema.get("prefixItems", []), items
 
 
-class Document:
+class SchemaDocument:
     """A root schema. Its subschemas are known by identity, so none may appear in it twice."""
 
     def __init__(self, root: Schema) -> None:

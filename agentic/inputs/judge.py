@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
 from agentic.errors import Problem
-from agentic.inputs.document import DECIMAL, Document, Schema
+from agentic.inputs.document import DECIMAL, Schema, SchemaDocument
 from agentic.inputs.formats import CHECKER
 from agentic.inputs.messages import NOTHING, describe
 from agentic.inputs.patterns import UNICODE, translated
@@ -29,7 +29,7 @@ _NO_ERRORS: Iterator[ValidationError] = iter(())
 class _Subschema(dict[str, Any]):
     """It keeps its jsonschema validator, which `descend` would otherwise build for each value."""
 
-    document: Document
+    document: SchemaDocument
     validator: Any = None
     target: Schema | None = None
 
@@ -37,7 +37,7 @@ class _Subschema(dict[str, Any]):
 class Judge:
     def __init__(self, schema: Schema) -> None:
         root = _own_copy(schema if isinstance(schema, dict) else {"allOf": [schema]})
-        self.document = document = Document(root)
+        self.document = document = SchemaDocument(root)
         kind = _extended(validators.validator_for(root, default=Draft202012Validator))
         # On meeting `$schema`, jsonschema goes back to its own class for that dialect.
         root.pop("$schema", None)

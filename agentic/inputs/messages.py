@@ -8,7 +8,7 @@ from agentic.errors import Problem
 from agentic.inputs.document import (
     DECIMAL,
     DECIMAL_PATTERN,
-    Document,
+    SchemaDocument,
     name_types,
     own_types,
     property_schemas,
@@ -43,13 +43,13 @@ _TEMPLATES = {
 }
 
 
-def describe(errors: Iterable[Any], document: Document) -> Iterator[Problem]:
+def describe(errors: Iterable[Any], document: SchemaDocument) -> Iterator[Problem]:
     for error in errors:
         for path, message in _findings(error, document):
             yield Problem(format_path((*error.path, *path)), message)
 
 
-def _findings(error: Any, document: Document) -> Iterator[tuple[Path, str]]:
+def _findings(error: Any, document: SchemaDocument) -> Iterator[tuple[Path, str]]:
     keyword, rule = error.validator, error.validator_value
     value, schema = error.instance, error.schema
     if keyword == "required":
@@ -91,7 +91,9 @@ def _is_about_a_name(error: Any) -> bool:
     return False
 
 
-def _missing(name: str, unknown: list[str], schema: dict[str, Any], document: Document) -> str:
+def _missing(
+    name: str, unknown: list[str], schema: dict[str, Any], document: SchemaDocument
+) -> str:
     types = document.types(schema.get("properties", {}).get(name, True))
     message = f"is required; add {name_types(types)}"
     if suggest(name, unknown).startswith("did you mean"):
@@ -107,7 +109,7 @@ def _unknown(name: str, known: Iterable[str], schema: dict[str, Any]) -> str:
     return f"is not a known field; {suggest(name, known)}"
 
 
-def _message(error: Any, document: Document) -> str:
+def _message(error: Any, document: SchemaDocument) -> str:
     keyword, rule, schema = error.validator, error.validator_value, error.schema
     if schema is NOTHING:
         return "is not allowed; remove it"
@@ -134,7 +136,7 @@ def _message(error: Any, document: Document) -> str:
     return _TEMPLATES.get(keyword, f"must meet {keyword}: {{}}").format(_shown(rule))
 
 
-def _union_message(error: Any, document: Document) -> str:
+def _union_message(error: Any, document: SchemaDocument) -> str:
     if not hasattr(error, "matches"):  # jsonschema's own, from a metaschema
         return "must match one of the forms that the schema allows"
     if error.matches:

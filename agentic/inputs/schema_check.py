@@ -8,7 +8,7 @@ from typing import Any
 import jsonschema
 
 from agentic.errors import Problem
-from agentic.inputs.document import ALL_TYPES, LATEST_DIALECT, Document
+from agentic.inputs.document import ALL_TYPES, LATEST_DIALECT, SchemaDocument
 from agentic.inputs.formats import EXPECTED
 from agentic.inputs.patterns import is_regex
 from agentic.strict_json import Path, format_path
@@ -36,7 +36,7 @@ _TYPE_NAMES = {"str": "string", "int": "integer", "float": "number", "bool": "bo
 _TYPE_NAMES |= {"list": "array", "dict": "object"}
 
 
-def schema_problems(document: Document) -> list[Problem]:
+def schema_problems(document: SchemaDocument) -> list[Problem]:
     root = document.root
     dialect: Any = None
     if isinstance(document.dialect, str):

@@ -10,8 +10,8 @@ from typing import Any
 from agentic.errors import Problem
 from agentic.inputs.compatibility import RuledOut, Shape
 from agentic.inputs.document import (
-    Document,
     Schema,
+    SchemaDocument,
     is_secret,
     item_schemas,
     property_schemas,
@@ -28,7 +28,7 @@ HINTED = "x-hinted"
 
 # Stand for the names and indexes that no schema lists.
 _OTHER_NAME, _OTHER_INDEX = "*", 2**31
-_Part = tuple[Document, Schema]
+_Part = tuple[SchemaDocument, Schema]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class SecretPlaces:
     @classmethod
     def of(cls, root: Schema) -> SecretPlaces:
         roots = [root, *root.get(HINTED, ())] if isinstance(root, dict) else []
-        return cls(tuple((Document(each), each) for each in roots if _mentions_secret(each)))
+        return cls(tuple((SchemaDocument(each), each) for each in roots if _mentions_secret(each)))
 
     @classmethod
     def joined(cls, all_places: Iterable[SecretPlaces]) -> SecretPlaces:
@@ -61,9 +61,9 @@ class SecretPlaces:
     def __bool__(self) -> bool:
         return bool(self.schemas or self.below)
 
-    def _parts(self, value: Any = HIDDEN) -> list[tuple[Document, dict[str, Any]]]:
+    def _parts(self, value: Any = HIDDEN) -> list[tuple[SchemaDocument, dict[str, Any]]]:
         """All that may apply here, but for the branches of unions that the value rules out."""
-        found: dict[int, tuple[Document, dict[str, Any]]] = {}
+        found: dict[int, tuple[SchemaDocument, dict[str, Any]]] = {}
         pending = list(self.schemas)
         while pending:
             document, schema = pending.pop()
@@ -179,7 +179,7 @@ def with_hinted(schema: Schema, hinted: Iterable[Schema | None]) -> Schema:
 def drop_secret_defaults(root: dict[str, Any]) -> None:
     """A schema is stored with each request, so the class or function supplies these itself."""
     if _mentions_secret(root):
-        document = Document(root)
+        document = SchemaDocument(root)
         for schema, _ in document.walk():
             if SecretPlaces(((document, schema),)).problems(schema.get("default")):
                 del schema["default"]

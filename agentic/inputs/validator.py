@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agentic import strict_json
 from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.conversion import Converter
-from agentic.inputs.document import Document, Schema
+from agentic.inputs.document import Schema, SchemaDocument
 from agentic.inputs.placeholders import is_masked, mask, unmask
 from agentic.inputs.secret_places import SecretPlaces
 from agentic.inputs.values import json_problems
@@ -31,7 +31,7 @@ def _schema_problems(text: str) -> tuple[Problem, ...]:
     """It takes milliseconds, and an agent's tools are described anew in each run."""
     from agentic.inputs.schema_check import schema_problems
 
-    return tuple(schema_problems(Document(json.loads(text))))
+    return tuple(schema_problems(SchemaDocument(json.loads(text))))
 
 
 class InputValidator:

@@ -6,7 +6,7 @@ from typing import Any
 from agentic.intervention import decisions, first_start, routing
 from agentic.intervention.status import set_status
 from agentic.journal import changes, undoing
-from agentic.journal.entries import Entry
+from agentic.journal.entries import TaskEntry
 from agentic.journal.state import RunState, find_run
 from agentic.journal.writer import Journal
 from agentic.stores import StoreProtocol
@@ -96,7 +96,7 @@ def end_tasks(journal: Journal, spare: Container[str] = ()) -> None:
         if task.is_task and task.status not in ENDED and task.id not in spare:
             change = ending_of(task)
             if change["status"] != task.status:
-                journal.stage(Entry(task, change))
+                journal.stage(TaskEntry(task, change))
 
 
 def ending_of(task: TaskState) -> Change:

@@ -15,7 +15,7 @@ from agentic.tasks.state import Change, TaskState
 
 
 @dataclass(slots=True)
-class Entry:
+class TaskEntry:
     """A change to a task, on its way to a record."""
 
     task: TaskState
@@ -43,7 +43,7 @@ def write_for_run(
         root.record = batch.append("tool", "percepts", "COMMIT", kind, payload, earlier, (), ts_ms)
 
 
-def write_change(batch: Batch, entry: Entry, payload: dict[str, Any], ts_ms: int) -> None:
+def write_change(batch: Batch, entry: TaskEntry, payload: dict[str, Any], ts_ms: int) -> None:
     task, kind = entry.task, TASK + entry.task.id
     payload = traits.as_stored(payload)
     inputs, evidence = _cited(entry)
@@ -60,7 +60,7 @@ def write_change(batch: Batch, entry: Entry, payload: dict[str, Any], ts_ms: int
 
 
 def write_start(
-    batch: Batch, start: Entry, payload: dict[str, Any], ts_ms: int
+    batch: Batch, start: TaskEntry, payload: dict[str, Any], ts_ms: int
 ) -> ValidationResult:
     """The kernel's verdict."""
     id, action = start.task.id, start.action
@@ -81,7 +81,7 @@ def write_start(
     return verdict
 
 
-def _cited(entry: Entry) -> tuple[list[str], list[str]]:
+def _cited(entry: TaskEntry) -> tuple[list[str], list[str]]:
     """The entry's `input_refs` and `evidence_refs`: its sources, and its task's last record."""
     previous = entry.task.record
     is_evidence = previous.startswith("evidence:")

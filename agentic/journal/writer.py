@@ -18,7 +18,7 @@ from agentic.errors import AgenticError, ClaimLost, RunBusy
 from agentic.files.references import held
 from agentic.files.run_files import RunFiles
 from agentic.journal import changes, lines, links, logs, names, progress, streams
-from agentic.journal.entries import Entry, write_change, write_for_run, write_start
+from agentic.journal.entries import TaskEntry, write_change, write_for_run, write_start
 from agentic.journal.events import RunChanged, RunOrTaskChanged, TaskChanged, absorb, budget_event
 from agentic.journal.packer import Packer
 from agentic.journal.state import RunState
@@ -63,7 +63,7 @@ class Turn:
     error: BaseException | None = None
 
     def __init__(
-        self, journal: Journal, starts: Sequence[Entry], idle: IdleStatus | None, now_ms: int
+        self, journal: Journal, starts: Sequence[TaskEntry], idle: IdleStatus | None, now_ms: int
     ) -> None:
         self.journal = journal
         self.starts = starts
@@ -83,7 +83,7 @@ class Journal:
         # The last place in the chain that the state reflects, and whether there are later ones.
         self.seq = 0
         self.has_news = False
-        self.staged: list[tuple[Entry | tuple[str, dict[str, Any]], int]] = []
+        self.staged: list[tuple[TaskEntry | tuple[str, dict[str, Any]], int]] = []
         # They go with the next commit, which is due by then, by `time.monotonic`.
         self.chunks: list[streams.Emitted] = []
         self.logs: list[logs.Stored] = []
@@ -96,7 +96,7 @@ class Journal:
         self._overwritten: list[tuple[TaskState, str, str]] = []
         self._packer = Packer(self.state.stored)
         # What the turn has written that has large values.
-        self._large: list[tuple[Entry | None, links.Stored]] = []
+        self._large: list[tuple[TaskEntry | None, links.Stored]] = []
 
     def load(self, *, is_new: bool = False) -> None:
         """Read the run so far. Decisions that no driver has announced yet will be."""
@@ -172,7 +172,7 @@ class Journal:
         if kind == names.RUN_STATUS:
             self.unheard.append(RunChanged(old, self.state.status))
 
-    def stage(self, entry: Entry) -> None:
+    def stage(self, entry: TaskEntry) -> None:
         self.mark_running()
         now = self.store.clock.now_ms()
         self.staged.append((_introduced(entry), now))
@@ -194,7 +194,7 @@ class Journal:
         if self.state.status not in ("running", "undoing", "cancelled"):
             self.stage_for_run(names.RUN_STATUS, {"status": "running"})
 
-    def _apply(self, entry: Entry, now: int) -> None:
+    def _apply(self, entry: TaskEntry, now: int) -> None:
         task, change = entry.task, entry.change
         old = task.status
         new = change.get("status", old)
@@ -213,12 +213,12 @@ class Journal:
 
     # Committing: `turn`, then `write` in a transaction, perhaps more than once, then `stored`
 
-    def turn(self, starts: Sequence[Entry] = (), idle: IdleStatus | None = None) -> Turn:
+    def turn(self, starts: Sequence[TaskEntry] = (), idle: IdleStatus | None = None) -> Turn:
         if starts:
             self.mark_running()
         if held:
             changed = [*starts, *(staged for staged, _ in self.staged)]
-            self.files.keep([c.change if isinstance(c, Entry) else c[1] for c in changed])
+            self.files.keep([c.change if isinstance(c, TaskEntry) else c[1] for c in changed])
         return Turn(self, [*map(_introduced, starts)], idle, self.store.clock.now_ms())
 
     @repeated_if_lost
@@ -268,7 +268,7 @@ class Journal:
         """Gives whether the run's row must follow."""
         has_moved = False
         for staged, ts_ms in self.staged:
-            if isinstance(staged, Entry):
+            if isinstance(staged, TaskEntry):
                 task = staged.task
                 self._overwritten.append((task, task.record, task.output_record))
                 if is_cancelled and task.once:
@@ -301,7 +301,7 @@ class Journal:
         for tag in tags:
             self.store.join_line(names.quota_line(tag), self.state.run_id)
 
-    def _write_start(self, batch: Batch, start: Entry, ts_ms: int) -> ValidationResult:
+    def _write_start(self, batch: Batch, start: TaskEntry, ts_ms: int) -> ValidationResult:
         payload, large = self._packer.pack(dict(start.change))
         verdict = write_start(batch, start, payload, ts_ms)
         if large is not None and verdict.ok:
@@ -309,7 +309,7 @@ class Journal:
         return verdict
 
     def _keep(
-        self, entry: Entry | None, record_id: str, large: links.Stored, payload: dict[str, Any]
+        self, entry: TaskEntry | None, record_id: str, large: links.Stored, payload: dict[str, Any]
     ) -> None:
         self.state.keep(record_id, large, payload)
         self._large.append((entry, large))
@@ -338,7 +338,7 @@ class Journal:
             self.unheard.append(RunChanged(state.status, idle.status))
             state.apply_to_run(names.RUN_STATUS, idle.payload, turn.now_ms)
 
-    def _after_cancel(self, entry: Entry, ts_ms: int) -> Entry:
+    def _after_cancel(self, entry: TaskEntry, ts_ms: int) -> TaskEntry:
         """The cancel has asked about the task. An end settles that; a new request yields to it."""
         change = entry.change.copy()
         change.pop("request", None)
@@ -395,7 +395,7 @@ class Journal:
             lines.put_run(self.store, row)
 
 
-def _introduced(entry: Entry) -> Entry:
+def _introduced(entry: TaskEntry) -> TaskEntry:
     """A flow's call is in no outline, so its first record describes it."""
     if entry.task.call is not None and entry.task.is_new:
         entry.change = {**entry.change, "call": entry.task.call}

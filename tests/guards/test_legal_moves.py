@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from agentic import AgenticError, TaskStatus
-from agentic.journal.entries import Entry
+from agentic.journal.entries import TaskEntry
 from agentic.journal.writer import Journal
 from agentic.stores import MemoryStore
 from agentic.tasks.state import TaskState
@@ -30,7 +30,7 @@ def test_a_task_makes_the_legal_moves_and_no_other():
         journal = Journal(MemoryStore(), "r")
         task = TaskState("t", journal.state)
         task.status = old
-        move = Entry(task, {"status": str(new)})
+        move = TaskEntry(task, {"status": str(new)})
         if old in SOURCES[new].split():
             journal.stage(move)
             assert task.status == new

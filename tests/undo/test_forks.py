@@ -3,7 +3,7 @@
 import pytest
 
 from agentic import Plan, RunBusy, Runs, ask, flow, task
-from agentic.engine import run as engine_run
+from agentic.engine.rules import family
 from agentic.operations.copying import copy_runs
 from agentic.stores import open_store
 from tests.support import boom
@@ -90,9 +90,9 @@ def test_a_flow_in_a_graph_is_kept_whole_unless_a_part_of_it_was_undone(hotels):
 
 
 def test_a_fork_is_refused_if_its_source_is_undone_at_the_same_moment(hotels, monkeypatch):
-    plan, tell = hotels.trip(ask("Go?")), engine_run.tell_source
+    plan, tell = hotels.trip(ask("Go?")), family.tell_source
     go(plan)
-    monkeypatch.setattr(engine_run, "tell_source", lambda *a: Runs().cancel("r") and tell(*a))
+    monkeypatch.setattr(family, "tell_source", lambda *a: Runs().cancel("r") and tell(*a))
     with pytest.raises(RunBusy, match="fork it again"):
         fork(plan)
 

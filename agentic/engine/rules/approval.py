@@ -12,7 +12,7 @@ from agentic.engine.rules import routing
 from agentic.engine.rules.family import twin_of
 from agentic.engine.start import Start
 from agentic.errors import InputError
-from agentic.executors.call import Fault, Outcome
+from agentic.executors.call import CallOutcome, Fault
 from agentic.journal.changes import FRESH_ATTEMPTS, acted
 from agentic.journal.names import step_path
 from agentic.journal.request import effect_of
@@ -136,7 +136,7 @@ def asked_after_race(start: Start) -> bool:
     try:
         _open_approval(start, f"{warning} That was at the same moment. Start it in this run?")
     except RoutingError as error:
-        failures.give_up(start.node, Outcome.of_error(Fault.INPUT, error), {})
+        failures.give_up(start.node, CallOutcome.of_error(Fault.INPUT, error), {})
     return True
 
 

@@ -17,7 +17,7 @@ from agentic.engine.steps.sub_plan import Root, SubPlan
 from agentic.errors import PlanChanged, Rejected, TaskFailed, is_interrupt
 from agentic.inputs import traits
 from agentic.journal import changes, names
-from agentic.journal.entries import Entry
+from agentic.journal.entries import TaskEntry
 from agentic.plans.blueprint import Placement
 from agentic.plans.plan import Plan
 from agentic.plans.step import Step
@@ -266,7 +266,7 @@ class FlowStep(SubPlan, kind="flow"):
         for call in self.function.history.unmade():
             for task in (call.task, *self.run.walk(call.task)):
                 if task.is_task and task.status not in ENDED:
-                    self.journal.stage(Entry(task, changes.cancelled()))
+                    self.journal.stage(TaskEntry(task, changes.cancelled()))
         self._leave_running()
         self.has_returned, self._output, self.error = True, output, error
         self._look_below(self)

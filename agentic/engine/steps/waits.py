@@ -13,7 +13,7 @@ from agentic.engine.node import Node
 from agentic.engine.parameters import Resolved
 from agentic.engine.rules import routing
 from agentic.errors import InputError
-from agentic.executors.call import Fault, Outcome
+from agentic.executors.call import CallOutcome, Fault
 from agentic.journal import changes
 from agentic.plans import builtins
 from agentic.plans.builtins import OPTION, SUBJECT
@@ -117,7 +117,7 @@ class WaitFor(Node, kind="wait_for"):
                 if work.validator is not None:
                     value = work.validator.accept(value, what=f"the event {name!r}")
             except InputError as error:
-                failures.give_up(self, Outcome.of_error(Fault.INPUT, error), {"event": index})
+                failures.give_up(self, CallOutcome.of_error(Fault.INPUT, error), {"event": index})
             else:
                 self.record({**changes.completed(value), "event": index}, [sent[index].record])
         elif due_ms is not None and due_ms <= self.now_ms():

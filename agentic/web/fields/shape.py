@@ -8,7 +8,7 @@ from typing import Any
 from agentic.inputs.document import (
     ALL_TYPES,
     DECIMAL_PATTERN,
-    Document,
+    SchemaDocument,
     item_schemas,
     own_choices,
     own_types,
@@ -37,7 +37,7 @@ Parts = list[dict[str, Any]]
 
 
 class Shape:
-    def __init__(self, document: Document, parts: Parts, branches: list[Parts]) -> None:
+    def __init__(self, document: SchemaDocument, parts: Parts, branches: list[Parts]) -> None:
         self._document = document
         self._parts = parts
         # Its alternatives, each as the parts that apply to it.
@@ -45,9 +45,9 @@ class Shape:
         self.types = frozenset[str]().union(*map(_types, branches))
 
     @classmethod
-    def of(cls, schema: Any, document: Document | None = None) -> Shape:
+    def of(cls, schema: Any, document: SchemaDocument | None = None) -> Shape:
         schema = True if schema is None else schema
-        document = document or Document(schema)
+        document = document or SchemaDocument(schema)
         parts = document.parts(schema)
         return cls(document, parts, _branches(document, parts, []))
 
@@ -140,7 +140,7 @@ class Shape:
         return Shape.of(schema, self._document)
 
 
-def _branches(document: Document, parts: Parts, outer: Parts) -> list[Parts]:
+def _branches(document: SchemaDocument, parts: Parts, outer: Parts) -> list[Parts]:
     union = next((branches for part in parts for branches in unions(part)), None)
     if union is None or len(union) > _MOST_BRANCHES or len(outer) > _MOST_BRANCHES:
         return [[*outer, *parts]]
