@@ -18,8 +18,9 @@ from benchmarks._plans import chain
 from benchmarks.harness import require
 
 Work = Callable[[], object]
-# What ten times the size may cost, if the job grows with it and if it does not.
-LINEAR, FLAT = 14, 2.5
+# What ten times the size may cost, if the job grows with it and if it does not. Only
+# the larger size meets full garbage collections, which add up to half. A square would give 100.
+LINEAR, FLAT = 20, 2.5
 # A quick job is done so many times.
 _REPEATS = 20
 
@@ -216,8 +217,8 @@ class Case(NamedTuple):
 
 
 CASES = (
-    Case("emitting {} chunks", emitting, 5_000, LINEAR),
-    Case("reading {} chunks", reading_chunks, 5_000, LINEAR),
+    Case("emitting {} chunks", emitting, 20_000, LINEAR),
+    Case("reading {} chunks", reading_chunks, 20_000, LINEAR),
     Case("reading the last 2,000 of {} chunks", reading_last_chunks, 5_000, FLAT),
     Case("logging {} lines", logging_lines, 5_000, LINEAR),
     Case("a page of a log of {} lines", reading_log_page, 5_000, FLAT),
