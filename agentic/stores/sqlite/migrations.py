@@ -176,4 +176,7 @@ STEPS = (
     CREATE INDEX lines_in_order ON lines (name, has_turn DESC, pos);
     CREATE TABLE workers (id TEXT PRIMARY KEY, seen_ms INTEGER NOT NULL, body TEXT NOT NULL) STRICT
     """,
+    """
+    -- No table changes. A record may link to itself, which an older release could not read.
+    """,
 )

@@ -3,7 +3,7 @@
 from importlib.resources import files
 
 # Step N takes a schema to format N. A released step is never edited: add the next.
-STEPS = ("1_tables", "2_calls", "3_many_runs", "4_listings", "5_files", "6_queue")
+STEPS = ("1_tables", "2_calls", "3_many_runs", "4_listings", "5_files", "6_queue", "7_links")
 
 
 def script_from(format: int) -> str:

@@ -1,0 +1,1 @@
+-- No table changes. A record may link to itself, which an older release could not read.
