@@ -3,6 +3,9 @@
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from agentic import Kernel, Runs, StoreError
 from agentic.stores import MemoryStore, SqliteStore
@@ -59,8 +62,19 @@ class FaultyMemory(Faults, MemoryStore):
     pass
 
 
+@cache
+def _empty_store():
+    with TemporaryDirectory() as folder:
+        SqliteStore(path := Path(folder, "empty.db")).close()
+        return path.read_bytes()
+
+
 class FaultySqlite(Faults, SqliteStore):
-    pass
+    def __init__(self, path, **options):
+        # Setting up a store for each of the faults would take a fifth of the time.
+        if not path.exists():
+            path.write_bytes(_empty_store())
+        super().__init__(path, **options)
 
 
 class Inline(ThreadPoolExecutor):
