@@ -8,14 +8,14 @@ from agentic.errors import AgenticError
 # As in pyproject.toml. The command names these, not our distribution, which is on no index:
 # so it works however we were installed, and cannot fetch a stranger's package of our name.
 REQUIREMENTS = {
-    "arrow": ["pyarrow>=18"],
+    "arrow": ["pyarrow>=22"],
     "dask": ["distributed>=2025.1"],
     "gym": ["gymnasium>=0.29.1"],
     "mcp": ["mcp>=2.4"],
     "notify": ["apprise>=2.4"],
     "openai": ["openai>=1.45"],
     "openai-agents": ["openai-agents>=0.30", "mcp>=2.4"],
-    "otel": ["opentelemetry-sdk>=1.15"],
+    "otel": ["opentelemetry-sdk>=1.17"],
     "postgres": ["psycopg[binary]>=3.2.1"],
     "pydantic-ai": ["pydantic-ai-slim>=2.85"],
     "web": ["fastapi>=0.110", "jinja2>=3.1.2", "prometheus-client>=0.14.1", "uvicorn>=0.29"],

@@ -14,7 +14,7 @@ STANDS = ("red", "green", "yellow", "blue")
 
 
 def make_agent(store):
-    game = gymnasium.make("Taxi-v4")
+    game = gymnasium.make("Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3")
     stand_at = dict(zip(game.unwrapped.locs, STANDS, strict=True))
 
     def decode(observation):

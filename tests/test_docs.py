@@ -170,12 +170,14 @@ def test_the_reference_lists_exactly_the_options(heading, options):
     )
 
 
-def test_the_reference_lists_the_names_of_each_public_module():
-    modules = {names_in(row[0])[0]: names_in(row[1]) for row in rows(REFERENCE, "Other modules")}
-    for name, names in modules.items():
-        module = import_module(name)
-        assert sorted(names) == sorted(getattr(module, "__all__", names)), name
-        assert all(hasattr(module, member) for member in names), name
+MODULES = {names_in(row[0])[0]: names_in(row[1]) for row in rows(REFERENCE, "Other modules")}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_reference_lists_the_names_of_each_public_module(name):
+    module, names = import_module(name), MODULES[name]
+    assert sorted(names) == sorted(getattr(module, "__all__", names))
+    assert all(hasattr(module, member) for member in names)
 
 
 def test_the_reference_lists_exactly_the_extras():

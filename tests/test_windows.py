@@ -20,9 +20,15 @@ from agentic.stores import MemoryStore
 
 # These are loaded only after the check, and Dask and MCP have their own ways to tell the system.
 LATER = ("keeper", "file_locks", "dask", "__main__")
-for module in pkgutil.walk_packages(agentic.__path__, "agentic."):
-    if not module.name.endswith(LATER) and ".integrations." not in module.name:
-        importlib.import_module(module.name)
+
+def import_all(package):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        if not module.name.endswith(LATER) and ".integrations." not in module.name:
+            imported = importlib.import_module(module.name)
+            if module.ispkg:
+                import_all(imported)
+
+import_all(agentic)
 
 async def double(n: int) -> int:
     return 2 * n

@@ -82,6 +82,8 @@ def _is_plain_json(value: Any) -> bool:
 def _pandas_difference(given: Any, back: Any) -> str | None:
     if given.shape != back.shape:
         return "its shape"
+    if given.attrs != back.attrs:
+        return "its attrs (they need pyarrow 22)"
     for what, ours, theirs in (
         ("its columns' labels", given.columns, back.columns),
         ("its index", given.index, back.index),

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pydantic
 import pytest
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Json, ValidationError
 
-from agentic import (
+from agentic import RunFailed, (
     File,
     HumanInterventionPortal,
     InputError,
@@ -169,6 +170,17 @@ def with_attrs(**attrs):
     frame = pd.DataFrame({"c": pd.Categorical(["hi", "lo"], ["lo", "hi"], ordered=True)})
     frame.attrs = attrs
     return frame
+
+
+def test_attrs_that_an_older_pyarrow_drops_are_refused(monkeypatch):
+    def write_without_attrs(table, file):
+        (frame := table.to_pandas()).attrs.clear()
+        write(pa.Table.from_pandas(frame), file)
+
+    write = pq.write_table
+    monkeypatch.setattr(pq, "write_table", write_without_attrs)
+    with pytest.raises(RunFailed, match="its attrs"):
+        passed(pd.DataFrame, with_attrs(unit="m"))
 
 
 def test_plain_attrs_the_order_of_text_and_a_wide_array_come_back():

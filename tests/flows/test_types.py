@@ -17,7 +17,7 @@ PROGRAM = """
 from datetime import timedelta
 from typing import assert_type
 
-import tenacity
+from tenacity.wait import wait_fixed
 
 from agentic import Approval, Call, Context, flow, task
 
@@ -27,7 +27,7 @@ def price(order_id: str) -> int:
     return 1
 
 
-@task(approval=lambda parameters: parameters["amount"] > 1, retry_wait=tenacity.wait_fixed(1))
+@task(approval=lambda parameters: parameters["amount"] > 1, retry_wait=wait_fixed(1))
 def pay(context: Context, amount: int) -> str:
     return "paid"
 
