@@ -19,12 +19,13 @@ import pytest
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Json, ValidationError
 
-from agentic import RunFailed, (
+from agentic import (
     File,
     HumanInterventionPortal,
     InputError,
     Plan,
     PlanError,
+    RunFailed,
     Runs,
     ask,
     each,
