@@ -5,7 +5,9 @@ VENV := $(if $(filter python3,$(PYTHON)),.venv,.venv-$(VERSION))
 LOWEST := .venv-lowest-$(VERSION)
 BIN := $(VENV)/bin
 # Tests that need the agent frameworks, or the site's tools.
-AGENTS := mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite
+AGENTS := mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite or test_indexes or test_transcripts
+# Those that cannot even be imported without them.
+UNREAD := tests/integrations tests/reading/test_indexes.py tests/web/test_transcripts.py
 PYTEST_ARGS ?= -q -n 3 --dist worksteal
 
 AXE := build/axe/node_modules/axe-core/axe.min.js
@@ -27,7 +29,7 @@ test: $(VENV)/installed-dev compiled $(if $(shell command -v npm),axe)
 
 # The agent frameworks need newer versions than we do, so their floors get a second environment.
 test-lowest: $(LOWEST)/installed $(LOWEST)-agents/installed compiled $(if $(shell command -v npm),axe)
-	$(LOWEST)/bin/pytest $(PYTEST_ARGS) --ignore tests/integrations -k 'not ($(AGENTS))'
+	$(LOWEST)/bin/pytest $(PYTEST_ARGS) $(UNREAD:%=--ignore %) -k 'not ($(AGENTS))'
 	$(LOWEST)-agents/bin/pytest $(PYTEST_ARGS) -k '$(AGENTS)'
 
 lint: $(VENV)/installed-dev
