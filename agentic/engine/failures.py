@@ -115,10 +115,10 @@ def cut_off(node: TaskStep, *, is_killed: bool) -> None:
 def _ask_unknown(node: TaskStep, failure: Failure, change: Change, late: Late) -> None:
     state, stored = node.state, failure.to_dict()
     question = f"Task {node.id} may or may not have taken effect" + (
-        ". Check, and retry, answer or skip."
+        ". Check"
         if late is not None
         else ", and if it is still running it may yet. Make sure that it has ended (process "
-        f"{state.process or 'unknown'} started it). Then check, and retry, answer or skip."
+        f"{state.process or 'unknown'} started it). Then check"
     )
     if warnings := unrecorded(node.run):
         question = f"{[*warnings.values()][-1]}. {question}"
@@ -152,6 +152,8 @@ def ask_about(
     if is_call and definition is not None and definition.output_problems(None):
         details["may_skip"] = False  # Its flow would get None.
     may_skip = details.get("may_skip", True)
+    if kind == "unknown":
+        question = f"{question}, and {'retry, answer or skip' if may_skip else 'retry or answer'}."
     choices = (
         "Retry it, give its output, or skip it" if may_skip else "Retry it, or give its output"
     )

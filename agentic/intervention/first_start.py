@@ -131,9 +131,10 @@ def require_over(store: StoreProtocol, row: RequestRow) -> None:
 
 def _ask_again(store: StoreProtocol, row: RequestRow, late: dict[str, Any] | None) -> str:
     body = dict(row.body)
+    choices = "retry, answer or skip" if body.get("may_skip", True) else "retry or answer"
     body["question"] = (
         f"Task {body['task_id']} may or may not have taken effect. Its first start, by process "
-        f"{body.pop('call')['process']}, has ended now. Check again, and retry, answer or skip."
+        f"{body.pop('call')['process']}, has ended now. Check again, and {choices}."
     )
     return _replace(store, row, body | ({"late": late} if late else {}))
 

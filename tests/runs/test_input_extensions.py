@@ -140,5 +140,7 @@ def test_an_edit_that_breaks_a_rule_goes_back_to_the_approver(portal):
     portal.approve(plan.run(run_id="r", user_context={"limit": 5}).requests[0].id, {"n": 6})
     (again,) = plan.run(run_id="r").requests
     assert (again.kind, "limit of 5" in again.failure.message) == ("approval", True)
+    portal.approve(again.id)  # as it is, which must not leave the task failed for good
+    (again,) = plan.run(run_id="r").requests
     portal.approve(again.id, {"n": 5})
     assert plan.run(run_id="r").outputs == {"t": 6}

@@ -208,6 +208,7 @@ def _open_approval(start: Start, question: str, refusal: InputError | None = Non
 
 def is_refused_edit(start: Start) -> bool:
     """An approver's edit met the schema, which is all that the portal can check, but no more."""
-    decision = start.node.state.decision or {}
-    is_edit = decision.get("action") == "approve" and decision.get("edits")
-    return bool(is_edit) and start.known.get("basis") == start.node.state.basis
+    state = start.node.state
+    # The edit may be an earlier one, which this approver left as it was.
+    is_edit = (state.decision or {}).get("action") == "approve" and state.edits
+    return bool(is_edit) and start.known.get("basis") == state.basis
