@@ -24,6 +24,9 @@ REFUSED = "refused:"
 EVENT = "event:"
 # After the id of a task, it makes that of its undo.
 UNDO = "~undo"
+# The plan of a planner's drafting runs, and the step that all the steps of a drafted plan follow.
+PLANNER, PLANNER_GATE = "planner", "_approval"
+PLANNER_GATE_EVENT = f'{EVENT}["{PLANNER_GATE}"]'
 
 _LONGEST_RUN_ID = 200
 _LONGEST_KEY = 500

@@ -107,7 +107,7 @@ class RunResult:
 
     @cached_property
     def waits_for(self) -> str | None:
-        """What the queue keeps it waiting for: its time, its turn or a place in a quota."""
+        """What it waits for: its time, its turn, a quota or its planner's resume."""
         return self._queue.waits_for(self._row) if self._queue else None
 
     @cached_property

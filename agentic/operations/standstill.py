@@ -18,6 +18,7 @@ from agentic.stores import RunRow, StoreProtocol
 from agentic.tasks.status import FINISHED_RUNS
 
 _REFUSED = "refused"
+_DIED = "its driver died or was stopped"
 _LONGEST_CAUSE = 1000
 _MOST_LOOKED_AT = 1000
 
@@ -57,12 +58,14 @@ class Standstill:
         # The second look is for a driver that has just left it.
         if not self._is_due(row) or store.count_claimed([run_id]) or store.get_run(run_id) != row:
             return None
+        if self._is_a_planners(row):
+            return _DIED if row.status == "running" else None
         able = [worker.id for worker in self._workers if row.plan in worker.plans]
         refusal = store.get_summary(run_id, _REFUSED) or {}
         why = refusal["why"] if refusal.get("seq") == store.last_seq(run_id) else None
         if why and refusal["worker"] in able:
             return f"workers refuse it: {why}"
-        causes = ["its driver died or was stopped"] if row.status == "running" else []
+        causes = [_DIED] if row.status == "running" else []
         if not able:
             causes.append(f"no live worker has the plan {row.plan!r}")
             if why:
@@ -76,6 +79,12 @@ class Standstill:
             for row in self._store.due_runs([plan], self._holds, _MOST_LOOKED_AT):
                 if (cause := self.stuck(row)) is not None:
                     yield row, cause
+
+    def _is_a_planners(self, row: RunRow) -> bool:
+        """No worker has such a run's plan, so only its caller goes on with it."""
+        if row.plan == names.PLANNER and ":plan" in row.run_id:
+            return True
+        return self._store.latest(row.run_id, names.PLANNER_GATE_EVENT) is not None
 
     def _is_due(self, row: RunRow) -> bool:
         if row.wake_ms is not None and row.wake_ms <= self._store.clock.now_ms():
@@ -103,6 +112,9 @@ class Standstill:
         return Terms(**first.payload.get("queue", {})) if first else Terms()
 
     def waits_for(self, row: RunRow) -> str | None:
+        is_planned = row.status == "waiting" and self._is_a_planners(row)
+        if is_planned and self._is_due(self._store.get_run(row.run_id) or row):
+            return "a resume, by `planner.run` or `agentic plan`"
         if row.status != "queued":
             tags = self._tags(row) if row.status not in FINISHED_RUNS else []
             return f"a place in the quota on {' and '.join(map(repr, tags))}" if tags else None

@@ -12,6 +12,7 @@ from agentic import strict_json
 from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.compatibility import RuledOut, Shape
 from agentic.inputs.references import Reference, find
+from agentic.journal import names
 from agentic.planner.conditions import COMPARISONS, comparisons_in, shape_of, why_not_comparable
 from agentic.planner.wording import describe
 from agentic.plans.builtins import wait_for
@@ -22,7 +23,7 @@ from agentic.plans.step import Step
 from agentic.tasks.definition import AnyDefinition, TaskDefinition
 
 # The step that all others follow, and the event that it takes.
-GATE = "_approval"
+GATE = names.PLANNER_GATE
 INVALID = "the plan is not valid"
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from agentic import strict_json
 from agentic.blackboard import Kernel
 from agentic.durations import Seconds
 from agentic.engine.settings import RunSettings
@@ -28,7 +27,7 @@ PROPOSAL = "planner:proposal"
 _APPROVAL = names.TASK + APPROVE
 _STARTED = "planner:started"
 _BUDGET = "planner:budget"
-_GATE_EVENT = names.EVENT + strict_json.dumps([GATE])
+_GATE_EVENT = names.PLANNER_GATE_EVENT
 
 
 def own_id(given: str) -> str:

@@ -14,7 +14,7 @@ from agentic.engine.opening import new_run_id
 from agentic.engine.settings import RunSettings
 from agentic.errors import InputError, PlanError, Problem
 from agentic.inputs.hints import to_json
-from agentic.journal.names import check_run_id
+from agentic.journal.names import PLANNER, check_run_id
 from agentic.journal.result import RunResult
 from agentic.planner.approving import asking, same_people
 from agentic.planner.checking import INVALID, Proposal, checked_plan
@@ -195,7 +195,7 @@ class TaskPlanner:
         def accept(goal: str, document: dict[str, Any], inputs: dict[str, Any]) -> None:
             """A model drafted this plan. Once approved, it runs with these inputs."""
 
-        plan = Plan("planner", goal=goal, escalate=())
+        plan = Plan(PLANNER, goal=goal, escalate=())
         drafted = plan.add(DRAFT, draft, goal=plan.input["goal"]).output
         plan.add(APPROVE, accept, **{key: drafted[key] for key in ("goal", "document", "inputs")})
         return plan

@@ -71,6 +71,14 @@ def test_it_waits_for_approval_and_then_runs_once(go, portal, store):
     assert go().status == "completed" and calls == REFUNDED
 
 
+def test_an_approved_run_waits_for_its_resume_and_is_not_stuck(go, portal, store):
+    waiting = go(Reply(refund()))
+    assert Runs(store).get(waiting.run_id).waits_for is None
+    portal.approve(waiting.requests[0].id)
+    approved = Runs(store).get(waiting.run_id)
+    assert approved.stuck is None and "planner.run" in approved.waits_for
+
+
 def test_why_reaches_the_proposal_and_the_approver(go, portal, store):
     portal.approve(go({"steps": [step("ping")]}).requests[0].id, by="finance")
     go()
