@@ -126,7 +126,7 @@ def test_the_tutorial_prints_what_it_shows_and_pays_each_order_once(tmp_path):
             assert process.returncode == -signal.SIGKILL, printed
             continue
         assert process.returncode in (0, 3), printed
-        if request := re.search(r"^(\w+)  \w+ for pay", printed, re.MULTILINE):
+        if request := re.search(r"^(\w+)  [\w ]+ pay in run", printed, re.MULTILINE):
             request_id = request[1]
         for line in shown:
             assert line.replace("REQUEST_ID", request_id) in printed.splitlines(), printed

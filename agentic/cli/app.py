@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from agentic.cli.output import BAD_INPUT, INTERRUPTED, complain
-from agentic.errors import AgenticError
+from agentic.errors import AgenticError, NotAllowed
 
 # The headings of `--help`. Each command is in the module of its name, in `commands`.
 GROUPS = {
@@ -55,7 +55,10 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except AgenticError as error:
-            complain(f"Error: {_without_passwords(str(error))}")
+            fix = ". If that is you, say so with --by or --group."
+            complain(
+                f"Error: {_without_passwords(str(error))}" + fix * isinstance(error, NotAllowed)
+            )
             ctx.exit(BAD_INPUT)
         except click.ClickException as error:
             error.message = _without_passwords(error.message)  # type: ignore[misc]

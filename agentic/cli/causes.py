@@ -52,11 +52,14 @@ def lead_up_lines(store: StoreLike, request: Request, search: int | None = None)
             found = HumanInterventionPortal(opened).since_anomaly(request.id, search=search)
     except NotFound:  # pruned since it was listed
         return []
+    # The request itself shows a failure that had nothing before it.
+    if found.is_from_first and len(found.phase_results) <= 1:
+        return []
     lines = [_phase_line(phase) for phase in found.phase_results]
     if found.left_out:
         lines.insert(FIRST_PHASES, f"... {count(found.left_out, 'more event')}")
-    within = "" if found.is_from_first else f" in the last {search} records"
-    return indented([f"Since the first anomaly{within}:", *indented(lines)])
+    within = "" if found.is_from_first else f", in the last {search} records"
+    return indented([f"How it came to this{within}:", *indented(lines)])
 
 
 def _phase_line(phase: PhaseResult) -> str:

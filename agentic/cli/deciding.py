@@ -9,6 +9,7 @@ import click
 
 from agentic.cli import completion, options, views
 from agentic.cli.editing import edit_parameters
+from agentic.cli.going_on import going_on_lines
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import indented, say, say_json
 from agentic.cli.values import read_edits
@@ -105,16 +106,10 @@ class Decision:
         if decided.resolution is None:
             say("It needs another person's approval:", *views.inbox_lines([decided], self._steps))
             return
-        say(*indented(views.edit_lines(decided.parameters, decided.resolution.get("edits", {}))))
+        edits = decided.resolution.get("edits", {})
+        say(*indented(views.edit_lines(decided.parameters, edits)))
+        if edits and decided.kind == "approval":
+            say("Any rules of the task judge this edit when the run goes on, and may ask again.")
         if others := self.portal.pending(decided.run_id):
             say(f"The run has {count(len(others), 'more open request')}.")
-        run = self.portal.store.get_run(decided.run_id)
-        if run is not None and run.status == "cancelled":
-            say("That is recorded. The run stays cancelled.")
-            return
-        if run is not None and run.status == "running":
-            say("The run is still going, and picks this up. If its process has died, resume it:")
-        else:
-            say("A worker or a `run --wait` picks this up. Without one, resume the run:")
-        say(f"  {self._steps.resuming(decided.run_id)}")
-        say(f"where TARGET is plan {decided.plan}: its file.py:name, or its document and --tasks.")
+        say(*going_on_lines(self.portal.store, decided.run_id, self._steps))

@@ -74,14 +74,16 @@ def drive(
             own: RunOptions = {"run_id": run_id, "wait": wait, "observers": [*observers, progress]}
             return call(**(options | own | {"check": False}))
 
+    shown: set[str] = set()
     with resumable(steps, run_id):
         run = advance(start, wait=False)
+        note_command(run, steps)
         if run.status == "queued":
             run = _as_stored(store, run_id, wait=False)
         try:
             resume = partial(advance, plan.run)
             run = attend(
-                run, resume, steps, is_plain=is_plain, by=by, groups=groups, wait=must_wait
+                run, resume, steps, shown, is_plain=is_plain, by=by, groups=groups, wait=must_wait
             )
         except RunBusy:
             say("Another process has taken up the run, and will go on with it.")
@@ -89,10 +91,16 @@ def drive(
     if fork:
         say("", f"Run {run_id} is a fork of run {fork[0]}.")
     is_brief = run.status == "waiting" and not next_steps
-    say(*(["", views.headline(run)] if is_brief else report(run, steps)))
+    say(*(["", views.headline(run)] if is_brief else report(run, steps, shown)))
     if run.status == "failed" and options.get("check"):
         raise RunFailed(views.headline(run), run)
     return run
+
+
+def note_command(run: RunResult, steps: NextSteps) -> None:
+    if run.status in (*RESTING_RUNS, "failed"):
+        with borrowed(steps.store) as opened:
+            steps.note_in(opened, run.run_id)
 
 
 def exit_as(run: RunResult, print_json: Callable[[Any], None] | None) -> NoReturn:
@@ -118,17 +126,21 @@ def attend(
     run: RunResult,
     resume: Callable[[bool], RunResult],
     steps: NextSteps,
+    shown: set[str],
     *,
     is_plain: bool,
     by: str | None,
     groups: tuple[str, ...],
     wait: bool,
 ) -> RunResult:
-    """Put a waiting run's questions on a terminal, then stay if told to. `resume` takes `wait`."""
+    """Put a waiting run's questions on a terminal, then stay if told to.
+
+    `resume` takes `wait`. `shown` gets the ids of the requests that were printed in full.
+    """
     if not is_plain and sys.stdout.isatty() and sys.stdin is not None and sys.stdin.isatty():
         from agentic.cli.prompts import Interview
 
-        interview = Interview(by, groups)
+        interview = Interview(by, groups, shown)
         while run.status in RESTING_RUNS and run.requests:
             with borrowed(steps.store) as opened:
                 if not interview.put(opened, run.requests):
@@ -139,7 +151,8 @@ def attend(
                 return _as_stored(steps.store, run.run_id, wait=False)
             run = resume(False)
     if wait and run.status in RESTING_RUNS:
-        say(*views.inbox_lines(run.requests, steps), "", f"Run {run.run_id} is waiting...")
+        say(*views.inbox_lines(run.requests, steps, shown=shown))
+        say("", f"Run {run.run_id} is waiting...")
         return resume(True)
     return run
 

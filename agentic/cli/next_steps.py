@@ -5,15 +5,21 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import socket
 import sys
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
 
 from agentic.stores.url import is_meant_for_postgres, parse_url
 
 if TYPE_CHECKING:
     from agentic.journal.request import Request
-    from agentic.stores import StoreLike
+    from agentic.stores import StoreLike, StoreProtocol
+
+# The part of a run's summary that says how it was last run from a shell.
+_STARTED = "command"
 
 
 def _program() -> list[str]:
@@ -22,6 +28,15 @@ def _program() -> list[str]:
     if Path(sys.argv[0]).stem == "agentic":
         return [sys.argv[0]]
     return [sys.executable, "-m", "agentic"]
+
+
+def _as_text(word: str) -> str:
+    """A path need not be UTF-8."""
+    return quote(word, errors="surrogateescape")
+
+
+def _folder() -> str:
+    return _as_text(f"{socket.gethostname()}:{Path.cwd()}")
 
 
 def _option(name: str, value: str) -> list[str]:
@@ -51,7 +66,22 @@ class NextSteps:
         self.store = store
         self._program = _program()
         self._store = _store_option(store)
-        self._target = target if isinstance(target, list) else [target or "TARGET"]
+        target = [target] if isinstance(target, str) else target
+        # The words that resume a run, but for its id. None if its code is not known.
+        self._running = ["run", *target] if target else None
+
+    def note_in(self, store: StoreProtocol, run_id: str) -> None:
+        """For the commands that have only the store, and should print this one."""
+        started = {"folder": _folder(), "words": [_as_text(w) for w in self._running or ()]}
+        if self._running and store.get_summary(run_id, _STARTED) != started:
+            store.put_summary(run_id, _STARTED, started)
+
+    def as_started(self, store: StoreProtocol, run_id: str) -> NextSteps:
+        """With the run's own target, if that was given in this folder. Its paths are relative."""
+        started, twin = store.get_summary(run_id, _STARTED), copy(self)
+        if self._running is None and started and started["folder"] == _folder():
+            twin._running = [unquote(word, errors="surrogateescape") for word in started["words"]]
+        return twin
 
     def command(self, *words: str) -> str:
         return shlex.join([*self._program, *words, *self._store])
@@ -72,9 +102,14 @@ class NextSteps:
 
     def forking(self, run_id: str, redo: list[str]) -> str:
         again = [word for step in redo for word in _option("--redo", step)]
+        target = self._running[1:] if self._running and self._running[0] == "run" else ["TARGET"]
         if run_id.startswith("-"):
-            return f"{self.command('fork', *self._target, *again)} -- {shlex.quote(run_id)}"
-        return self.command("fork", *self._target, run_id, *again)
+            return f"{self.command('fork', *target, *again)} -- {shlex.quote(run_id)}"
+        return self.command("fork", *target, run_id, *again)
 
     def resuming(self, run_id: str, *more: str) -> str:
-        return self.command("run", *self._target, *_option("--run-id", run_id), *more)
+        words = self._running or ["run", "TARGET"]
+        return self.command(*words, *_option("--run-id", run_id), *more)
+
+    def known_resuming(self, run_id: str) -> str | None:
+        return self.resuming(run_id) if self._running else None

@@ -45,7 +45,9 @@ wait_option = click.option(
     "--wait", is_flag=True, help="Stay while the run waits, and go on when it can."
 )
 resources_option = click.option(
-    "--resources", metavar="MODULE:NAME", help="A dict that tasks get as Context.resources."
+    "--resources",
+    metavar="MODULE:NAME",
+    help="A dict for Context.resources, or an async context manager of one.",
 )
 store_option = click.option(
     "--store",

@@ -35,7 +35,8 @@ class _RunMoved(Exception):
 class Interview:
     """Enter alone never decides anything, and what is left for later is not put again."""
 
-    def __init__(self, by: str | None, groups: tuple[str, ...] = ()) -> None:
+    def __init__(self, by: str | None, groups: tuple[str, ...], shown: set[str]) -> None:
+        self._shown = shown
         self._person = Person(by or os_user(), groups)
         self._left: set[str] = set()
         self._has_quit = False
@@ -50,6 +51,7 @@ class Interview:
             if (current := portal.get(request.id)).resolution is None:
                 said, lead_up = said_lines(store, current), lead_up_lines(store, current)
                 say("", *request_lines(current), *said, *lead_up)
+                self._shown.add(current.id)
                 time.sleep(max(0, self._settled_at - time.monotonic()))
                 try:
                     body = decisions.find_request(store, current.id).body

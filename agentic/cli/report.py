@@ -1,10 +1,14 @@
 """How a run ended or why it waits, with the commands that move it on."""
 
+from collections.abc import Container
+
 from agentic.cli import causes, views
+from agentic.cli.going_on import going_on_lines
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import indented
 from agentic.journal.result import RunResult
 from agentic.observers.inside import state_of
+from agentic.stores.borrowing import borrowed
 from agentic.tasks.status import RESTING_RUNS
 from agentic.tasks.task import Task
 from agentic.text import brief, count, shorten
@@ -19,8 +23,9 @@ def _reason(task: Task) -> str:
 
 def after_cancel(run: RunResult, steps: NextSteps) -> list[str]:
     if run.status == "undoing":
-        resume = ["", "A worker undoes its tasks. Without one:", f"  {steps.resuming(run.run_id)}"]
-        return [*views.inbox_lines(run.requests, steps), *resume]
+        with borrowed(steps.store) as opened:
+            going_on = going_on_lines(opened, run.run_id, steps)
+        return [*views.inbox_lines(run.requests, steps), "", *going_on]
     if not run.requests:
         return []
     told = f"{count(len(run.requests), 'task')} had started, and may have taken effect:"
@@ -43,7 +48,7 @@ def fork_lines(run: RunResult, steps: NextSteps) -> list[str]:
     return [f"{told} To start again from there:", f"  {steps.forking(run.run_id, ids)}"]
 
 
-def report(run: RunResult, steps: NextSteps) -> list[str]:
+def report(run: RunResult, steps: NextSteps, shown: Container[str] = ()) -> list[str]:
     lines = ["", views.headline(run), *indented(views.spent_lines(run.spent, run.budget))]
     is_flow = run._state.outline.declared.get("flow")
     if run.status == "completed" and is_flow:
@@ -85,7 +90,7 @@ def report(run: RunResult, steps: NextSteps) -> list[str]:
         why = run.waits_for or "its time, or its turn"
         lines += [f"  It waits for {why}. A worker will then take it up."]
     elif run.requests:
-        lines += views.inbox_lines(run.requests, steps)
+        lines += views.inbox_lines(run.requests, steps, shown=shown)
         lines += ["", "Then resume:", f"  {steps.resuming(run.run_id)}"]
     elif run.status in RESTING_RUNS:
         waiting = [task for task in run.tasks.values() if task.status == "waiting"]

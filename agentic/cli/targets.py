@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import AbstractAsyncContextManager
 
 from agentic.cli.clashes import kept_apart
 from agentic.cli.importing import load_module
 from agentic.errors import InputError
 from agentic.formats.files import YAML_SUFFIXES
+from agentic.operations.resources import Resources
 from agentic.plans.plan import Plan
 from agentic.text import suggest
 
@@ -22,7 +23,7 @@ def load_plan(target: str, tasks: str | None = None) -> Plan:
 
 def load_together(
     targets: Sequence[str], tasks: str | None, resources: str | None, executor: str = "threads"
-) -> tuple[list[Plan], Mapping[str, Any] | None]:
+) -> tuple[list[Plan], Resources]:
     """The plans and the resources of one worker."""
     in_code = [target for target in (*targets, resources) if target and not is_document(target)]
     sources = [split_target(target)[0] for target in in_code] + ([tasks] if tasks else [])
@@ -54,15 +55,27 @@ def split_target(target: str) -> tuple[str, str]:
     return (target, "") if not source or target.endswith(".py") else (source, name)
 
 
-def _load_resources(target: str) -> Mapping[str, Any]:
+def _load_resources(target: str) -> Resources:
     source, _, name = target.rpartition(":")
     if not source:
         raise InputError(f"--resources takes file.py:name or module:name, not {target!r}")
     names = vars(load_module(source))
-    dicts = {k: v for k, v in names.items() if isinstance(v, Mapping) and not k.startswith("__")}
-    if name not in dicts:
-        raise InputError(f"{source} has no dict {name!r} for --resources; {suggest(name, dicts)}")
-    return dicts[name]
+    fitting = {
+        key: value
+        for key, value in names.items()
+        if isinstance(value, Mapping | AbstractAsyncContextManager) and not key.startswith("__")
+    }
+    if name not in fitting:
+        fix = (
+            f"call it, as in `opened = {name}()`, and give that name"
+            if callable(names.get(name))
+            else None
+        )
+        raise InputError(
+            f"{source} has no dict or async context manager {name!r} for --resources; "
+            + (fix or suggest(name, fitting))
+        )
+    return fitting[name]
 
 
 def _plan_in_code(target: str) -> Plan:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # What a list of requests reads of their runs is bounded by these.
 _MOST_LEAD_UPS = 20
 _RECORDS_SEARCHED = 200
+_KINDS = {"unknown": "unknown outcome of", "failure": "failure of"}
 
 
 def local_time(moment: datetime) -> str:
@@ -137,7 +138,8 @@ def request_lines(request: Request) -> list[str]:
 
 
 def subject(request: Request) -> str:
-    return f"{request.kind} for {request.task_id} in run {request.run_id}"
+    kind = _KINDS.get(request.kind, f"{request.kind} for")
+    return f"{kind} {request.task_id} in run {request.run_id}"
 
 
 def _routing_lines(request: Request) -> list[str]:
@@ -159,11 +161,18 @@ def edit_lines(before: dict[str, Any], changed: dict[str, Any]) -> list[str]:
 
 
 def inbox_lines(
-    requests: Iterable[Request], steps: NextSteps, search: int | None = _RECORDS_SEARCHED
+    requests: Iterable[Request],
+    steps: NextSteps,
+    search: int | None = _RECORDS_SEARCHED,
+    shown: Container[str] = (),
 ) -> list[str]:
+    """A request that was just `shown` at a prompt gets only its title and its commands."""
     lines: list[str] = []
     failures = 0
     for number, request in enumerate(requests):
+        if request.id in shown:
+            lines += ["", f"{request.id}  {subject(request)}", *indented(steps.deciding(request))]
+            continue
         lines += ["", *request_lines(request)]
         if number < _MOST_LEAD_UPS:
             lines += causes.said_lines(steps.store, request)

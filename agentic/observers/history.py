@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentic.journal import names
 from agentic.observers.inside import run_state
-from agentic.stores import Record, StoreLike, open_store
+from agentic.stores import Record, StoreLike, StoreProtocol, open_store
 from agentic.tasks.status import RUNNING
 
 if TYPE_CHECKING:
@@ -133,3 +133,17 @@ class ExecutionHistoryStore:
             self._tally(plan, task_id).failed(failure["type"], failure["message"])
         elif change.get("status") == "completed" and "seconds" in change:
             self._tally(plan, task_id).succeeded(change["seconds"])
+
+
+def stats_of_plan(store: StoreProtocol, plan: str) -> dict[str, dict[str, dict[str, Any]]]:
+    """As `stats(plan)`, for one look: it reads that plan's runs, and not the store's feed."""
+    history = ExecutionHistoryStore()
+    # Oldest first, so that a failure's latest message wins.
+    for row in reversed(store.list_runs(None, plan)):
+        after = 0
+        while page := store.read(row.run_id, after, _PAGE):
+            for record in page:
+                if record.kind.startswith(names.TASK):
+                    history._count(plan, record)
+            after = page[-1].seq
+    return history.stats()

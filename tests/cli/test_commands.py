@@ -55,7 +55,7 @@ def test_a_rejected_run_exits_1(cli):
 def test_a_first_approval_of_two_says_so(cli):
     cli("run", "plans.py:pair", code=3)
     assert "another person" in cli("approve", request_id("pay"), "--by", "finance").stdout
-    assert "picks this up" in cli("approve", request_id("pay"), "--by", "on-call").stdout
+    assert "To go on" in cli("approve", request_id("pay"), "--by", "on-call").stdout
 
 
 def test_answers_follow_their_schema_and_questions_stay_whole_text(cli):

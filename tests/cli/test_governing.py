@@ -172,7 +172,7 @@ def test_a_refusal_shows_its_code_evidence_and_lead_up(cli, store_path):
     kernel.commit_belief_from_proposal(belief.id, "r")
     single(task(echo, requires_beliefs=["ok"]), value=1).run(run_id="r")
     for command in (["inbox"], ["show", "r"], ["show", "r", "--task", "t"]):
-        evidence, lead_up = cli(*command).stdout.split("Since the first anomaly:")
+        evidence, lead_up = cli(*command).stdout.split("How it came to this:")
         assert "Failure: NO_COMMITTED_BELIEF" in evidence
         assert 'balance = {"eur": 7}  ACTIVE, confidence 0.1' in evidence
         assert "refused:ok  LOW_CONFIDENCE" in lead_up

@@ -197,7 +197,7 @@ def test_the_resume_command_keeps_the_executor(cli):
 def test_the_hint_after_a_decision_fits_a_document(cli):
     Path("p.yaml").write_text("name: p\nsteps: {a: {task: pay, with: {order_id: A, amount: 1}}}")
     cli("run", "p.yaml", "--tasks", "plans.py", code=3)
-    assert "its document and --tasks" in cli("approve", pending()[0].id).stdout
+    assert "agentic run p.yaml --tasks plans.py --run-id" in cli("approve", pending()[0].id).stdout
 
 
 def test_a_waiting_task_names_its_event(cli):

@@ -101,6 +101,7 @@ def test_a_terminal_asks_again_and_leaves_for_later(terminal):
     child.expect_exact("Ship [/b]it\\x1b[2J?")
     converse(child, ("[a]nswer", "a"), ("Answer (", "maybe"), ("Answer (", "n"), ("[a]nswer", ""))
     child.expect_exact("Then resume")
+    assert "agentic answer" in child.before and "How many?" not in child.before
     assert exit_code(child) == 3
     assert Runs().get("q").outputs == {"ship": False}
 

@@ -112,4 +112,4 @@ def test_a_resume_that_cannot_retry_points_at_fork(cli, project, name):
         load_plan(f"acting.py:{name}", None).run(run_id="r")
     cli(*shlex.split(told.splitlines()[-1])[1:], code=1)
     assert len(Runs().list()) == 2
-    assert "agentic fork TARGET r --redo boom" in cli("resume", "r").stdout
+    assert f"agentic fork acting.py:{name} r --redo boom" in cli("resume", "r").stdout

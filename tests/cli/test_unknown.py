@@ -14,7 +14,7 @@ ASKING = """
 from agentic import HumanInterventionPortal
 from agentic.cli.prompts import Interview
 portal = HumanInterventionPortal()
-Interview("finance").put(portal.store, portal.pending())
+Interview("finance", (), set()).put(portal.store, portal.pending())
 """
 
 

@@ -39,7 +39,10 @@ def check(
         runs = {"runs": len(misfits), "misfits": failed} if with_runs else {}
         print_json({"plan": plan.name, "ok": not failed, "steps": list(plan.steps), **runs})
     else:
-        has = "its steps are its calls" if plan.kind == "flow" else count(len(plan.steps), "step")
+        is_flow = plan.kind == "flow"
+        has = (
+            "a flow, whose calls show only in a run" if is_flow else count(len(plan.steps), "step")
+        )
         say(f"Plan {plan.name} is valid: {has}", *schedules)
         for run_id, why in failed.items():
             say("", f"Run {run_id} no longer fits:", *indented(why.split("\n")))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from agentic.cli import options
-from agentic.cli.driving import PlainProgress, attend, exit_as, resumable
+from agentic.cli.driving import PlainProgress, attend, exit_as, note_command, resumable
 from agentic.cli.importing import load_module
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import reserve_stdout, say
@@ -28,13 +28,13 @@ class _PlanSteps(NextSteps):
     def __init__(self, store: str | None, goal: str, given: dict[str, Any]) -> None:
         super().__init__(store)
         # A leading dash would read as an option; the planner strips the space.
-        self._words = [f" {goal}" if goal.startswith("-") else goal]
-        self._words += [
+        self._running = ["plan", f" {goal}" if goal.startswith("-") else goal]
+        self._running += [
             f"--{name}={value}" for name, value in given.items() if value not in (None, "")
         ]
 
     def resuming(self, run_id: str, *more: str) -> str:
-        return self.command("plan", *self._words, *more)
+        return super().resuming(own_id(run_id), *more)
 
 
 @click.command()
@@ -105,20 +105,21 @@ def plan(
     # A URL's password and query may be credentials, which are never shown.
     url = base_url and re.sub(r"(?<=://)[^/]*@|\?.*", "", base_url)
     again = {"tasks": tasks, "model": model, "base-url": url, "token-limit": token_limit}
-    steps = _PlanSteps(store, goal, again | given | {"out": out, "run-id": id})
+    steps = _PlanSteps(store, goal, again | given | {"out": out})
 
     def advance(wait: bool) -> RunResult:
         observers = [PlainProgress(steps, shows_requests=wait)]
         run = planner.run(goal, run_id=id, store=store, observers=observers, wait=wait, check=False)
+        note_command(run, steps)
         if out:
             _save(Path(out), store, id)
         return run
 
+    shown: set[str] = set()
     with resumable(steps, id):
-        run = attend(
-            advance(wait=False), advance, steps, is_plain=as_json, by=by, groups=groups, wait=wait
-        )
-    say(*report(run, steps))
+        run = advance(wait=False)
+        run = attend(run, advance, steps, shown, is_plain=as_json, by=by, groups=groups, wait=wait)
+    say(*report(run, steps, shown))
     exit_as(run, print_json)
 
 

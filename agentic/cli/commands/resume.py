@@ -35,16 +35,18 @@ def resume(
     """Queue failed runs again, for a worker.
 
     Name the runs, or give --status failed and any filters. To resume a run in this terminal, use
-    `agentic run TARGET --run-id RUN`.
+    `agentic run FILE.py --run-id RUN`.
 
     \b
     $ agentic resume --status failed --plan refund --since 2h
     """
     if any(filters.values()) if run_ids else not filters["status"]:
         raise InputError("name the runs, or else give --status failed and any other filters")
-    runs, steps = Runs(options.existing_store(store)), NextSteps(store)
+    opened = options.existing_store(store)
+    runs, steps = Runs(opened), NextSteps(store)
     # Oldest first, so that those with one order key keep their order.
-    ids = run_ids or [run.run_id for run in reversed(runs.list(**wanted(filters)))]
+    listed = [] if run_ids else runs.list(**wanted(filters))[::-1]
+    ids = run_ids or [run.run_id for run in listed if not run._state.is_final]
     resumed: list[RunResult] = []
     refused = 0
     for run_id in dict.fromkeys(ids):
@@ -58,8 +60,12 @@ def resume(
     elif not as_json and (resumed or not refused):
         say(f"Queued {count(len(resumed), 'run')} again.")
         for run in resumed:
-            say(f"  {run.run_id}", *indented(indented(fork_lines(run, steps))))
+            own = steps.as_started(opened, run.run_id)
+            say(f"  {run.run_id}", *indented(indented(fork_lines(run, own))))
+        if listed and (undone := len(listed) - len(ids)):
+            say(f"Left out {count(undone, 'undone run')}, which only a fork can try again.")
         if lacking := {run.plan for run in resumed} - {p for w in runs.workers() for p in w.plans}:
-            say(f"No live worker has {', '.join(sorted(lacking))}; `agentic worker` starts one.")
+            say(f"No live worker has the plan {' or '.join(map(repr, sorted(lacking)))}.")
+            say("`agentic worker` starts one.")
     if refused:
         click.get_current_context().exit(BAD_INPUT)

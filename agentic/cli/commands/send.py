@@ -3,6 +3,7 @@
 import click
 
 from agentic.cli import options
+from agentic.cli.going_on import going_on_lines
 from agentic.cli.next_steps import NextSteps
 from agentic.cli.output import say, say_json
 from agentic.cli.values import read_value
@@ -32,12 +33,12 @@ def send(
     # Mistyped JSON, sent as text, would fail the step that waits for it.
     is_json = text.lstrip().startswith(("{", "[", '"'))
     value = parse_json(text, "VALUE") if is_json else read_value(text, Shape(None))
-    is_new = Runs(options.existing_store(store)).send(run_id, name, value, key=key)
+    opened = options.existing_store(store)
+    is_new = Runs(opened).send(run_id, name, value, key=key)
     if as_json:
         say_json({"run_id": run_id, "name": name, "value": value, "sent": is_new})
     elif is_new:
-        resume = NextSteps(store).resuming(run_id)
         say(f"Sent {name} to run {run_id}: {brief(value)}")
-        say(f"A worker or a `run --wait` picks this up. Otherwise: {resume}")
+        say(*going_on_lines(opened, run_id, NextSteps(store)))
     else:
         say(f"Run {run_id} already has {name} with the key {key}; nothing was sent.")

@@ -7,7 +7,7 @@ import click
 from agentic.cli import options
 from agentic.cli.output import say, say_json, table
 from agentic.errors import NotFound
-from agentic.observers.history import ExecutionHistoryStore
+from agentic.observers.history import ExecutionHistoryStore, stats_of_plan
 from agentic.text import suggest
 
 
@@ -22,11 +22,13 @@ def stats(plan: str | None, store: str | None, as_json: bool) -> None:
     $ agentic stats --plan refund
     """
     opened = options.store_to_list(store)
-    plans = {} if opened is None else ExecutionHistoryStore(opened).stats()
-    if plan is not None:
-        if opened is None or not opened.list_runs(None, plan, 1):
-            raise NotFound(f"this store has no run of a plan {plan!r}; {suggest(plan, plans)}")
-        plans = {plan: plans[plan]} if plan in plans else {}
+    if plan is None:
+        plans = {} if opened is None else ExecutionHistoryStore(opened).stats()
+    elif opened is not None and opened.list_runs(None, plan, 1):
+        plans = stats_of_plan(opened, plan)
+    else:
+        known = sorted({name for name, _, _ in opened.count_runs()}) if opened else []
+        raise NotFound(f"this store has no run of a plan {plan!r}; {suggest(plan, known)}")
     if as_json:
         say_json(plans)
     elif plans:
