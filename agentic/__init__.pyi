@@ -18,6 +18,7 @@ from .errors import OutcomeUnknown as OutcomeUnknown
 from .errors import OutputError as OutputError
 from .errors import PlanChanged as PlanChanged
 from .errors import PlanError as PlanError
+from .errors import Problem as Problem
 from .errors import Rejected as Rejected
 from .errors import RequestClosed as RequestClosed
 from .errors import RunBusy as RunBusy
@@ -34,6 +35,7 @@ from .inputs.templates import InputTemplate as InputTemplate
 from .inputs.templates import interpolate as interpolate
 from .inputs.transformer import InputTransformer as InputTransformer
 from .inputs.validator import InputValidator as InputValidator
+from .intervention.holds import Hold as Hold
 from .intervention.holds import Holds as Holds
 from .intervention.portal import HumanInterventionPortal as HumanInterventionPortal
 from .intervention.quotas import Quotas as Quotas
@@ -53,6 +55,7 @@ from .observers.webhook import WebhookNotifier as WebhookNotifier
 from .operations.presence import LiveWorker as LiveWorker
 from .operations.runs import Runs as Runs
 from .operations.schedules.managing import Schedules as Schedules
+from .operations.schedules.managing import StoredSchedule as StoredSchedule
 from .operations.worker import RunWorker as RunWorker
 from .planner import OpenAIModel as OpenAIModel
 from .planner import TaskPlanner as TaskPlanner

@@ -26,7 +26,9 @@ class Problem:
     """One thing that is wrong, and where: `items[2].sku`, or "" for the whole value."""
 
     path: str
+    """Where it is."""
     message: str
+    """What is wrong there."""
 
     def __str__(self) -> str:
         return f"{self.path}: {self.message}" if self.path else self.message

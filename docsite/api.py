@@ -19,6 +19,8 @@ _COMPANIONS = {
         "agentic.tasks.options.TaskOptions": "Options of @task",
         "agentic.tasks.definition.TaskDefinition": "What @task gives",
     },
+    "agentic.Schedules": {"agentic.operations.schedules.backfill.Backfill": "What backfill gives"},
+    "agentic.StoredSchedule": {"agentic.operations.schedules.managing.Skip": "Skipped times"},
     "agentic.Step": {"agentic.inputs.references.Reference": "References"},
     "agentic.Plan": {
         "agentic.plans.plan.RunOptions": "Options of run",

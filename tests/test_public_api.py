@@ -22,7 +22,7 @@ PUBLIC = {
         File NotAllowed
         OpenTelemetryObserver OutcomeUnknown OutputError Plan PlanChanged PlanError PlanOrchestrator
         Quotas Request RequestClosed RunBusy RunFailed RunResult RunStatus RunWorker Runs Step
-        LiveWorker LogEntry Schedules
+        LiveWorker LogEntry Schedules Hold Problem StoredSchedule
         StoreError Subscription Task TaskLogger TaskPlanner TaskStatus VerificationError
         VerificationHub VerificationResult WebhookNotifier ask carry choose each interpolate secret
         signals sleep task wait_for Call Flow Rejected TaskFailed flow
@@ -44,7 +44,7 @@ PUBLIC = {
         BlackboardKey BlackboardSnapshot CognitiveBlackboard CycleError CycleHistory CycleTrace
         OODAPhase PhaseResult SinceAnomalyPruner TracePruner WhereExpectationFiredPruner
     """,
-    "agentic.executors": "DaskExecutor ProcessExecutor",
+    "agentic.executors": "DaskExecutor NotStarted ProcessExecutor",
     "agentic.formats": "Document open_document parse_json parse_yaml read_document read_text",
     "agentic.integrations.openai_agents": "durable",
     "agentic.integrations.pydantic_ai": "Durable",
@@ -75,6 +75,8 @@ ALSO_PUBLIC = {
     "agentic.clock": "Clock",
     "agentic.inputs.references": "Reference",
     "agentic.integrations.mcp": "ToolError tools",
+    "agentic.operations.schedules.backfill": "Backfill",
+    "agentic.operations.schedules.managing": "Skip",
     "agentic.plans.flow_words": "AskOptions FlowOptions FlowWords",
     "agentic.plans.plan": "RunOptions SubmitOptions",
     "agentic.schemas": "load",

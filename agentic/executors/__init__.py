@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agentic.executors.dask import DaskExecutor
     from agentic.executors.processes import ProcessExecutor
+    from agentic.executors.remote import NotStarted
 
-__all__ = ["DaskExecutor", "ProcessExecutor"]
-_MODULE_OF = {"DaskExecutor": "dask", "ProcessExecutor": "processes"}
+__all__ = ["DaskExecutor", "NotStarted", "ProcessExecutor"]
+_MODULE_OF = {"DaskExecutor": "dask", "NotStarted": "remote", "ProcessExecutor": "processes"}
 
 if not TYPE_CHECKING:
 

@@ -29,17 +29,23 @@ class Hold:
     """A persistent constraint in force that blocks a tag, whoever wrote it."""
 
     tag: str
+    """No task with this tag starts."""
     by: str | None
+    """Who placed it."""
     note: str | None
+    """Why."""
     at: datetime
-    # The constraint's kind, and its record.
+    """When, in UTC."""
     name: str
+    """The kind of its constraint."""
     record_id: str
-    # The records that it cites: for a learned hold, the refusals.
+    """Its constraint's record, which `release(only=)` takes."""
     evidence: tuple[str, ...]
+    """The records that it cites: for a learned hold, the refusals."""
 
     @classmethod
     def of(cls, record: Record) -> Hold:
+        """Internal: from its constraint."""
         payload, kind = record.payload, record.kind
         by, note = payload.get("by") or payload.get("source"), payload.get("note")
         if not note and "trigger" in payload and "learned_from_count" in payload:
@@ -58,6 +64,7 @@ class Hold:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields, as JSON."""
         return {**vars(self), "at": self.at.isoformat(), "evidence": list(self.evidence)}
 
     def task_note(self) -> str:

@@ -25,9 +25,11 @@ class Backfill:
     """Run ids, in the order of their due times."""
 
     submitted: list[str] = field(default_factory=list)
+    """The runs that it queued."""
     present: list[str] = field(default_factory=list)
-    # With the reason.
+    """The runs that the store had already."""
     skipped: dict[str, str] = field(default_factory=dict)
+    """The runs that it could not queue, each with the reason."""
 
 
 def backfill(

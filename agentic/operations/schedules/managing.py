@@ -35,37 +35,54 @@ class Skip:
     """Due times in a row that got no run, for one reason."""
 
     first: datetime
+    """The first of them."""
     last: datetime
+    """The last of them."""
     count: int
+    """How many."""
     reason: str
+    """Why, in words."""
 
     @property
     def how_many(self) -> str:
+        """Internal: the count, in words."""
         return f"{self.count:,}" + " or more" * (self.count >= MOST_COUNTED)
 
 
 @dataclass(frozen=True)
 class StoredSchedule:
-    """Times are in the schedule's zone."""
+    """A schedule as the store has it. Times are in its zone."""
 
     name: str
+    """Unique in the store."""
     plan: str
+    """The name of the plan that it runs."""
     cron: str
+    """Its cron expression."""
     tz: str
+    """The name of its time zone."""
     missed: str
+    """`latest`, `all` or `none`."""
     overlap: str
+    """`skip`, `queue` or `allow`."""
     status: str
-    # Why it does not fire, unless it is active.
+    """`active`, `paused`, `overdue`, `dropped` or `moved`."""
     note: str | None
+    """Why it does not fire, unless it is active."""
     next_times: list[datetime]
+    """Its coming due times."""
     last: datetime | None
+    """The last due time that got a run."""
     last_run_id: str | None
-    # None once that run has been pruned.
+    """That run."""
     last_status: str | None
+    """That run's status. None once it has been pruned."""
     skipped: list[Skip]
+    """The latest due times that got no run."""
 
     @classmethod
     def of(cls, store: StoreProtocol, state: State) -> StoredSchedule:
+        """Internal: from its record."""
         cron, now_ms = state.cron, store.clock.now_ms()
         status, note = state.status, _note(state)
         late_ms = next(cron.between(state.through_ms, now_ms - MINUTE_MS), None)
@@ -93,6 +110,7 @@ class StoredSchedule:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields, as JSON."""
         found: dict[str, Any] = _as_json(asdict(self))
         return found
 
