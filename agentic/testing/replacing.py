@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
+import sys
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
+from itertools import chain
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from agentic.errors import PlanError
@@ -18,7 +22,6 @@ from agentic.plans.plan import Plan
 from agentic.plans.step import Step
 from agentic.tasks.definition import AnyDefinition, TaskDefinition, as_definition, is_definition
 from agentic.tasks.function import TaskFunction
-from agentic.testing.reachable import names_within_reach
 from agentic.text import suggest
 
 
@@ -42,12 +45,11 @@ def replace_step(plan: Plan, path: str, fn: Callable[..., Any]) -> Plan:
     if path.endswith(UNDO):
         return replace_step(plan, path.removesuffix(UNDO), _AsUndo(fn))
     if isinstance(plan, Flow):
-        # After a wrong name, the real task would run.
-        tasks, texts = names_within_reach(plan.fn)
-        if unknown := set(path.split("/")) - tasks - texts:
+        # What a flow will call is not known, and after a misspelling the real task would run.
+        if unknown := set(path.split("/")) - (known := _names_in_use()):
             raise PlanError(
-                f"flow {plan.name!r} calls no task or step named {min(unknown)!r}; "
-                + suggest(min(unknown), sorted(tasks))
+                f"no task, function or step is named {min(unknown)!r}; "
+                + suggest(min(unknown), known)
             )
         return _in_flow(plan, path, fn)
     id, _, rest = path.partition("/")
@@ -112,6 +114,28 @@ def _copy_of(plan: Plan) -> Plan:
     twin._blueprint, twin.observers = None, copy(plan.observers)
     twin.steps = {key: _moved(step, twin) for key, step in plan.steps.items()}
     return twin
+
+
+def _names_in_use() -> set[str]:
+    """Of every task, plan, step and function in the process, and the text in flows' code."""
+    names: set[str] = set()
+    codes: list[Any] = []
+    # After `gc.freeze()`, the collector does not list what was there before.
+    modules = [vars(module) for module in [*sys.modules.values()] if type(module) is ModuleType]
+    for each in chain(gc.get_objects(), *([*module.values()] for module in modules)):
+        kind = type(each)
+        if kind is FunctionType:
+            names.add(each.__name__)
+        elif kind is TaskDefinition or issubclass(kind, Plan):
+            own = vars(each)
+            names.update([own.get("name", ""), *own.get("steps", ())])
+            codes.append(getattr(own.get("fn"), "__code__", None))
+    for code in codes:
+        if isinstance(code, CodeType):
+            codes += code.co_consts
+        elif isinstance(code, str):
+            names.add(code)
+    return names
 
 
 def _fix(step: Step, path: str) -> str:

@@ -1,9 +1,7 @@
 """What helps with a graph helps with a flow: test doubles, observers and a check of stored runs."""
 
 import random
-import sys
 import time
-from functools import partial
 
 import pytest
 
@@ -71,60 +69,6 @@ def test_a_replaced_call_keeps_its_options_at_any_depth():
         replace_step(total, "pricce", lambda n: 0)
     with pytest.raises(PlanError, match="names no function"):
         replace_step(doubled, "total", lambda n: 0).run({"n": 1})
-
-
-def test_a_name_that_the_flow_cannot_reach_is_refused():
-    def helper():
-        return price(1)
-
-    @flow
-    def quote() -> int:
-        return helper()
-
-    for name in ("pay", "helper"):
-        with pytest.raises(PlanError, match=f"'quote' calls no task or step named '{name}'"):
-            replace_step(quote, name, lambda **parameters: 0)
-
-
-class Shop:
-    def quote(self):
-        return price(1)
-
-
-def made_on_the_spot():
-    @task
-    def price(n: int) -> int:
-        return n
-
-    return price(1)
-
-
-def imported():
-    from tests.flows import test_tools
-
-    return test_tools.price(1)
-
-
-TOOLS, STEP, HERE = {"first": price}, "price", sys.modules[__name__]
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: TOOLS["first"](1),
-        lambda: Shop().quote(),
-        lambda: HERE.price(1),
-        lambda: getattr(HERE, "PRICE".lower())(1),
-        lambda: globals()["PRICE".lower()](1),
-        lambda: flow.step(STEP, lambda n: n, n=1),
-        partial(price, 1),
-        made_on_the_spot,
-        imported,
-    ],
-)
-def test_a_call_is_replaced_however_the_flow_reaches_it(call):
-    quote = flow(lambda: call(), name="quote")
-    assert replace_step(quote, "price", lambda n: 7).run().output == 7
 
 
 @pytest.mark.parametrize("is_async", [False, True])
