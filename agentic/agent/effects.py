@@ -12,6 +12,8 @@ from agentic.agent.states import ABSENT, Field, Flat, changed
 
 Operation = tuple[str, Any]
 _SAMPLES = 12
+# A rule must explain more than this share of its changes to be relied on.
+_MOST = 0.6
 
 
 class Change(NamedTuple):
@@ -46,7 +48,7 @@ class Rule:
 
     @cached_property
     def is_trusted(self) -> bool:
-        return self.support >= 2 and self.share > 0.6 and self.is_relative
+        return self.support >= 2 and self.share > _MOST and self.is_relative
 
 
 def _is_bag(value: Any) -> bool:
@@ -142,7 +144,7 @@ class Effects:
         changes = self._changes.setdefault(action.key, deque(maxlen=_SAMPLES))
         changes.append(change)
         old = self._rules.get(action.key)
-        if old and old.support > 3 and old.share > 0.6 and old.explains(change, ignored):
+        if old and old.support > 3 and old.share > _MOST and old.explains(change, ignored):
             return False
         self._rules[action.key] = rule = induce(changes)
         if inherited := {f: op for f, op in rule.operations.items() if op[0] == "argument"}:

@@ -32,7 +32,6 @@ class Node:
     links: "list[Link] | None" = None
     by_action: "dict[str, Link | None]" = field(default_factory=dict)
     situation: Situation | None = None
-    # The links whose result can be told.
     ways: "list[Link]" = field(default_factory=list)
 
 
@@ -107,6 +106,11 @@ class Forecast:
             node.ways = [link for link in node.links if link.to]
         return node.links
 
+    def ways(self, node: Node) -> list[Link]:
+        """The links whose result can be told."""
+        self.links(node)
+        return node.ways
+
     def long_shots(self, node: Node) -> Iterator[tuple[Action, Prediction]]:
         """The actions that are predicted to be refused here, but never were in this state."""
         knowledge, site = self._knowledge, self._world.atlas.sites.get(node.place)
@@ -126,16 +130,18 @@ class Forecast:
 
     def was_refused(self, node: Node, action: Action) -> bool:
         """Whether its last try in this very state was refused."""
-        site = self._world.atlas.sites.get(node.place)
-        edge = site.edges.get(action.key) if site else None
+        edge = self._edge(node, action)
         return edge is not None and edge.refusals.get(node.signature) is not None
 
     def imagine(self, node: Node, action: Action) -> Node | None:
         """Where the action would lead if it were accepted."""
-        site = self._world.atlas.sites.get(node.place)
-        result = self._result(node, site.edges.get(action.key) if site else None, action)
+        result = self._result(node, self._edge(node, action), action)
         rule = self._world.effects.rule(action)
         return self._by_rule(node, rule, action) if rule and result is None else result
+
+    def _edge(self, node: Node, action: Action) -> Edge | None:
+        site = self._world.atlas.sites.get(node.place)
+        return site.edges.get(action.key) if site else None
 
     def _link(self, node: Node, site: Site | None, action: Action) -> Link | None:
         knowledge, world, watcher = self._knowledge, self._world, (node, action.key)
@@ -219,13 +225,11 @@ class Forecast:
         }
         if not tries or tries[origin := nearest(tries, node.signature)] is None:
             return None
+        if edge.episode < self._world.atlas.contradicted_in:
+            return FAMILIAR
         if origin == node.signature:
-            is_old = edge.episode < self._world.atlas.contradicted_in
-            return FAMILIAR if is_old else LAST_RESORT
-        is_move = action.name in self._world.move_names
-        return (
-            DOUBTFUL if is_move and edge.episode >= self._world.atlas.contradicted_in else FAMILIAR
-        )
+            return LAST_RESORT
+        return DOUBTFUL if action.name in self._world.move_names else FAMILIAR
 
     def _promise(self, node: Node, action: Action, situation: Situation, verdict: str) -> float:
         """How dull it is to try an action whose result cannot be told."""

@@ -103,8 +103,8 @@ class Layout:
         """Weigh whether fields follow the place or the agent. Gives whether `bound` changed."""
         for field in changed(before, after):
             self._votes.setdefault(field, 0)
-        for field in changed(before, left_as) if left_as else ():
-            if left_as and field in self._votes:
+        if left_as:
+            for field in self._votes.keys() & changed(before, left_as):
                 vote = 1 if after.get(field, ABSENT) == left_as.get(field, ABSENT) else -1
                 self._votes[field] = max(-_ENOUGH, min(_ENOUGH, self._votes[field] + vote))
         earlier = self.bound

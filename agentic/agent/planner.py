@@ -179,8 +179,7 @@ class Planner:
                 best, most = leg, score
             if ends:
                 continue
-            self._forecast.links(node)
-            for link in node.ways:
+            for link in self._forecast.ways(node):
                 to, key = link.to, link.action.key
                 assert to is not None
                 if (to, done) in seen or (leg is None and key not in allowed):

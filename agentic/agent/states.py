@@ -124,6 +124,6 @@ def unflatten(flat: Flat) -> Any:
 
 def changed(before: Flat, after: Flat) -> list[Field]:
     fields = [field for field, value in after.items() if before.get(field, ABSENT) != value]
-    return (
-        fields if before.keys() == after.keys() else fields + [f for f in before if f not in after]
-    )
+    if before.keys() != after.keys():
+        fields += [field for field in before if field not in after]
+    return fields

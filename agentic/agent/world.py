@@ -125,17 +125,14 @@ class World:
         else:
             self._chart(step)
         if self.layout.signature(before) == self.layout.signature(after):
-            futile, context = (
-                self.futile.setdefault(step.action.key, {}),
-                self.layout.context(before),
-            )
+            futile = self.futile.setdefault(step.action.key, {})
+            context = self.layout.context(before)
             if context not in futile:
                 self.touched.add(("action", step.action.name))
             remember(futile, context, None, _FUTILE)
-        else:
-            if self.effects.learn(Change(before, step.action, after), self.layout.labels):
-                self.touched.add(("action", step.action.name))
-                self.rules_learned += 1
+        elif self.effects.learn(Change(before, step.action, after), self.layout.labels):
+            self.touched.add(("action", step.action.name))
+            self.rules_learned += 1
 
     def _chart(self, step: Experience) -> None:
         assert step.after is not None

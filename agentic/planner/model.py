@@ -18,7 +18,6 @@ class Prompt:
     """What the planner gives a model."""
 
     messages: list[dict[str, str]]
-    """What the planner gives a model."""
     """Each with `role` and `content`, as chat endpoints take them."""
     schema: dict[str, Any]
     """The JSON Schema of a draft, within the rules of strict structured output."""

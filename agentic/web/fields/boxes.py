@@ -41,7 +41,12 @@ class Box(Field):
     def read(self) -> Any:
         if self.text.strip():
             return self.parse(self.text)
-        return None if "null" in self.shape.types and not self.shape.is_open else ABSENT
+        return None if self.is_blank_null else ABSENT
+
+    @property
+    def is_blank_null(self) -> bool:
+        """Whether an empty box means null, and not that no value is given."""
+        return "null" in self.shape.types and not self.shape.is_open
 
 
 class Line(Box):
@@ -67,7 +72,7 @@ class Text(Box):
         return str(value).replace("\r\n", "\n")
 
     def read(self) -> Any:
-        if not self.text and "null" in self.shape.types and not self.shape.is_open:
+        if not self.text and self.is_blank_null:
             return None
         if not (self.text or self.has_given):
             return ABSENT

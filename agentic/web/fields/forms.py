@@ -33,6 +33,7 @@ def parameter_fields(
 ) -> list[Field]:
     spots = member_spots(prefix, Spot(prefix, (), "", Shape.of(schema), dict(values)))
     fields: list[Field] = []
+    # Those that were given come first.
     for key in {**values, **spots}:
         spot = spots[key]
         if editable is not None and key not in editable:

@@ -38,24 +38,24 @@ def field_for(spot: Spot, form: Form) -> Field:
         return Fixed(spot, "file")
     if shape.choices is not None:
         return boxes.Choice(spot, form)
-    types = shape.types - {"null"} if is_blank else {type_of(given)}
+    types = shape.types - {"null"} if is_blank else frozenset({type_of(given)})
     if is_blank and shape.is_open:
         return boxes.Anything(spot, form)
     if not (types if shape.is_open else shape.types) & _CONTAINERS:
-        return _box(spot, set(types))(spot, form)
+        return _box(spot, types)(spot, form)
     if spot.name.count(".") > _DEEPEST or (not is_blank and _is_long(given)):
         return boxes.Json(spot, form)
     if not shape.is_open and (len(shape.variants) > 1 or _may_be_left_out(spot)):
         return Either(spot, form)
     if not types & _CONTAINERS:
-        return _box(spot, set(types))(spot, form)
+        return _box(spot, types)(spot, form)
     if "object" not in types:
         return boxes.Ticks(spot, form) if _is_ticked(shape, given) else Rows(spot, form)
     is_record = shape.properties or (not is_blank and given and shape.other_properties.is_open)
     return Group(spot, form) if is_record else Pairs(spot, form)
 
 
-def _box(spot: Spot, types: set[str]) -> type[boxes.Box]:
+def _box(spot: Spot, types: frozenset[str]) -> type[boxes.Box]:
     text = spot.given if isinstance(spot.given, str) else None
     if types & _CONTAINERS or (text is not None and not boxes.Text.can_hold(text)):
         return boxes.Json
