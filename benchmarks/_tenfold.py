@@ -18,9 +18,9 @@ from benchmarks._plans import chain
 from benchmarks.harness import require
 
 Work = Callable[[], object]
-# What ten times the size may cost, if the job grows with it and if it does not. Only
-# the larger size meets full garbage collections, which add up to half. A square would give 100.
-LINEAR, FLAT = 20, 2.5
+# What ten times the size may cost, if the job grows with it and if it does not.
+# A square would give 100.
+LINEAR, FLAT = 14, 2.5
 # A quick job is done so many times.
 _REPEATS = 20
 
@@ -174,7 +174,8 @@ def sdk_turns(store: StoreProtocol, size: int) -> Work:
     @flow
     async def turns() -> None:
         for n in range(size):
-            agent = Agent("bench", model=scripted([calls("double", n=n)]), tools=[tool])
+            model = scripted([calls("double", n=n)], most_calls=2)
+            agent = Agent("bench", model=model, tools=[tool])
             await Runner.run(durable(agent), f"turn {n}")
 
     return running(turns, store)

@@ -17,7 +17,7 @@ from benchmarks.footprint import bytes_in
 from benchmarks.harness import Figure, require, scratch_file, timed
 
 ROUNDS = 1
-TURNS, SESSION_TURNS, LENGTH = 1_000, 200, 500
+TURNS, FEWER_TURNS, LENGTH = 1_000, 200, 500
 
 
 def said(number: int) -> str:
@@ -33,9 +33,9 @@ agent = Agent(FunctionModel(reply), name="chat", instructions="Be kind.", capabi
 
 
 @flow
-async def chat() -> int:
+async def chat(turns: int) -> int:
     history: list[Any] = []
-    for _ in range(TURNS):
+    for _ in range(turns):
         message = await flow.wait_for("message", schema=str)
         history = (await agent.run(message, message_history=history)).all_messages()
     return len(history)
@@ -43,22 +43,22 @@ async def chat() -> int:
 
 async def chat_alone() -> None:
     history: list[Any] = []
-    for turn in range(TURNS):
+    for turn in range(FEWER_TURNS):
         history = (await agent.run(said(2 * turn), message_history=history)).all_messages()
 
 
 @flow
-async def chat_with_session() -> int:
+async def chat_with_session(turns: int) -> int:
     import agents
     from agents.testing import ScriptedModel, assistant_message
 
     from agentic.integrations.openai_agents import durable
 
     agents.set_tracing_disabled(True)
-    replies = [[assistant_message(said(2 * turn + 1))] for turn in range(SESSION_TURNS)]
+    replies = [[assistant_message(said(2 * turn + 1))] for turn in range(turns)]
     speaker = durable(agents.Agent("chat", model=ScriptedModel(replies)))
     with closing(agents.SQLiteSession("chat")) as session:
-        for _ in range(SESSION_TURNS):
+        for _ in range(turns):
             message = await flow.wait_for("message", schema=str)
             await agents.Runner.run(speaker, message, session=session)
         return await flow.step("count", partial(_count, session))
@@ -71,7 +71,7 @@ async def _count(session: Any) -> int:
 def figures(name: str, plan: Plan, turns: int) -> Iterator[Figure]:
     with scratch_file() as path:
         with open_store(path) as store:
-            plan.submit(run_id="chat", store=store)
+            plan.submit({"turns": turns}, run_id="chat", store=store)
             for turn in range(turns):
                 Runs(store).send("chat", "message", said(2 * turn))
             seconds, result = timed(lambda: plan.run(run_id="chat", store=store))
@@ -83,8 +83,9 @@ def figures(name: str, plan: Plan, turns: int) -> Iterator[Figure]:
 
 
 def measure(rounds: int) -> Iterator[Figure]:
-    name = f"Pydantic AI, {TURNS:,} turns"
+    name = f"Pydantic AI, {FEWER_TURNS} turns"
     yield Figure(f"{name}: with no flow", timed(lambda: asyncio.run(chat_alone()))[0], "s")
-    yield from figures(name, chat, TURNS)
-    name = f"Agents SDK with a session, {SESSION_TURNS} turns"
-    yield from figures(name, chat_with_session, SESSION_TURNS)
+    yield next(figures(name, chat, FEWER_TURNS))
+    yield from figures(f"Pydantic AI, {TURNS:,} turns", chat, TURNS)
+    name = f"Agents SDK with a session, {FEWER_TURNS} turns"
+    yield from figures(name, chat_with_session, FEWER_TURNS)

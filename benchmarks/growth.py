@@ -69,9 +69,13 @@ def processor_seconds(case: Case, size: int) -> float:
     with scratch_file() as path, open_store(path) as store:
         work = case.prepare(store, size)
         gc.collect()
+        # Or the larger size alone would pay for a full collection of every library's objects.
+        gc.freeze()
         start = time.process_time()
         work()
-        return time.process_time() - start
+        seconds = time.process_time() - start
+        gc.unfreeze()
+        return seconds
 
 
 def tenfold(case: Case) -> Figure:

@@ -18,7 +18,7 @@ def told(items):
     return [item["output"] for item in items[start:] if item.get("type", "").endswith("_output")]
 
 
-def scripted(*turns, on_call=lambda call: None):
+def scripted(*turns, on_call=lambda call: None, most_calls=200):
     """A turn is a list of calls, texts and items. After the last, it repeats what it was told."""
 
     def respond(call):
@@ -34,7 +34,7 @@ def scripted(*turns, on_call=lambda call: None):
         usage = Usage(requests=1, input_tokens=7, output_tokens=3, total_tokens=10)
         return ModelStep(output=output, usage=usage)
 
-    return ScriptedModel([ModelStep.respond(respond) for _ in range(200)])
+    return ScriptedModel([ModelStep.respond(respond) for _ in range(most_calls)])
 
 
 def _item(part, id):
