@@ -114,8 +114,9 @@ def _call(run: RunRow, task: TaskState) -> dict[str, Any]:
 
 def _result(output: Any) -> Any:
     """Without what a framework keeps beside a tool's value."""
-    if isinstance(output, dict) and output.keys() == {"$value", "$context"}:
-        return output["$value"]
+    for beside in ("$context", "$text"):
+        if isinstance(output, dict) and output.keys() == {"$value", beside}:
+            output = output["$value"]
     is_kept = isinstance(output, dict) and output.keys() == {"pydantic_ai"}
     if is_kept and isinstance(kept := output["pydantic_ai"], dict):
         return kept.get("result", kept.get("message", kept))

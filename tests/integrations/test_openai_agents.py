@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from datetime import date
 from decimal import Decimal
 from importlib import metadata
 from pathlib import Path
@@ -31,6 +32,7 @@ from agentic import (
     task,
 )
 from agentic.integrations.openai_agents import durable
+from agentic.reading.transcript import transcript
 from agentic.testing import check_replay
 from tests.integrations.openai_scripts import calls, scripted
 from tests.support import python_path
@@ -709,3 +711,30 @@ def test_kills_repeat_neither_a_model_call_nor_a_once_tool(tmp_path, monkeypatch
     portal.answer(request.id, "refunded")
     assert heard(support.run(run_id="r")) == ["seen", "refunded"]
     assert Path("log").read_text() == "model look look model refund model"
+
+
+class Parcel(BaseModel):
+    kilos: float
+
+
+@pytest.mark.parametrize(
+    ("value", "hint", "shown"),
+    [
+        (Parcel(kilos=2), None, {"kilos": 2}),
+        (Parcel(kilos=2), Parcel, {"kilos": 2}),
+        ((1, Decimal("2.5")), None, [1, "2.5"]),
+        ({"due": date(2030, 1, 2)}, dict, {"due": "2030-01-02"}),
+        (b"abc", None, "YWJj"),
+        ({"$value": 1, "$text": "mine"}, None, {"$value": 1, "$text": "mine"}),
+        (agents.ToolOutputText(text="hi"), None, {"type": "text", "text": "hi"}),
+    ],
+)
+def test_the_model_sees_a_result_as_it_does_outside_a_flow(value, hint, shown):
+    def track():
+        return value
+
+    track.__annotations__ = {"return": hint} if hint else {}
+    agent = Agent("support", model=scripted([calls("track")]), tools=[function_tool(track)])
+    outside = asyncio.run(Runner.run(agent, "Hello")).final_output
+    assert asking(durable(agent)).run(run_id="r").output == outside
+    assert transcript(Runs().store, "r")["calls"][1]["result"] == shown

@@ -75,7 +75,7 @@ def test_no_value_or_argument_fails_the_run():
         return (await Runner.run(durable(agent), "Hello")).final_output
 
     _, fetched, kept = json.loads(support.run().output)
-    assert fetched.startswith("['nan', 'a?', '{\"$file\"")
+    assert fetched == str([math.nan, "a\ud800", REFERENCE])
     assert kept.startswith("This call did not run") and "spells out a reference" in kept
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_type_hints
+from typing import Any
 
 from agents import (
     FunctionTool,
@@ -20,13 +19,12 @@ from agents import (
 )
 from agents.run_config import ToolErrorFormatterArgs
 from agents.tool_context import ToolContext
-from pydantic import TypeAdapter
 
 from agentic import strict_json
 from agentic.errors import InputError, OutcomeUnknown, PlanError, TaskFailed
 from agentic.integrations import telling
 from agentic.integrations.mcp import unknown_if_unanswered
-from agentic.integrations.openai_agents import callbacks
+from agentic.integrations.openai_agents import callbacks, tool_results
 from agentic.integrations.openai_agents.marking import makes_calls
 from agentic.integrations.openai_agents.steps import awaited, running_step
 from agentic.integrations.openai_agents.tool_calls import Asked, Ended, ToolCalls
@@ -98,7 +96,7 @@ class _Invocation:
             return await self._with_own_calls(asked, options)
         if (marks := tool.mcp_annotations) is not None:
             options = {"once": not marks.read_only_hint, **options}
-        return await calls.run(asked, self._in_task, options, partial(_as_hinted, fn))
+        return await calls.run(asked, self._in_task, options, partial(tool_results.value_of, fn))
 
     async def _with_own_calls(self, asked: Asked, options: dict[str, Any]) -> Ended:
         check_only_approval(asked.name, options)
@@ -125,7 +123,8 @@ class _Invocation:
         is_hidden = self._fn is None and not step.has_run_agent and isinstance(value, str)
         if is_hidden and value == default_tool_error_function(self._context, Exception()):
             raise OutcomeUnknown(f"{self._tool.name} failed, and the SDK does not say how")
-        return value
+        # With an output schema, the model is given JSON.
+        return value if self._tool.output_json_schema else tool_results.output_of(self._fn, value)
 
     async def _invoke(self, arguments: dict[str, Any], errors: list[Exception]) -> Any:
         """The SDK turns an error into text, and shows it only to the config's formatter."""
@@ -187,11 +186,3 @@ def _as_accepted(schema: dict[str, Any]) -> dict[str, Any]:
         )
 
     return {**schema, "required": [n for n in schema.get("required", ()) if not is_optional(n)]}
-
-
-def _as_hinted(fn: Callable[..., Any] | None, value: Any) -> Any:
-    """The SDK gives the model `str(value)`, and an agent may end with the value itself."""
-    if fn is not None:
-        with suppress(Exception):
-            return TypeAdapter(get_type_hints(fn)["return"]).validate_python(value)
-    return value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,13 +40,21 @@ class Ended:
             return self.note
         if self.note is None:
             return self.value
-        parts = self.value if isinstance(self.value, list) else [self.value]
-        if parts and all(map(_is_content, parts)):
-            return [*parts, {"type": "text", "text": self.note}]
+        if is_content(self.value):
+            return [*_parts(self.value), {"type": "text", "text": self.note}]
         return f"{self.value}\n\n{self.note}"
 
 
-def _is_content(part: Any) -> bool:
+def is_content(value: Any) -> bool:
+    """Whether the model is given it as texts, images and files."""
+    return bool(parts := _parts(value)) and all(map(_is_content_part, parts))
+
+
+def _parts(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _is_content_part(part: Any) -> bool:
     kind = part.get("type") if isinstance(part, dict) else getattr(part, "type", None)
     return kind in ("text", "image", "file")
 

@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_ai import Agent, RunContext, ToolDefinition
-from pydantic_ai.durable_exec import BaseDurabilityCapability
+from pydantic_ai.durable_exec import JSON_CODEC, BaseDurabilityCapability
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 from pydantic_ai.toolsets import FunctionToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
@@ -74,8 +76,22 @@ class _Bodies(FunctionToolset[Any]):
             raise
 
 
+class _ByAlias:
+    """The framework's codec, but that a tool's result has the names that a model is shown."""
+
+    load = staticmethod(JSON_CODEC.load)
+    _adapter = staticmethod(cache(TypeAdapter))
+
+    def dump(self, tp: Any, value: Any) -> Any:
+        envelope = JSON_CODEC.dump(tp, value)
+        if "result" in envelope:
+            aliased = self._adapter(tp).dump_python(value, mode="json", by_alias=True)
+            envelope["result"] = aliased["result"]
+        return envelope
+
+
 class _Recorder(BaseDurabilityCapability[Any]):
-    engine_spec = replace(SPEC, wrapped_toolset_kinds=frozenset({"function"}))
+    engine_spec = replace(SPEC, codec=_ByAlias(), wrapped_toolset_kinds=frozenset({"function"}))
     in_durable_context = True
 
     def get_durable_operation_backend(self) -> Backend:

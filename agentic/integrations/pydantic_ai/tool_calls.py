@@ -12,10 +12,11 @@ import tenacity
 from pydantic_ai import RunContext, ToolDenied, ToolReturn
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 from pydantic_ai.toolsets import ToolsetTool
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from agentic import strict_json
-from agentic.errors import InputError, OutcomeUnknown, Rejected, TaskFailed
+from agentic.errors import InputError, OutcomeUnknown, OutputError, Rejected, TaskFailed
+from agentic.files.references import references_in
 from agentic.integrations import telling
 from agentic.integrations.pydantic_ai import envelopes
 from agentic.integrations.pydantic_ai.agent_run import holding, run_of, task_context, tool_call
@@ -56,7 +57,18 @@ class ToolCall:
     async def of_ours(self, work: AnyDefinition | Flow[..., Any]) -> Any:
         """A task or a flow, under its own options."""
         start = self._sub_flow(work) if isinstance(work, Flow) else self._own_task(work)
-        return await self._told(start)
+        hints = (work.definition if isinstance(work, Flow) else work).function.hints
+
+        async def by_alias() -> Any:
+            """Fields are stored under the names that load them, and shown under those that dump."""
+            output = await start
+            if not references_in(output):
+                # A skip has no output, and a class may have a JSON form only through the hint.
+                with suppress(OutputError, PydanticSerializationError):
+                    return to_jsonable_python(hints.load_output(output), by_alias=True)
+            return output
+
+        return await self._told(by_alias())
 
     async def _task(
         self, invoke: Invoke, options: Mapping[str, Any], record: envelopes.Record

@@ -2,10 +2,12 @@
 
 import asyncio
 import traceback
+from collections import UserString
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, GetPydanticSchema, SecretStr
 from pydantic_ai import (
     ApprovalRequired,
     CombinedToolset,
@@ -21,8 +23,9 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, Toolset
 from pydantic_ai.toolsets import DynamicToolset
+from pydantic_core import core_schema
 
-from agentic import InputError, OutcomeUnknown, RunFailed, Runs, flow, secret, task
+from agentic import File, InputError, OutcomeUnknown, RunFailed, Runs, flow, secret, task
 from agentic.reading.transcript import said_before, transcript
 from tests.integrations.pydantic.scripted import Script, agent_of, run
 
@@ -381,3 +384,39 @@ def test_secrets_stay_out_of_the_store_and_a_model_cannot_name_one(monkeypatch, 
     assert got == [("k-from-deps", named, "typed", "k-from-hook"), "k-from-env"]
     assert Runs().get("r").status == "completed"
     assert not any(b"k-from" in file.read_bytes() for file in store_path.parent.glob("agentic.db*"))
+
+
+class Parcel(BaseModel):
+    parcel_id: int = Field(alias="parcelId")
+    kilos: float = Field(serialization_alias="weightKg")
+
+
+@pytest.mark.parametrize("kind", ["function", "with content", "task", "flow"])
+def test_the_model_sees_a_result_under_its_aliases(kind):
+    def track() -> list[Parcel]:
+        parcels = [Parcel(parcelId=1, kilos=2.5)]
+        return ToolReturn(parcels, content="See above.") if kind == "with content" else parcels
+
+    model = Script(("track", {}))
+    run(agent_of(model, {"task": task, "flow": flow}.get(kind, Tool)(track)))
+    assert model.told == [[{"parcelId": 1, "weightKg": 2.5}]]
+
+
+def test_a_tasks_result_that_only_its_hint_can_dump_is_shown_as_stored():
+    class Code(UserString): ...
+
+    as_text = core_schema.no_info_after_validator_function(
+        Code, core_schema.str_schema(), serialization=core_schema.to_string_ser_schema()
+    )
+
+    @task
+    def label() -> File:
+        return File.of(b"to Oslo")
+
+    @task
+    def code() -> Annotated[Code, GetPydanticSchema(lambda *_: as_text)]:
+        return Code("A1")
+
+    model = Script([("label", {}), ("code", {})])
+    run(agent_of(model, label, code))
+    assert (model.told[0]["size"], model.told[1]) == (7, "A1")
