@@ -1,7 +1,10 @@
 """A page of a log or a transcript reads what it shows, and what is new since the last."""
 
+import gc
 import logging
 import random
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pydantic_ai import Agent
@@ -9,8 +12,8 @@ from pydantic_ai.models.test import TestModel
 
 from agentic import Context, NotFound, Plan, Runs, each, flow
 from agentic.integrations.pydantic_ai import Durable
-from agentic.reading import logs, transcript
-from agentic.stores import MemoryStore
+from agentic.reading import index, logs, transcript
+from agentic.stores import MemoryStore, open_store
 
 
 class Counting(MemoryStore):
@@ -80,3 +83,53 @@ def test_a_page_of_a_transcript_reads_only_what_is_new():
         assert (len(calls), calls[-1]["heard"][0].text) == (total, f"message {total}")
     assert store.records_read < 15
     assert transcript.transcript(store, "r", 10**30)["calls"] == []
+
+
+def chatting(store, *messages):
+    agent = Agent(TestModel(), name="a", capabilities=[Durable()])
+
+    @flow
+    async def chat() -> None:
+        for message in messages:
+            await flow.step("say", lambda: logging.getLogger("shop").warning(message))  # noqa: B023
+            await agent.run(message)
+
+    chat.run(run_id="r", store=store)
+
+
+def shown(store):
+    said = [call["heard"][0].text for call in transcript.transcript(store, "r")["calls"]]
+    entries, total = logs.page(store, "r", None, 0, 50)
+    assert ([entry.message for entry in entries], total) == (said, len(said))
+    return said
+
+
+def check_pages_of_a_reused_id(store):
+    """Of several threads at once, beside another store with a run of that id."""
+    chatting(other := MemoryStore(), "other")
+    with ThreadPoolExecutor(4) as pool:
+        for messages in (["a", "b"], ["c", "d", "e"], ["f"]):
+            chatting(store, *messages)
+            assert list(pool.map(shown, [store, other] * 4)) == [messages, ["other"]] * 4
+            Runs(store).prune(older_than=0)
+
+
+def test_pages_follow_a_reused_id(tmp_path):
+    with open_store(tmp_path / "s.db") as store:
+        check_pages_of_a_reused_id(store)
+
+
+def test_few_indexes_are_kept_and_they_go_with_their_store():
+    store, made = MemoryStore(), weakref.WeakSet()
+    for n in range(100):
+        with logs._Counts.of(store, f"trace {n}") as one:
+            made.add(one)
+    assert len(made) == index._MOST_INDEXES
+    del store, one
+    gc.collect()
+    assert not made
+
+
+def test_an_index_is_one_threads_at_a_time():
+    with logs._Counts.of(MemoryStore(), "trace") as one:
+        assert one._lock.locked()
