@@ -12,6 +12,7 @@ from itertools import count
 from multiprocessing import parent_process
 
 from agentic import NotFound, RunBusy, RunResult, Runs, RunWorker
+from agentic.operations import driving, resting
 from agentic.stores import ClaimLost, StoreProtocol
 from soak.ending import FINISHED, Ending, ending_of
 from soak.plan import PLANS, plan_of
@@ -33,6 +34,8 @@ class _Witness(logging.Handler):
         event, run_id = vars(record)["event_type"], vars(record)["run_id"]
         if event == "taken":
             self._runs.add(run_id)
+            if driving.FROM_MEMORY in record.getMessage():
+                self._scene.note("kept", run_id=run_id)
         else:
             self._runs.discard(run_id)
         self._in_flight.value = len(self._runs)
@@ -61,6 +64,8 @@ def rounds(mean_pause: float, is_over: c_int) -> Iterator[int]:
 
 
 def work(scene: Scene, in_flight: c_int) -> None:
+    # Refunds are short, so most workers keep even those in memory.
+    resting.LEAST_SIZE = random.choice([0, 0, 0, resting.LEAST_SIZE])
     logger = logging.getLogger("agentic.worker")
     logger.addHandler(_Witness(scene, in_flight))
     logger.setLevel(logging.DEBUG)

@@ -21,6 +21,7 @@ def mishaps(scene: Scene) -> dict[str, int]:
         "times it was opened and closed": len(scene.notes("visits")),
         "runs whose payment timed out": len({(*n.values(),) for n in scene.notes("timeouts")}),
         "retries refused, as too early": len(scene.notes("early")),
+        "runs taken up from memory": len(scene.notes("kept")),
         "forks": len(scene.notes("forked")),
         "runs pruned": len(scene.notes("pruned")),
         "pruned ids submitted again": sum(note["life"] > 1 for note in scene.notes("submitted")),

@@ -10,7 +10,7 @@ from agentic.blackboard.payloads import check_kind, check_shape, names
 from agentic.blackboard.permissions import Role, check_permission
 from agentic.blackboard.validators import ValidationResult
 from agentic.stores import Record, Scope, Slot, StoreProtocol, WriteMode
-from agentic.stores.chain import SLOTS
+from agentic.stores.chain import SLOTS, Head
 from agentic.stores.checks import check_name, check_object, checked_refs
 from agentic.stores.tail import Tail
 
@@ -39,6 +39,10 @@ class Batch:
     def length(self) -> int:
         """Of the chain, with what the batch has added."""
         return self._tail.length
+
+    def head(self) -> Head:
+        """Where the chain ends, with what the batch has added."""
+        return self._tail.head()
 
     def flush(self) -> None:
         """Before anything reads the trace."""

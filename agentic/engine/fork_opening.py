@@ -22,8 +22,15 @@ from agentic.stores import StoreProtocol
 
 
 def source_of(store: StoreProtocol, run_id: str, redo: Collection[str]) -> Source:
-    run = RunState.load(store, run_id)
-    return Source(run, redo, given_up_in_family(store, run))
+    head, run = store.head(run_id), RunState.load(store, run_id)
+    return Source(run, redo, given_up_in_family(store, run), head)
+
+
+def has_changed(store: StoreProtocol, source: Source) -> bool:
+    """Since it was read, it has gone on or was pruned, or a relative has undone an output."""
+    if store.head(source.run.run_id) != source.head:
+        return True
+    return given_up_in_family(store, source.run) != source.given_up
 
 
 class ForkOf(NamedTuple):

@@ -101,7 +101,6 @@ class Node:
     is_withdrawn = False
     has_returned = False
     finds_members = False
-    fresh_since: int | None = None
     awaited: tuple[Node, ...] = ()  # what it waits for besides its dependencies
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -369,7 +368,8 @@ class Node:
         request = decisions.new_request(self.run, self.id, kind, question, self.now_ms())
         request |= {"parameters": parameters, "basis": basis}
         request |= {key: value for key, value in details.items() if value is not None}
-        self.fresh_since, self.is_inherited = None, False
+        self.scheduler.fresh_since.pop(self, None)
+        self.is_inherited = False
         if expires is not None:
             request["expires_ms"] = request["created_ms"] + round(expires * 1000)
         if "routing" in request:

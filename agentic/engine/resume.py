@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from agentic.engine.node import End, Node, end_of
@@ -45,6 +46,8 @@ class Restorer:
             return
         self._restore_members(root)
         self._go_on([root, *self._scheduler.nodes.values()], run.tasks.values(), self.had_failed)
+        if run.sent:
+            self._scheduler.sort_agenda(_listening_since)
 
     def take_up(self, call: Node, *, is_revived: bool) -> None:
         """Restore a stored call that a flow has made again."""
@@ -144,6 +147,12 @@ class Restorer:
                 node.revive()
             elif node.state.status == "cancelled" and node.parent.is_in_flow:
                 node.reopen(changes.pending())
+
+
+def _listening_since(node: Node) -> float:
+    """An event goes to the task that has waited longest for it."""
+    state = node.state
+    return state.updated_ms if state.awaits and state.status == "waiting" else math.inf
 
 
 def failures_acted_on(scheduler: Scheduler) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 # The library must be loaded before a turn needs it, or that turn would stall the other runs.
 import agentic.inputs.judge  # noqa: F401
 from agentic.engine.fork import Forker
-from agentic.engine.fork_opening import ForkOf
+from agentic.engine.fork_opening import ForkOf, has_changed
 from agentic.engine.needs import Needs, ReleaseClaim, TakeClaim
 from agentic.engine.observers import Observers
 from agentic.engine.opening import Opening, new_run_id
@@ -126,8 +126,10 @@ class Run:
     def wake(self, claim: Claim) -> bool:
         """Have `execute_claimed` go on from memory. False if the run must be read again."""
         assert self.journal is not None
-        # A flow's function that has moved by itself, as on a timeout of its own, is replayed.
-        self._news = None if self.control.mailbox.messages else self.journal.go_on(claim)
+        functions, store = self._turns[0].root.functions, self.journal.store
+        if functions.have_moved or (functions.source and has_changed(store, functions.source)):
+            return False
+        self._news = self.journal.go_on(claim)
         return self._news is not None
 
     def stop_if_loop_closed(self) -> None:

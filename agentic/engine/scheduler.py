@@ -35,6 +35,11 @@ class Scheduler:
         self.to_close: list[tuple[str, str]] = []
         # What fresh evidence has found out. It holds until an end is taken back.
         self.known_fresh: dict[tuple[Node, bool], tuple[float, float]] = {}
+        # For each start that looks for fresh evidence: the run's count of changes when it began to.
+        self.fresh_since: dict[Node, int] = {}
+        # The parameters that were found to need no approval.
+        self.cleared: dict[Node, str] = {}
+        self._has_taken_back = False
         self._agenda: deque[Node] = deque()
         self._lifted: set[str] = set()
         self._timers: list[tuple[int, int, Node]] = []
@@ -48,6 +53,10 @@ class Scheduler:
         self.nodes[node.id], node.position = node, len(group.members)
         group.members.append(node)
         group.unended += 1
+
+    def unlink(self) -> None:
+        for by_node in (self.nodes, self.known_fresh, self.fresh_since, self.cleared):
+            by_node.clear()
 
     def look_at(self, node: Node) -> None:
         self._agenda.append(node)
@@ -96,6 +105,7 @@ class Scheduler:
         """Take back a node's end, and every end that only followed from it. Gives them all."""
         undone, stack = [], [node]
         self.known_fresh.clear()
+        self._has_taken_back = True
         while stack:
             if (node := stack.pop()).end is None:
                 continue
@@ -141,6 +151,18 @@ class Scheduler:
         for record_id in [id for id in self.held if id not in in_force]:
             self._lifted.add(record_id)
             self._agenda.extend(self.held.pop(record_id))
+
+    def look_again(self) -> None:
+        """After a rest, at what time may have outdated, as a new driver would."""
+        for node in self.fresh_since:
+            node.awaited = ()
+            self._agenda.append(node)
+        # An open request may show a result that has been produced again.
+        for node in self.nodes.values() if self._has_taken_back else ():
+            if node.state.request is not None:
+                node.is_inherited = True
+                self._agenda.append(node)
+        self.fresh_since, self.cleared, self._has_taken_back = {}, {}, False
 
     # Time
 

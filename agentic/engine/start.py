@@ -120,7 +120,7 @@ class Start:
             change["routing"] = routed  # A cancel has no code to work it out with.
         if "once" in change and (rules := _answer_rules(self.definition)) != state.answer_rules:
             change["answer_rules"] = rules
-        node.fresh_since = None
+        node.scheduler.fresh_since.pop(node, None)
         self.entry = TaskEntry(state, change, node.sources())
         self.entry.action = self._action()
         self.entry.needs_prediction = bool(options.requires_prediction)

@@ -92,13 +92,15 @@ class Turns:
         # As it was last committed, if nothing has happened since.
         self._idle: IdleStatus | None = None
         self._holds_checked_at = time.monotonic()
-        # The run was left waiting, and its flows' functions were not dropped.
-        self.is_resting = False
+
+    @property
+    def is_resting(self) -> bool:
+        return self._functions.is_resting
 
     def take(self, news: list[Record] | None = None) -> Needs[None]:
         """Until nothing more can be done. With `news`, it goes on from a rest."""
         mailbox, attempts = self._control.mailbox, self._attempts
-        self.is_resting = False
+        self._functions.is_resting = False
         try:
             with watching(self._journal.store, self._run.run_id, self._control.tell_of_news):
                 is_going_on = yield from (self._replay() if news is None else self._wake(news))
@@ -118,7 +120,8 @@ class Turns:
                     if self._functions.with_results and not self._journal.staged:
                         self._functions.deliver()
                     yield Wait(self._seconds_to_wait(), self._journal)
-            self.is_resting = self._may_rest()
+            if self._may_rest():
+                self._functions.rest()
         finally:
             if not self.is_resting:
                 self._functions.drop()
@@ -133,7 +136,7 @@ class Turns:
 
     def drop(self) -> Needs[None]:
         """End a rest for good."""
-        self.is_resting = False
+        self._functions.is_resting = False
         self._functions.drop()
         yield from self._functions.let_unwind()
 
@@ -169,8 +172,10 @@ class Turns:
         for record in news:
             self._hear(record)
         self._check_holds()
-        self._scheduler.time_passed(self._clock.now_ms())
-        yield from self._put_in_order(self._scheduler.agenda)
+        self._scheduler.look_again()
+        if self._functions.running:
+            self._scheduler.time_passed(self._clock.now_ms())
+            yield from self._put_in_order(self._scheduler.agenda)
         return True
 
     def _put_in_order(self, nodes: Iterable[Node]) -> Needs[None]:

@@ -24,7 +24,9 @@ from agentic.journal.packer import Packer
 from agentic.journal.state import RunState
 from agentic.journal.summary_keeper import SummaryKeeper
 from agentic.stores import Claim, Record, RunRow, StoreProtocol
+from agentic.stores.chain import EMPTY, Head
 from agentic.stores.fleet import repeated_if_lost, start_turns
+from agentic.stores.tail import Tail
 from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED, FINISHED_RUNS, TRANSITIONS, RunStatus
 
@@ -58,7 +60,7 @@ class Turn:
     news: list[Record]  # what others wrote on the trace since the last turn
     is_idle: bool  # whether `idle` held
     is_cancelled: bool
-    seq: int
+    head: Head
     is_done = False
     error: BaseException | None = None
 
@@ -83,6 +85,8 @@ class Journal:
         # The last place in the chain that the state reflects, and whether there are later ones.
         self.seq = 0
         self.has_news = False
+        # Where its last commit left the chain.
+        self._head = EMPTY
         self.staged: list[tuple[TaskEntry | tuple[str, dict[str, Any]], int]] = []
         # They go with the next commit, which is due by then, by `time.monotonic`.
         self.chunks: list[streams.Emitted] = []
@@ -113,13 +117,13 @@ class Journal:
 
     def go_on(self, claim: Claim) -> list[Record] | None:
         """Under a new claim, read what came since the last one. None if another driver came."""
-        # With its own last record, which a trace that was deleted and begun again would lack.
-        records = self.store.read(self.state.run_id, self.seq - 1)
-        if not records or not all(map(_is_from_outside, news := records[1:])):
+        run_id = self.state.run_id
+        head = self.store.head(run_id)
+        news = [record for record in self.store.read(run_id, self.seq) if record.seq <= head.length]
+        # The trace may have been begun again, or have lost its end in a failover.
+        if not all(map(_is_from_outside, news)) or _head_after(self._head, run_id, news) != head:
             return None
-        if records[0].seq != self.seq:
-            return None
-        self.claim, self.seq = claim, records[-1].seq
+        self.claim, self.seq = claim, head.length
         start_turns(self.store, claim)
         self._absorb_news(news)
         # The first start need not wait for it.
@@ -251,7 +255,7 @@ class Journal:
             starts = () if turn.is_cancelled else turn.starts
             turn.verdicts = [self._write_start(batch, start, turn.now_ms) for start in starts]
             turn.is_idle = not has_news and self._write_idle(batch, turn)
-        turn.seq = batch.length
+        turn.head = batch.head()
         if self.chunks:
             streams.write(self.store, state.run_id, self.chunks)
         # No status tells an undoing run at work from one at rest, so its row must.
@@ -323,7 +327,8 @@ class Journal:
 
     def stored(self, turn: Turn) -> None:
         state, idle = self.state, turn.idle
-        self.seq, self.has_news, self.staged, self._overwritten = turn.seq, False, [], []
+        self._head, self.seq = turn.head, turn.head.length
+        self.has_news, self.staged, self._overwritten = False, [], []
         self.chunks, self.logs, self.chunks_due_at = [], [], math.inf
         if turn.is_cancelled:
             self.unheard = [changed for changed in self.unheard if isinstance(changed, TaskChanged)]
@@ -405,6 +410,17 @@ def _introduced(entry: TaskEntry) -> TaskEntry:
 def fingerprint(constraints: list[Record]) -> str:
     """Changes whenever the persistent constraints in force do."""
     return strict_json.digest(sorted(c.id for c in constraints if c.scope == "persistent"))
+
+
+def _head_after(head: Head, trace_id: str, records: Iterable[Record]) -> Head:
+    tail = Tail(trace_id, head)
+    for record in records:
+        prov = record.prov
+        tail.add(
+            record.slot, record.mode, record.kind, record.payload, prov.writer_id, prov.ts_ms,
+            prov.input_refs, record.evidence_refs, prov.ttl_ms, prov.confidence, record.scope,
+        )  # fmt: skip
+    return tail.head()
 
 
 def _is_cancel(record: Record) -> bool:

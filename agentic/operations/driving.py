@@ -29,6 +29,8 @@ _POLL_SECONDS = 0.1
 # A run with a longer wait ahead rests in the store, and holds no slot.
 _PATIENCE_SECONDS = 1.0
 
+FROM_MEMORY = "Taken up from memory"
+
 Ended = tuple[str, RunResult | None, BaseException | None]
 # Each run as it is left, or None to wake. Safe in a signal handler.
 Mail = SimpleQueue[Ended | None]
@@ -109,13 +111,13 @@ class Driving:
             except Exception as error:
                 self._give_back(row, claim, error)
                 continue
-            log(logging.DEBUG, "taken", run.run_id, "Taken up")
+            log(logging.DEBUG, "taken", run.run_id, FROM_MEMORY if run.is_resting else "Taken up")
             needs = run.execute_claimed(self._store, claim)
             hand_over(run, needs, partial(self._left, run.run_id))
 
     def _run_for(self, row: RunRow, claim: Claim) -> Run:
         blueprint = self._plans[row.plan].blueprint()
-        if (kept := self._resting.take(row, claim, blueprint)) is not None:
+        if (kept := self._resting.take(row.run_id, claim, blueprint)) is not None:
             return kept
         settings = RunSettings(run_id=row.run_id, **self._options)
         settings.loop, settings.patience = self._loop, _PATIENCE_SECONDS

@@ -6,11 +6,12 @@ A kept run has no claim. It goes on from memory only if no other driver has had 
 from __future__ import annotations
 
 import time
+from itertools import takewhile
 
-from agentic.engine.driver import drive_here
+from agentic.engine.driver import Driven, Driver
 from agentic.engine.run import Run
 from agentic.plans.blueprint import Blueprint
-from agentic.stores import Claim, RunRow
+from agentic.stores import Claim
 
 LATELY_SECONDS = 600.0
 # In records and tasks. A shorter run is read again within milliseconds.
@@ -34,27 +35,25 @@ class RestingRuns:
         while len(self._kept) > self._most or self._size - size > _MOST_SIZE:
             drop(self._remove(next(iter(self._kept))))
 
-    def take(self, row: RunRow, claim: Claim, blueprint: Blueprint) -> Run | None:
+    def take(self, run_id: str, claim: Claim, blueprint: Blueprint) -> Run | None:
         """None if the run must be read from the store."""
-        if row.run_id not in self._kept:
+        if run_id not in self._kept:
             return None
-        run, is_woken = self._remove(row.run_id), False
+        run, is_woken = self._remove(run_id), False
         try:
-            # The plan may have changed, or the id may have passed to another run.
-            if run.blueprint is blueprint and run.state and run.state.created_ms == row.created_ms:
-                is_woken = run.wake(claim)
+            is_woken = run.blueprint is blueprint and run.wake(claim)
         finally:
             if not is_woken:
                 drop(run)
         return run if is_woken else None
 
     def drop_old(self) -> None:
-        while self._kept and self._kept[first := next(iter(self._kept))][2] < time.monotonic():
-            drop(self._remove(first))
+        now = time.monotonic()
+        old = [*takewhile(lambda run_id: self._kept[run_id][2] < now, self._kept)]
+        drop(*map(self._remove, old))
 
     def drop_all(self) -> None:
-        for run_id in list(self._kept):
-            drop(self._remove(run_id))
+        drop(*map(self._remove, list(self._kept)))
 
     def _remove(self, run_id: str) -> Run:
         run, size, _ = self._kept.pop(run_id)
@@ -62,6 +61,9 @@ class RestingRuns:
         return run
 
 
-def drop(run: Run) -> None:
-    """Unwind the functions of its flows."""
-    drive_here(run.drop(), run.control.mailbox)
+def drop(*runs: Run) -> None:
+    """Unwind the functions of their flows, side by side, since each may be slow to."""
+    driver = Driver()
+    for run in runs:
+        driver.add(Driven(run.drop(), run.control.mailbox, lambda *end: None))
+    driver.serve()

@@ -114,7 +114,9 @@ def check_direct_call(
     else:
         # A thread does not inherit its maker's context, so any running task may have made it.
         is_main = threading.current_thread() is threading.main_thread()
-        callers = [g for g in [*_of_running_tasks] if (g.flow.is_live if g.flow else not is_main)]
+        callers = [
+            g for g in [*_of_running_tasks] if (g.flow.is_at_work if g.flow else not is_main)
+        ]
         if not (callers or is_main):
             callers = [*_of_own_code]
         where = "a thread that a run may have started"

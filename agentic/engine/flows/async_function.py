@@ -101,6 +101,8 @@ class _Unawaited(Coroutine[Any, Any, Any]):
 class AsyncFunction(Function):
     _task: asyncio.Task[None] | None = None
     _has_branched = False
+    # The last result left other calls open, so it may yet give up waiting for those.
+    _had_others = False
     _is_delivering = False
     _drops = 0
 
@@ -113,7 +115,7 @@ class AsyncFunction(Function):
         self._awaited: dict[str, int] = {}
         self._unused: dict[_Unawaited, None] = {}
         self._sent = self._received = 0
-        self._active_at = time.monotonic()
+        self.active_at = time.monotonic()
         self._functions.loop.call_soon(self._create_task)
 
     def _queue(self, ending: Ending) -> None:
@@ -172,17 +174,17 @@ class AsyncFunction(Function):
     def _turn_loop(self, turns: int) -> None:
         id = self._due[0].call.id
         is_sole_wait = not self._has_branched and len(self._open) == 1 and id in self._awaited
-        if turns and self.is_live and not is_sole_wait:
+        if turns and self.is_live and (self._had_others or not is_sole_wait):
             self._loop.call_soon(self._turn_loop, turns - 1)
             return
-        self._active_at = time.monotonic()
+        self.active_at = time.monotonic()
         self._awaited.pop(id, None)
         self._open.pop(id).end(self._due.popleft())
-        self._is_delivering = False
+        self._is_delivering, self._had_others = False, bool(self._open)
         self._go_on()
 
     def note_awaited(self, call: AsyncCall, more: int) -> None:
-        self._active_at = time.monotonic()
+        self.active_at = time.monotonic()
         if (count := self._awaited.get(call.id, 0) + more) > 0 and not call.done():
             self._awaited[call.id] = count
         else:
@@ -190,14 +192,14 @@ class AsyncFunction(Function):
 
     def cancel(self, call: MadeCall) -> None:
         self._awaited.pop(call.id, None)
-        self._active_at = time.monotonic()
+        self.active_at = time.monotonic()
         super().cancel(call)
 
     def busy_for(self) -> float:
         if self._sent != self._received or self._is_delivering or not self._awaited:
             return _LOOK_SECONDS
         patience = REPLAY_SECONDS if self.history.left else REST_SECONDS
-        return max(0, self._active_at + patience - time.monotonic())
+        return max(0, self.active_at + patience - time.monotonic())
 
     def drop(self) -> None:
         self.is_live = False
@@ -212,7 +214,7 @@ class AsyncFunction(Function):
             self._loop.call_soon(self._task.cancel)
 
     def _new_call(self) -> MadeCall:
-        self._active_at = time.monotonic()
+        self.active_at = time.monotonic()
         self._has_branched |= asyncio.current_task() is not self._task
         if self._cancelled:
             self._loop.call_soon(self._go_on)

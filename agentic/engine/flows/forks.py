@@ -9,14 +9,21 @@ from agentic.engine.flows.history import Key, key_of
 from agentic.engine.rules.family import start_key
 from agentic.journal import changes, names, undoing
 from agentic.journal.state import RunState
+from agentic.stores.chain import EMPTY, Head
 from agentic.tasks.state import Change, TaskState
 
 
 class Source:
     def __init__(
-        self, run: RunState, redo: Collection[str], given_up: Set[str] = frozenset()
+        self,
+        run: RunState,
+        redo: Collection[str],
+        given_up: Set[str] = frozenset(),
+        head: Head = EMPTY,
     ) -> None:
         self.run = run
+        # Of its chain, just before it was read.
+        self.head = head
         self.given_up = given_up
         self._redo = set(redo)
 

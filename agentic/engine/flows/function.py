@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import threading
 import traceback
@@ -94,6 +95,8 @@ class Function:
 
     is_live = True
     has_unwound = False
+    # When an async one last made, awaited or gave up a call, by `time.monotonic`.
+    active_at = -math.inf
     _thread: int | None = None
 
     def __init__(self, step: FlowStep, history: History, kept: Mapping[str, list[Any]]) -> None:
@@ -112,6 +115,10 @@ class Function:
         self._heard: list[Ending | str] = []
         # Before a rest it went as far as its results let it. A crash may have come anywhere.
         self._is_on_old_ground = bool(history) and step.functions.restorer.had_rested
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.is_live and not self._functions.is_resting
 
     # For the turns
 

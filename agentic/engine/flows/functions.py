@@ -29,6 +29,9 @@ class Functions:
     restorer: Restorer
     source: Source | None = None
     is_overrun = False
+    # The run was left waiting, and they were not dropped.
+    is_resting = False
+    _rested_at = math.inf
     # Takes on the observers of a plan that a flow has called.
     observe: Callable[[Blueprint], None] = staticmethod(lambda blueprint: None)
 
@@ -84,6 +87,15 @@ class Functions:
         # Only now, since a function posts before it blocks.
         has_news = self.to_begin or self.with_results or self.mailbox.messages
         return seconds or (math.inf if has_news else 0)
+
+    def rest(self) -> None:
+        self.is_resting, self._rested_at = True, time.monotonic()
+
+    @property
+    def have_moved(self) -> bool:
+        """By themselves, during the rest: as on a timeout of their own."""
+        moves = (step.function.active_at for step in self.running)
+        return bool(self.mailbox.messages) or max(moves, default=-math.inf) > self._rested_at
 
     def drop(self) -> None:
         for step in list(self.running):

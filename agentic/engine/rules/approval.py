@@ -145,7 +145,7 @@ def _predicate_asks(start: Start) -> bool:
     if approval is None or approval.when is None:
         return approval is not None
     digest = strict_json.digest(start.parameters)
-    if node.cleared == digest:
+    if node.scheduler.cleared.get(node) == digest:
         return False
     parameters = start.typed_parameters()
     try:
@@ -156,7 +156,7 @@ def _predicate_asks(start: Start) -> bool:
     except Exception as error:
         logger.warning("The approval predicate of %r raised %r; asking", node.id, error)
         return True
-    node.cleared = digest
+    node.scheduler.cleared[node] = digest
     return False
 
 

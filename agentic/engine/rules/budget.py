@@ -11,8 +11,10 @@ from agentic.engine.start import Start
 from agentic.intervention import decisions
 from agentic.intervention.cancel import end_tasks
 from agentic.journal import changes, names
+from agentic.journal.entries import TaskEntry
 from agentic.journal.writer import Journal
 from agentic.tasks import amounts
+from agentic.tasks.state import TaskState
 from agentic.tasks.status import ENDED
 
 
@@ -80,19 +82,18 @@ class BudgetRule:
             return False
         self._scheduler.to_close += [(request["id"], "cancel") for request in requests]
         if not requests:
-            self._reject(self._scheduler.nodes.get(rejected["task_id"]), rejected["resolution"])
+            self._reject(tasks.get(rejected["task_id"]), rejected["resolution"])
             end_tasks(self._journal)
         return True
 
-    @staticmethod
-    def _reject(node: Node | None, decision: dict[str, Any]) -> None:
-        """The task that the request named shows why the run ended."""
-        if node is None or node.state.status in ENDED or node.state.once or not node.state.is_task:
+    def _reject(self, task: TaskState | None, decision: dict[str, Any]) -> None:
+        """The task that the request named shows why the run ended, though it may have no node."""
+        if task is None or task.status in ENDED or task.once or not task.is_task:
             return
         why = f": {decision['note']}" if decision["note"] else "."
         note = f"{decision['by'] or 'Someone'} refused a higher budget{why}"
-        node.record(changes.waiting())
-        node.record({**changes.rejected(), "note": note})
+        self._journal.stage(TaskEntry(task, changes.waiting()))
+        self._journal.stage(TaskEntry(task, {**changes.rejected(), "note": note}))
 
 
 def _schema(limits: dict[str, float], reached: dict[str, float]) -> dict[str, Any]:

@@ -27,8 +27,7 @@ def is_fresh(start: Start) -> bool:
         return True
     if any(other.end is None for other in node.awaited):
         return False
-    if node.fresh_since is None:
-        node.fresh_since = node.run.changes
+    node.scheduler.fresh_since.setdefault(node, node.run.changes)
     search = _Search(node)
     if search.busy or search.stale:
         for stale, why in search.stale:
@@ -54,7 +53,7 @@ class _Search:
         self.busy: list[Node] = []
         self.regroup: list[Group] = []
         self._now = start.now_ms()
-        self._since = start.fresh_since or 0
+        self._since = start.scheduler.fresh_since[start]
         # For a vertex with nothing stale at or above it: that evidence's first expiry and reading.
         self._fresh = start.scheduler.known_fresh
         is_dirty: dict[_Vertex, bool] = {}

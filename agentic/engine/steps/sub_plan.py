@@ -131,7 +131,7 @@ class Root(SubPlan):
 
     def unlink(self) -> None:
         super().unlink()
-        self.scheduler.nodes.clear()
+        self.scheduler.unlink()
         self.functions.unlink()
 
     def final_status(self) -> RunStatus:

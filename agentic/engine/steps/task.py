@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 
 class TaskStep(Node, kind="task"):
-    cleared: str | None = None  # the parameters that were found to need no approval
     has_missed = False  # the cache had no output that it could take
     last_call: Execution | None = None  # if it has outlived its attempt
 
