@@ -11,7 +11,7 @@ from dataclasses import asdict
 from itertools import count
 from multiprocessing import parent_process
 
-from agentic import NotFound, RunBusy, RunResult, Runs, RunWorker
+from agentic import InputError, NotFound, RunBusy, RunResult, Runs, RunWorker
 from agentic.operations import driving, resting
 from agentic.stores import ClaimLost, StoreProtocol
 from soak.ending import FINISHED, Ending, ending_of
@@ -105,6 +105,16 @@ def visit(scene: Scene, chance: random.Random, is_over: c_int) -> None:
             scene.note("visits")
 
 
+def nudge(scene: Scene, chance: random.Random, is_over: c_int) -> None:
+    """An event that nobody waits for wakes a run, so that more go on from a worker's memory."""
+    with scene.open_store() as store:
+        for _ in rounds(0.05, is_over):
+            # It may have ended, or been pruned.
+            with scene.noting_errors("nudger"), suppress(InputError, NotFound):
+                if waiting := store.list_runs("waiting"):
+                    Runs(store).send(chance.choice(waiting).run_id, "nudge")
+
+
 def fork(scene: Scene, chance: random.Random, is_over: c_int) -> None:
     """Forks a run in any state, and its forks. The workers finish them, in any order."""
     with scene.open_store() as store:
@@ -185,4 +195,4 @@ def prune_once(
 
 
 # Each goes on until the last fault.
-CLERKS = (submit, visit, fork, cancel, prune)
+CLERKS = (submit, visit, nudge, fork, cancel, prune)

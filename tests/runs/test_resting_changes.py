@@ -10,7 +10,6 @@ from agentic import (
     HumanInterventionPortal,
     Plan,
     PlanError,
-    Quotas,
     Runs,
     ask,
     flow,
@@ -21,7 +20,7 @@ from agentic.clock import ManualClock
 from agentic.engine.flows import async_function, functions
 from agentic.operations import resting
 from agentic.stores import MemoryStore
-from tests.resting import SteppedWorker, take_place
+from tests.resting import SteppedWorker
 from tests.support import echo
 
 
@@ -49,20 +48,22 @@ def reading_the_clock(store):
     return plan, plan.add("read", task(lambda: store.clock.ms, ttl=60))
 
 
-def test_evidence_that_expires_in_a_quotas_line_is_produced_again(store):
+def test_evidence_that_expires_while_a_refresh_waits_is_produced_again(store):
     plan, read = reading_the_clock(store)
-    go = plan.add("go", ask("Go on?"))
-    plan.add("pay", task(echo, once=True, tags=["bank"]), value=read.output).after(go)
+    replies = iter([1])
+    other = plan.add("other", task(lambda: next(replies), ttl=60, on_failure="ask"))
+    between, go = plan.add("between", echo, value=other.output), plan.add("go", ask("Go on?"))
+    plan.add("pay", task(echo, once=True), value=read.output).after(between, go)
     plan.submit(run_id="r", store=store)
-    Quotas(store).set("bank", 1)
-    place = take_place(store, "bank")
     with SteppedWorker(plan, store) as worker:
         worker.work()
         store.clock.ms += 61_000
         answer(store, "go"), worker.work()
+        store.clock.ms += 61_000
+        Runs(store).send("r", "anything"), worker.work()
         assert Runs(store).get("r").outputs["read"] == store.clock.ms
         store.clock.ms += 61_000
-        place.release(), worker.work()
+        answer(store, "other"), worker.work()
     assert Runs(store).get("r").outputs["pay"] == store.clock.ms
 
 
@@ -95,16 +96,17 @@ def test_an_approval_predicate_is_asked_again_after_a_hold(store):
 @pytest.mark.parametrize("is_kept", [False, True])
 def test_an_event_goes_to_the_step_that_has_waited_longest(store, is_kept):
     plan = Plan("listening")
-    plan.add("late", wait_for("go")).after(plan.add("q", ask("Go on?")))
-    plan.add("early", wait_for("go"))
+    for id in ("late", "early"):
+        plan.add(id, wait_for("go")).after(plan.add(f"before_{id}", ask("Go on?")))
     plan.submit(run_id="r", store=store)
     with SteppedWorker(plan, store) as worker, SteppedWorker(plan, store) as other:
         worker.work()
-        store.clock.ms += 1
-        answer(store, "q"), worker.work()
+        for id in ("early", "late"):
+            store.clock.ms += 1
+            answer(store, f"before_{id}"), worker.work()
         Runs(store).send("r", "go", 1)
         (worker if is_kept else other).work()
-    assert Runs(store).get("r").outputs == {"q": True, "early": 1}
+    assert Runs(store).get("r").outputs.keys() & {"early", "late"} == {"early"}
 
 
 @pytest.mark.parametrize("change", ["undone", "undone by a relative", "pruned"])
