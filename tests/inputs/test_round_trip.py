@@ -471,3 +471,19 @@ def test_a_default_factory_is_drawn_once():
     assert hints.load_parameters(drawn)["value"].orders[0].model_fields_set == {"code"}
     assert hints.with_drawn(given, drawn, ()) == drawn
     assert hints.with_drawn(given, given, ["value"]) == given
+
+
+def test_an_extra_field_that_would_not_come_back_is_refused():
+    class Note(BaseModel, extra="allow"):
+        @model_validator(mode="before")
+        @classmethod
+        def forget(cls, fields):
+            return {}
+
+    @task
+    def write() -> Note: ...
+
+    note = Note()
+    note.colour = "red"
+    with pytest.raises(OutputError, match="colour: this field of Note would be lost"):
+        write.function.hints.dump_output(note)

@@ -370,3 +370,20 @@ def test_a_used_validator_can_be_pickled():
     validator = InputValidator(closed(n=INTEGER))
     validator.validate({"n": "1"})
     assert pickle.loads(pickle.dumps(validator)).validate({"n": "2"}) == {"n": 2}
+
+
+COUNT = {"type": "integer"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "converted"),
+    [
+        ({"if": True, "then": COUNT}, "1", 1),
+        ({"if": False, "else": COUNT}, "1", 1),
+        ({"dependentSchemas": {"n": {"properties": {"n": COUNT}}}}, {"n": "1"}, {"n": 1}),
+        ({"prefixItems": [COUNT]}, ["1", "2"], [1, "2"]),
+        ({"additionalProperties": COUNT}, {"n": "1"}, {"n": 1}),
+    ],
+)
+def test_a_value_is_converted_when_only_one_keyword_asks_for_it(schema, given, converted):
+    assert InputValidator(schema).validate(given) == converted

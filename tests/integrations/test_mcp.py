@@ -123,3 +123,14 @@ def test_odd_answers_are_kept_whole_or_go_to_a_person():
             await pay(result=5)
 
     assert ([request.kind for request in paying.run().requests], len(called)) == (["unknown"], 2)
+
+
+def test_a_call_through_a_closed_client_fails_and_asks_nobody(tmp_path):
+    @flow
+    async def refunding() -> str:
+        async with shop(tmp_path / "ledger") as client:
+            offered = await tools(client)
+        return await offered["refund"](amount=5)
+
+    result = refunding.run(check=False)
+    assert (result.status, result.requests) == ("failed", [])

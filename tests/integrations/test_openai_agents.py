@@ -738,3 +738,17 @@ def test_the_model_sees_a_result_as_it_does_outside_a_flow(value, hint, shown):
     outside = asyncio.run(Runner.run(agent, "Hello")).final_output
     assert asking(durable(agent)).run(run_id="r").output == outside
     assert transcript(Runs().store, "r")["calls"][1]["result"] == shown
+
+
+def test_no_text_is_stored_beside_content_or_a_result_with_a_schema():
+    @function_tool(output_type=Parcel)
+    def weigh():
+        return Parcel(kilos=2)
+
+    @function_tool
+    def greet():
+        return agents.ToolOutputText(text="hi")
+
+    model = scripted([calls("weigh"), calls("greet")])
+    outputs = asking(durable(Agent("support", model=model, tools=[weigh, greet]))).run().outputs
+    assert (outputs["weigh"], outputs["greet"]) == ({"kilos": 2}, {"type": "text", "text": "hi"})

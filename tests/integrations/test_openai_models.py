@@ -8,10 +8,19 @@ import random
 import httpx
 import openai
 import pytest
-from agents import Agent, Model, OpenAIResponsesModel, Runner, SQLiteSession, function_tool
+from agents import (
+    Agent,
+    Model,
+    ModelBehaviorError,
+    OpenAIResponsesModel,
+    Runner,
+    SQLiteSession,
+    function_tool,
+)
+from agents.models.interface import _StreamResponseControl
 from agents.testing import ScriptedModel, assistant_message
 
-from agentic import Runs, flow
+from agentic import RunFailed, Runs, flow
 from agentic.integrations import serving
 from agentic.integrations.openai_agents import durable
 from tests.integrations.openai_scripts import calls, scripted
@@ -116,3 +125,21 @@ def test_one_task_is_defined_for_all_calls_of_a_tool(monkeypatch):
 
     assert json.loads(support.run().output) == ["Hello", "0", "2", "4", "6"]
     assert defined == ["model", "double"]
+
+
+def test_a_streamed_response_that_the_sdk_rejects_is_no_reply():
+    class Rejecting(Provider):
+        async def stream_response(self, *args, **kwargs):
+            async for event in super().stream_response(*args, **kwargs):
+                object.__setattr__(event, "_agents_control", _StreamResponseControl(rejected=True))
+                yield event
+
+    async def ask() -> None:
+        agent = durable(Agent("support", model=Rejecting(False)))
+        async for _ in Runner.run_streamed(agent, "Hello").stream_events():
+            pass
+
+    with pytest.raises(ModelBehaviorError):
+        asyncio.run(ask())
+    with pytest.raises(RunFailed, match="no response"):
+        flow(ask).run()

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from agentic import Approval, HumanInterventionPortal, Plan, Runs, carry, each, flow, task
 from agentic.inputs import traits
-from agentic.journal import long_text
+from agentic.journal import links, long_text, packer
 from agentic.journal.state import RunState
 from agentic.reading.task_detail import task_detail
 from agentic.stores import MemoryStore, TransactionLost
@@ -282,3 +282,19 @@ def test_a_text_that_repeats_in_one_value_is_stored_once():
     assert [*Runs(store).get("r").outputs.values()] == values
     assert task_detail(store, "r", "s1")["output"] == values[1]
     assert sum(json.dumps(record.payload).count(text) for record in store.read("r")) <= 2
+
+
+def test_a_text_links_only_within_its_own_value():
+    """The first record is never stored, as when the kernel refuses it."""
+    packing, text = packer.Packer({}), "t" * 500
+    packing.pack({"output": {"first": text}})
+    payload = {"parameters": {"a": text, "b": [text]}, "output": [text, text]}
+    stored = json.loads(json.dumps(packing.pack(payload)[0]))
+    assert links.Stored().unpack(stored, {}).read() == payload | {links.SHARED: []}
+
+
+def test_only_the_latest_texts_are_kept_joined():
+    packing, rng = packer.Packer({}), random.Random(3)
+    for _ in range(30):
+        packing.pack({"output": words(rng, 500)})
+    assert len(packing._texts) == packer._JOINED
