@@ -5,9 +5,9 @@ VENV := $(if $(filter python3,$(PYTHON)),.venv,.venv-$(VERSION))
 LOWEST := .venv-lowest-$(VERSION)
 BIN := $(VENV)/bin
 # Tests that need the agent frameworks, or the site's tools.
-AGENTS := mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite or test_indexes or test_transcripts
+AGENTS := mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite or test_indexes or test_transcripts or (postgres and test_pages)
 # Those that cannot even be imported without them.
-UNREAD := tests/integrations tests/reading/test_indexes.py tests/web/test_transcripts.py
+UNREAD := tests/integrations tests/reading/test_indexes.py tests/web/test_transcripts.py tests/postgres/test_pages.py
 PYTEST_ARGS ?= -q -n 3 --dist worksteal
 
 AXE := build/axe/node_modules/axe-core/axe.min.js
