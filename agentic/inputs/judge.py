@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import cache, lru_cache, partial
-from itertools import chain
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
@@ -109,9 +108,9 @@ def _extended(base: Any) -> Any:
             if instance is HIDDEN:
                 return _NO_ERRORS
             if schema.validator is not None:
-                for first in (errors := schema.validator.iter_errors(instance)):
-                    return map(partial(_placed, path, schema_path), chain([first], errors))
-                return _NO_ERRORS
+                # Lazily: looking for an error here would take a frame more for each level.
+                errors = schema.validator.iter_errors(instance)
+                return map(partial(_placed, path, schema_path), errors)
         elif schema is False:  # jsonschema would report it without its path
             schema = NOTHING
         elif is_masked(instance):  # A metaschema knows no placeholders.

@@ -248,10 +248,10 @@ def test_deep_values_under_a_recursive_tagged_union():
     for keyword in ("anyOf", "oneOf"):
         validator = InputValidator({"$schema": DRAFT_7, keyword: [*branches, INTEGER]})
         good, bad = "1", "x"
-        for _ in range(100):
+        for _ in range(105):
             good, bad = {"next": good, "tag": "b"}, {"next": bad, "tag": "b"}
         assert json.dumps(validator.validate(good)) == json.dumps(good).replace('"1"', "1")
-        assert [problem.path.count("next") for problem in validator.problems(bad)] == [100]
+        assert [problem.path.count("next") for problem in validator.problems(bad)] == [105]
 
 
 names = st.sampled_from("ab")
