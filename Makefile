@@ -8,11 +8,13 @@ BIN := $(VENV)/bin
 AGENTS := mcp or pydantic-ai or openai-agents or integrations or conversations or support_chat or docsite or test_indexes or test_transcripts or (postgres and test_pages)
 # Those that cannot even be imported without them.
 UNREAD := tests/integrations tests/reading/test_indexes.py tests/web/test_transcripts.py tests/postgres/test_pages.py
+# Those with PostgreSQL, Chromium, Dask, the agent frameworks and pip.
+INTEGRATIONS := tests/postgres tests/web/browser tests/executors/test_dask.py tests/integrations tests/test_install.py
 PYTEST_ARGS ?= -q -n 3 --dist worksteal
 
 AXE := build/axe/node_modules/axe-core/axe.min.js
 
-.PHONY: demo axe test test-lowest compiled lint docs bench soak soak-postgres
+.PHONY: demo axe test test-integrations test-lowest compiled lint docs bench soak soak-postgres
 
 demo: $(VENV)/installed
 	@$(BIN)/python examples/licence_audit.py
@@ -23,9 +25,12 @@ axe: $(AXE)
 compiled:
 	@$(PYTHON) -m compileall -q agentic soak
 
+test: $(VENV)/installed-dev compiled
+	$(BIN)/pytest $(PYTEST_ARGS) $(INTEGRATIONS:%=--ignore %)
+
 # Without npm, the tests that need axe-core skip.
-test: $(VENV)/installed-dev compiled $(if $(shell command -v npm),axe)
-	$(BIN)/pytest $(PYTEST_ARGS)
+test-integrations: $(VENV)/installed-dev compiled $(if $(shell command -v npm),axe)
+	$(BIN)/pytest $(PYTEST_ARGS) $(INTEGRATIONS)
 
 # The agent frameworks need newer versions than we do, so their floors get a second environment.
 test-lowest: $(LOWEST)/installed $(LOWEST)-agents/installed compiled $(if $(shell command -v npm),axe)
