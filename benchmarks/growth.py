@@ -12,7 +12,7 @@ from agentic import HumanInterventionPortal, Plan, carry, task
 from agentic.stores import open_store
 from benchmarks._tenfold import CASES, Case
 from benchmarks.footprint import bytes_in
-from benchmarks.harness import Figure, require, scratch_file, timed
+from benchmarks.harness import Figure, peak_bytes, require, scratch_file, timed
 
 ROUNDS = 1
 SHORT, LONG = 100, 1_000
@@ -50,8 +50,7 @@ def resume(shape: str, rounds: int, path: Path) -> None:
     """In a process of its own. Prints its peak memory, in kB."""
     plan, length = chat(shape, rounds)
     require(plan.run(store=path, run_id="chat").outputs["publish"] == length, "the whole history")
-    # Unlike `ru_maxrss`, this does not count the parent's memory before the `exec`.
-    print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    print(peak_bytes() // 1024)
 
 
 def cost(shape: str, rounds: int) -> tuple[float, float, float]:

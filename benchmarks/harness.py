@@ -111,3 +111,8 @@ def show(title: str, figures: Iterable[Figure]) -> None:
             cells += [figure.target, f"goal {verdict.lower()}" if figure.is_goal else verdict]
         table.add_row(*map(Text, cells))
     Console(width=100).print(table)
+
+
+def peak_bytes() -> int:
+    """This process's highest resident size. `ru_maxrss` would start from its parent's."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024

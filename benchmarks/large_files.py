@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentic import File, Plan
-from benchmarks.harness import Figure, require, scratch_file, timed
+from benchmarks.harness import Figure, peak_bytes, require, scratch_file, timed
 
 ROUNDS = 1
 MEGABYTES = 1_000
@@ -28,9 +28,7 @@ def pass_on(path: str, store: str) -> None:
     plan = Plan("large")
     plan.add("digest", digest, file=plan.add("make", make, path=path).output)
     found = plan.run(store=store).outputs["digest"]
-    # Unlike `ru_maxrss`, this does not start from the parent's.
-    status = Path("/proc/self/status").read_text()
-    print(json.dumps([found, int(status.partition("VmHWM:")[2].split()[0]) * 1024]))
+    print(json.dumps([found, peak_bytes()]))
 
 
 def write_noise(path: Path) -> str:

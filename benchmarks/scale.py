@@ -1,9 +1,7 @@
 """Large runs and crowds of runs: their time and memory, a shared output's size, a loop's pace."""
 
 import asyncio
-import resource
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -12,18 +10,13 @@ from multiprocessing import get_context
 
 from agentic import Plan, carry, flow, task
 from benchmarks._plans import chain, check_fan_out, fan_out
-from benchmarks.harness import Figure, require, scratch_file, timed
+from benchmarks.harness import Figure, peak_bytes, require, scratch_file, timed
 
 ROUNDS = 3
 SMALL, LARGE = 10_000, 100_000
 MEGABYTE, READERS = 10**6, 100
 EARLY, LATE, NEIGHBOURS = 10, 1_000, 8
 FEW_RUNS, MANY_RUNS, STEPS = 1_000, 10_000, 5
-
-
-def peak_megabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / MEGABYTE
 
 
 def run_fan_out(size: int) -> tuple[float, float]:
@@ -33,7 +26,7 @@ def run_fan_out(size: int) -> tuple[float, float]:
     with scratch_file() as path:
         seconds, result = timed(lambda: fan_out(size).run(store=path))
         check_fan_out(result, size)
-    return seconds / size * 1e6, peak_megabytes()
+    return seconds / size * 1e6, peak_bytes() / MEGABYTE
 
 
 def run_at_once(runs: int, kind: str) -> tuple[float, float]:
@@ -66,7 +59,7 @@ def run_at_once(runs: int, kind: str) -> tuple[float, float]:
         everyone = asyncio.Barrier(runs)
         seconds, outputs = timed(lambda: asyncio.run(all_runs(runs, path)))
     require(outputs == [STEPS] * runs, f"every run to count to {STEPS}")
-    return seconds / runs / STEPS * 1e6, peak_megabytes()
+    return seconds / runs / STEPS * 1e6, peak_bytes() / MEGABYTE
 
 
 def in_new_process(work: Callable[..., tuple[float, float]], *given: object) -> tuple[float, float]:
