@@ -131,6 +131,7 @@ def test_a_tab_never_decides_as_someone_else(open_tab):
     expect(tab.locator(".who")).to_have_text("on-call")
     expect(tab.get_by_label("N", exact=True)).to_have_value("0")
     assert stored(id) is None
+    tab.wait_for_load_state()  # It is the page's script that forgets the drafts.
     press(tab, "Sign out")
     expect(tab.get_by_label("Token")).to_be_visible()
     assert (tab.context.cookies(), tab.evaluate("sessionStorage.length")) == ([], 0)
