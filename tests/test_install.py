@@ -175,7 +175,7 @@ def test_the_readme_plan_runs_from_the_wheel(core):
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="the tree is not a git repository")
 def test_the_readme_plan_runs_from_a_git_url(tmp_path):
-    installation = Installation(f"{PROJECT['name']} @ git+{ROOT.as_uri()}", tmp_path)
+    installation = Installation(f"git+{ROOT.as_uri()}", tmp_path)
     assert installation.refund_with_approval() == "paid 250.00"
 
 
