@@ -20,7 +20,7 @@ TOTALS = {"A-17": 250, "B-02": 18}
 MOST_UNASKED = 100
 LATENCY_SECONDS = 0.04
 TIMEOUT_SECONDS = 0.25
-COPY_CHANCE, BACKUP_CHANCE, HANG_CHANCE = 0.05, 0.02, 0.08
+COPY_CHANCE, BACKUP_CHANCE, FIRST_BACKUP_CHANCE, HANG_CHANCE = 0.05, 0.02, 0.3, 0.08
 
 
 def _travel() -> None:
@@ -43,12 +43,19 @@ def copy_store(scene: Scene, how: str) -> None:
     scene.note("copies", how=how)
 
 
+def copy_chance(scene: Scene) -> float:
+    if not scene.has_leases:
+        return COPY_CHANCE
+    # A dropped connection starts a backup over, so only that of a young store fits between faults.
+    return BACKUP_CHANCE if scene.notes("copies") else FIRST_BACKUP_CHANCE
+
+
 @task
 def fetch(order_id: str, job: str, life: int, context: Context) -> dict[str, Any]:
     scene = context.resources["scene"]
     _travel()
     # A server has no files within a task's reach, so there a task takes a backup.
-    if random.random() < (BACKUP_CHANCE if scene.has_leases else COPY_CHANCE):
+    if random.random() < copy_chance(scene):
         with scene.noting_errors("copier"):
             copy_store(scene, "backup" if scene.has_leases else random.choice(["copy", "zip"]))
     _travel()
