@@ -7,13 +7,13 @@ import math
 import time
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import cycle
 from typing import NamedTuple
 
 from agentic.blackboard import Kernel
-from agentic.errors import StoreError
+from agentic.errors import NotFound, StoreError
 from agentic.intervention import decisions
 from agentic.intervention.quotas import Quota, quotas_among
 from agentic.journal import names
@@ -21,6 +21,7 @@ from agentic.journal.writer import fingerprint
 from agentic.operations.standstill import note_refusal
 from agentic.operations.worker_log import cause_of, log
 from agentic.stores import Claim, RunRow, StoreProtocol
+from agentic.stores.claims import claim_lost
 from agentic.stores.fleet import repeated_if_lost, serves_fleet
 from agentic.stores.record import LOW, NORMAL
 from agentic.tasks.status import FINISHED_RUNS
@@ -191,6 +192,10 @@ class DueRuns:
         return is_stale
 
     def set_back(self, run_id: str, error: BaseException) -> None:
+        with suppress(StoreError):
+            # A claimed run cannot be deleted, so this worker stalled past its lease.
+            if isinstance(error, NotFound) and self._store.get_run(run_id) is None:
+                error = claim_lost()
         last = self.setbacks.get(run_id)
         if last is None or cause_of(last.error) != cause_of(error):
             news = f"Cannot go on in this worker: {cause_of(error)}"

@@ -5,12 +5,15 @@ import signal
 import subprocess
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
-from agentic import HumanInterventionPortal, InputError, RequestClosed, task
+from agentic import HumanInterventionPortal, InputError, RequestClosed, Runs, RunWorker, task
 from agentic.errors import ClaimLost, RunFailed
 from agentic.intervention import liveness
+from agentic.operations import suspects
+from agentic.stores import open_store
 from tests.durability.faults import assert_sound
 from tests.postgres.server import sql
 from tests.postgres.support import connect
@@ -129,6 +132,27 @@ def test_a_driver_that_lost_the_run_just_after_the_start_calls_nothing(store, ur
         plan.run(run_id="r", store=store, observers=[lose])
     HumanInterventionPortal(store).retry(plan.run(run_id="r", store=store).requests[0].id)
     assert (plan.run(run_id="r", store=store).status, effects) == ("completed", ["paid"])
+
+
+@pytest.mark.parametrize("status", ["queued", "running"])
+def test_a_worker_whose_run_was_finished_and_deleted_has_lost_its_claim(
+    status, store, url, monkeypatch
+):
+    def claim_and_stall(*args):
+        if taken := claim_due(*args):
+            sql(url, "DELETE FROM agentic.claims")
+            with open_store(url) as other:
+                Runs(other).delete(plan.run(run_id="r", store=other).run_id)
+        return taken
+
+    effects, claim_due = [], store.claim_due
+    plan = single(task(lambda: effects.append("paid"), once=True))
+    plan.submit(run_id="r", store=store)
+    store.put_run(replace(store.get_run("r"), status=status))
+    monkeypatch.setattr(suspects, "_FIRST_SECONDS", 0)
+    monkeypatch.setattr(store, "claim_due", claim_and_stall)
+    errors = RunWorker(plan, store).run_until_idle()
+    assert (type(errors["r"]), effects, store.last_seq("r")) == (ClaimLost, ["paid"], 0)
 
 
 @pytest.mark.parametrize("options", [{"once": True}, {"tags": ["no-quota"]}])
