@@ -21,6 +21,7 @@ def mishaps(scene: Scene) -> dict[str, int]:
         "times it was opened and closed": len(scene.notes("visits")),
         "runs whose payment timed out": len({(*n.values(),) for n in scene.notes("timeouts")}),
         "retries refused, as too early": len(scene.notes("early")),
+        "runs taken up from memory": len(scene.notes("kept")),
         "forks": len(scene.notes("forked")),
         "runs pruned": len(scene.notes("pruned")),
         "pruned ids submitted again": sum(note["life"] > 1 for note in scene.notes("submitted")),
@@ -43,7 +44,6 @@ def figures(scene: Scene, ended: list[Ending], hits: Hits) -> dict[str, int]:
         landed[f"{fault}: runs in flight"] = sum(runs)
     return landed | {
         "drivers that found their claim lost": len(scene.notes("fenced")),
-        "runs taken up from memory": len(scene.notes("kept")),
         **mishaps(scene),
         "runs": len(ended),
         "runs of the flow": sum(plan_of(ending.run_id).kind == "flow" for ending in ended),

@@ -10,6 +10,7 @@ from agentic import (
     HumanInterventionPortal,
     Plan,
     PlanError,
+    Quotas,
     Runs,
     ask,
     flow,
@@ -20,7 +21,7 @@ from agentic.clock import ManualClock
 from agentic.engine.flows import async_function, functions
 from agentic.operations import resting
 from agentic.stores import MemoryStore
-from tests.resting import SteppedWorker
+from tests.resting import SteppedWorker, take_place
 from tests.support import echo
 
 
@@ -46,6 +47,23 @@ def approve(store, task_id, run_id="r"):
 def reading_the_clock(store):
     plan = Plan("reading")
     return plan, plan.add("read", task(lambda: store.clock.ms, ttl=60))
+
+
+def test_evidence_that_expires_in_a_quotas_line_is_produced_again(store):
+    plan, read = reading_the_clock(store)
+    go = plan.add("go", ask("Go on?"))
+    plan.add("pay", task(echo, once=True, tags=["bank"]), value=read.output).after(go)
+    plan.submit(run_id="r", store=store)
+    Quotas(store).set("bank", 1)
+    place = take_place(store, "bank")
+    with SteppedWorker(plan, store) as worker:
+        worker.work()
+        store.clock.ms += 61_000
+        answer(store, "go"), worker.work()
+        assert Runs(store).get("r").outputs["read"] == store.clock.ms
+        store.clock.ms += 61_000
+        place.release(), worker.work()
+    assert Runs(store).get("r").outputs["pay"] == store.clock.ms
 
 
 def test_evidence_that_expires_while_a_refresh_waits_is_produced_again(store):
@@ -106,7 +124,7 @@ def test_an_event_goes_to_the_step_that_has_waited_longest(store, is_kept):
             answer(store, f"before_{id}"), worker.work()
         Runs(store).send("r", "go", 1)
         (worker if is_kept else other).work()
-    assert Runs(store).get("r").outputs.keys() & {"early", "late"} == {"early"}
+    assert Runs(store).get("r").outputs == {"before_early": True, "before_late": True, "early": 1}
 
 
 @pytest.mark.parametrize("change", ["undone", "undone by a relative", "pruned"])
