@@ -47,10 +47,10 @@ def chat(shape: str, rounds: int) -> tuple[Plan, int]:
 
 
 def resume(shape: str, rounds: int, path: Path) -> None:
-    """In a process of its own. Prints its peak memory, in kB."""
+    """In a process of its own. Prints its peak memory, in bytes."""
     plan, length = chat(shape, rounds)
     require(plan.run(store=path, run_id="chat").outputs["publish"] == length, "the whole history")
-    print(peak_bytes() // 1024)
+    print(peak_bytes())
 
 
 def cost(shape: str, rounds: int) -> tuple[float, float, float]:
@@ -60,7 +60,7 @@ def cost(shape: str, rounds: int) -> tuple[float, float, float]:
         with HumanInterventionPortal(path).store as store:
             HumanInterventionPortal(store).approve(result.requests[0].id)
         command = [sys.executable, "-m", __name__, shape, str(rounds), str(path)]
-        memory = int(subprocess.check_output(command)) / 1000
+        memory = int(subprocess.check_output(command)) / 1e6
         return seconds, bytes_in(path.parent) / 1e6, memory
 
 
