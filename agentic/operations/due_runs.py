@@ -74,7 +74,8 @@ class DueRuns:
             taken = self._store.claim_due(self._plans, holds, limit, but, favoured)
         else:
             taken = self._claim_listed(limit, driving, holds, favoured)
-        self._in_a_row = self._in_a_row + limit if len(taken) == limit else 0
+        # A short batch may only mean that rivals took the rest.
+        self._in_a_row = self._in_a_row + len(taken) if taken else 0
         return taken
 
     def _claim_listed(

@@ -83,16 +83,16 @@ def test_so_is_the_first_turn_of_runs_that_were_due(store, other, trips):
     assert (len(trips), other.last_seqs(IDS[:9])) == (1, [2] * 9)
 
 
-def test_a_run_that_falls_due_while_it_is_claimed_is_not_taken_for_empty(store, other, url):
+def test_a_run_that_gets_a_record_while_it_is_claimed_is_not_taken_for_empty(store, other, url):
     import psycopg
 
+    other.put_run(RunRow("r", "p", "queued", 1, 1, 1))
     store.claim("start the listener")
     with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as blocker:
         blocker.execute("LOCK agentic.claims IN SHARE MODE")
         taken = thread.submit(store.claim_due, ["p"], "", 9)
         until(lambda: sql(url, "SELECT pid FROM pg_locks WHERE NOT granted"))
         add(other, "r")
-        other.put_run(RunRow("r", "p", "queued", 1, 1, 1))
     [(_, claim)] = taken.result()
     assert not store.start_turns(claim)
 
@@ -253,6 +253,11 @@ def test_the_cost_of_a_turn_does_not_grow_with_the_tables(store, url):
         claims = take(store, [f"n{next(numbers)}"])
         write_turns(store, claims)
         store.release_many(claims.values())
+        [id] = claims
+        store.put_run(RunRow(id, "p", "queued", 1, 1, 1))
+        [(_, claim)] = store.claim_due(["p"], "", 9)
+        write_turns(store, {id: claim})
+        claim.release()
         read = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes"
         store._pool.run([("SELECT pg_stat_force_next_flush()", ())])
         return store._pool.run([(read, ())])[0][0]

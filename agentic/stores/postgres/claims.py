@@ -26,7 +26,7 @@ _GRACE = "500 milliseconds"
 _PAUSE_SECONDS = 0.05
 _SWEEP_SECONDS = 0.1
 
-_TAKE = Prepared("SELECT * FROM take(%s, %s, %s, %s, %s)")
+_TAKE = Prepared("SELECT * FROM take(%s, %s, %s, %s, %s, %s)")
 _TAKE_DUE = Prepared("""
     SELECT (_run).*, _length, _hash, _counts, _revision
     FROM take_due(%s, %s, %s, %s, %s, %s, %s, %s)""")
@@ -146,7 +146,12 @@ class Claims:
 
     def _try_taking(self, claims: list[PostgresClaim], token: int) -> Rows:
         keys = keys_of(claim.run_id for claim in claims)
-        return self._pool.run([(_TAKE, (keys, self.owner, token, self._lease, _GRACE))])
+        with self._lock:
+            in_flight = f"{{{','.join(map(str, self._tokens_in_flight))}}}"
+        take = [(_TAKE, (keys, self.owner, token, in_flight, self._lease, _GRACE))]
+        rows = self._pool.run(take)
+        # One call frees what the next takes. To do both at once could deadlock.
+        return self._pool.run(take) if any(row[0] is None for row in rows) else rows
 
     def _note_taken(
         self, claim: PostgresClaim, length: int | None, digest: bytes, counts: str, revision: str
@@ -163,20 +168,26 @@ class Claims:
         favoured: int | None,
     ) -> list[tuple[RunRow, Claim]]:
         with self._token() as token:
-            wanted = (list(plans), holds, now_ms, limit, list(but), favoured)
+            wanted = (list(set(plans)), holds, now_ms, limit, list(but), favoured)
             take = (_TAKE_DUE, (*wanted, self.owner, token))
             is_in_doubt = time.monotonic() >= self._sweep_at and self._sweep()
             while not (rows := self._pool.run([take])) and is_in_doubt:
                 time.sleep(_PAUSE_SECONDS)
                 is_in_doubt = self._sweep()
-            return list(self._hold(rows, token))
+            return self._hold(rows, token)
 
-    def _hold(self, rows: Rows, token: int) -> Iterator[tuple[RunRow, Claim]]:
+    def _hold(self, rows: Rows, token: int) -> list[tuple[RunRow, Claim]]:
+        held: list[tuple[RunRow, Claim]] = []
+        wanted_by_another_thread = []
         for row in rows:
             claim = PostgresClaim(self, row[0], token)
             if self._held.setdefault(claim.run_id, claim) is claim:
                 self._note_taken(claim, *row[-4:])
-                yield RunRow(*row[:-4]), claim
+                held.append((RunRow(*row[:-4]), claim))
+            else:
+                wanted_by_another_thread.append(claim)
+        self._end(wanted_by_another_thread)
+        return held
 
     def _sweep(self) -> bool:
         """Free the runs of those who are gone. True if it is too soon to tell of someone."""
@@ -196,8 +207,11 @@ class Claims:
                 self._tokens_in_flight.discard(token)
 
     def release(self, claims: Iterable[Claim]) -> None:
+        self._end(self._forget(claims))
+
+    def _end(self, claims: list[PostgresClaim]) -> None:
         # In the order in which transactions lock them.
-        if ended := sorted(self._forget(claims), key=lambda claim: claim.run_id):
+        if ended := sorted(claims, key=lambda claim: claim.run_id):
             fences = as_json([claim.fence for claim in ended])
             # If this fails, the next renewal drops the claims, or the lease ends.
             with suppress(StoreError):

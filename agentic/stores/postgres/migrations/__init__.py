@@ -3,7 +3,16 @@
 from importlib.resources import files
 
 # Step N takes a schema to format N. A released step is never edited: add the next.
-STEPS = ("1_tables", "2_calls", "3_many_runs", "4_listings", "5_files", "6_queue", "7_links")
+STEPS = (
+    "1_tables",
+    "2_calls",
+    "3_many_runs",
+    "4_listings",
+    "5_files",
+    "6_queue",
+    "7_links",
+    "8_lock_order",
+)
 
 
 def script_from(format: int) -> str:
