@@ -1,7 +1,8 @@
 """Harm workers at random while refunds are submitted, answered, forked, cancelled and pruned.
 
 The exit status is 1 if anything was repeated, hidden, lost or stranded, or any error arose. From
-200 faults on, it is also 1 if some mishap, such as a cancel during a payment, never happened.
+200 faults on, the soak goes on until each mishap, such as a cancel during a payment, has happened,
+and the status is also 1 if one has not after three times the faults.
 """
 
 import random
@@ -9,8 +10,9 @@ import shutil
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing, nullcontext
-from itertools import cycle, islice
+from itertools import cycle, islice, takewhile
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -32,6 +34,14 @@ POSTGRES_MEAN_PAUSE_SECONDS = 0.3
 POSTGRES_MIX = (*FAULTS, "kill", "disconnect", "kill", "disconnect", "kill")
 SETTLING_SECONDS = 60
 FULL_SOAK_FAULTS = 200
+MOST_EXTRA_ROUNDS = 2
+
+
+def until_every_mishap(scene: Scene, faults: list[str]) -> Iterator[str]:
+    """A slow machine gets through fewer runs between faults, so a rare mishap takes more faults."""
+    yield from faults
+    if len(faults) >= FULL_SOAK_FAULTS:
+        yield from takewhile(lambda _: not all(mishaps(scene).values()), faults * MOST_EXTRA_ROUNDS)
 
 
 def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) -> Hits:
@@ -45,11 +55,11 @@ def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) ->
     ]
     while all(clerk.is_alive() for clerk in clerks) and not store.list_runs(limit=1):
         time.sleep(0.05)
-    for number, fault in enumerate(faults, 1):
+    for number, fault in enumerate(until_every_mishap(scene, faults), 1):
         time.sleep(chance.uniform(0, 2 * mean_pause))
         hits[fault].append(FAULTS[fault](fleet, chance))
         if number % 100 == 0:
-            click.echo(f"{number} of {len(faults)}", err=True)
+            click.echo(f"{number} faults", err=True)
     fleet.wait_for_thaws()
     # What a woken worker still does has to reach the ledger before the audit.
     time.sleep(2 * mean_pause)

@@ -2,6 +2,7 @@ import random
 import sqlite3
 import sys
 import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 from io import StringIO
@@ -49,6 +50,20 @@ def test_a_full_soak_fails_if_a_mishap_never_happened(faults, status, tmp_path, 
     result = CliRunner().invoke(command.main, ["--faults", faults])
     assert result.exit_code == status
     assert ("never happened: forks" in result.output) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("asked", "first_fork", "inflicted"),
+    [(199, 250, 199), (200, 10, 200), (200, 250, 250), (200, 9999, 600)],
+)
+def test_a_full_soak_goes_on_for_a_late_mishap(asked, first_fork, inflicted, scene, monkeypatch):
+    faults = []
+    monkeypatch.setattr(
+        command, "mishaps", lambda _: {"undos": 1, "forks": len(faults) // first_fork}
+    )
+    for fault in command.until_every_mishap(scene, ["kill"] * asked):
+        faults.append(fault)
+    assert faults == ["kill"] * inflicted
 
 
 @pytest.fixture
@@ -142,6 +157,8 @@ def fork(scene, store):
 
 
 def prune_and_resubmit(scene, store):
+    # Stores count whole milliseconds, so a run that has just ended may have no age yet.
+    time.sleep(0.002)
     [ending] = actors.prune_once(scene, store, {}, 0)
     actors.submit_one(scene, store, ending.run_id, ending.inputs | {"life": 2})
     return drive(scene)
