@@ -37,11 +37,17 @@ FULL_SOAK_FAULTS = 200
 MOST_EXTRA_ROUNDS = 2
 
 
+def missing_mishaps(scene: Scene, faults: list[str]) -> list[str]:
+    """Only a full soak has to show them all."""
+    if len(faults) < FULL_SOAK_FAULTS:
+        return []
+    return [name for name, times in mishaps(scene).items() if not times]
+
+
 def until_every_mishap(scene: Scene, faults: list[str]) -> Iterator[str]:
     """A slow machine gets through fewer runs between faults, so a rare mishap takes more faults."""
     yield from faults
-    if len(faults) >= FULL_SOAK_FAULTS:
-        yield from takewhile(lambda _: not all(mishaps(scene).values()), faults * MOST_EXTRA_ROUNDS)
+    yield from takewhile(lambda _: missing_mishaps(scene, faults), faults * MOST_EXTRA_ROUNDS)
 
 
 def inflict(fleet: Fleet, store: StoreProtocol, faults: list[str], seed: int) -> Hits:
@@ -102,8 +108,7 @@ def soak(
     found |= misfired
     counts = figures(scene, ended, hits) | fired
     counts |= {name: len(lines) for name, lines in found.items()}
-    if len(faults) >= FULL_SOAK_FAULTS:
-        found["never happened"] = [name for name, times in mishaps(scene).items() if not times]
+    found["never happened"] = missing_mishaps(scene, faults)
     return counts, found
 
 
